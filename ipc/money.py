@@ -1,0 +1,30 @@
+"""Exact amounts in one currency. There is no conversion anywhere."""
+
+import re
+from decimal import Decimal
+
+from msgspec import Struct
+
+from paintonce.ipc.errors import BadInput
+
+
+class Money(Struct, frozen=True):
+    amount: Decimal
+    currency: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Money":
+        match = re.fullmatch(r"\s*([0-9]{1,9}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})\s*([A-Za-z]{3})\s*", text)
+        if not match:
+            raise BadInput(
+                f"{text!r} is not an amount of money.",
+                "Write a number with a decimal point and no separators, then a currency code: '1.50 USD'.",
+            )
+        return cls(Decimal(match[1]), match[2].upper())
+
+    def times(self, factor: int | Decimal) -> "Money":
+        return Money(self.amount * factor, self.currency)
+
+    def __str__(self) -> str:
+        whole, _, fraction = f"{self.amount:f}".partition(".")
+        return f"{whole}.{fraction.rstrip('0'):0<2} {self.currency}"

@@ -1,0 +1,1 @@
+"""Tools for testing plugins and apps against a real daemon and a simulated vendor."""

@@ -1,0 +1,180 @@
+"""The class that a vendor transport extends."""
+
+import email.utils
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, ClassVar, Protocol
+
+import httpx
+
+from paintonce.ipc.money import Money
+from paintonce.plugins.transport.models import Model
+from paintonce.plugins.transport.orders import Order, Quote
+from paintonce.plugins.transport.replies import (
+    BadKey,
+    BadRequest,
+    Busy,
+    Done,
+    Failed,
+    NoCredit,
+    Running,
+    Task,
+    Unclear,
+    VendorError,
+    read_json,
+)
+
+_BY_STATUS: dict[int, type[VendorError]] = {401: BadKey, 402: NoCredit, 403: BadKey, 408: Unclear, 429: Busy}
+
+
+class Endpoint(Protocol):
+    """One account at a vendor. It adds the key, for the vendor's own hosts only, and applies the proxy."""
+
+    @property
+    def base_url(self) -> str: ...
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """The provider's `options` table in the config."""
+
+    async def send(self, request: httpx.Request) -> httpx.Response: ...
+
+
+class Transport(ABC):
+    """Translates between an `Order` and one vendor's HTTP, and sorts the vendor's errors.
+
+    A transport never sends the request that costs money, and never retries, sleeps or downloads. It keeps
+    no state between calls, because the next call may come in another process.
+    """
+
+    base_url: ClassVar[str]
+    base_url_env: ClassVar[str | None] = None
+    key_env: ClassVar[tuple[str, ...]] = ()  # the vendor's usual variables; the first one set is used
+    needs_key: ClassVar[bool] = True
+    hosts: ClassVar[tuple[str, ...]] = ()  # the vendor's other hosts that may see the key; `*` is a wildcard
+    free: ClassVar[bool] = False
+
+    models: ClassVar[Mapping[str, Model]] = {}
+    default_model: ClassVar[str]
+    reserved: ClassVar[frozenset[str]] = frozenset()  # parameters that `-p` must not set behind our back
+    option_names: ClassVar[frozenset[str]] = frozenset()  # what the provider's `options` table may hold
+    codes: ClassVar[Mapping[str, type[VendorError]]] = {}  # the vendor's error codes, which beat the status
+
+    concurrency: ClassVar[int] = 16  # orders in flight per account
+    submits_per_second: ClassVar[float | None] = None
+    polls_per_second: ClassVar[float | None] = None
+    task_lifetime: ClassVar[float] = 24 * 3600  # seconds for which a task is worth polling
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+
+    @abstractmethod
+    def submit(self, order: Order) -> httpx.Request | Task:
+        """Build the one request that costs money. With no server to ask, give the task itself."""
+
+    def read_submit(self, response: httpx.Response, order: Order) -> Task | Done | Failed:
+        """Read a 2xx answer to the submit. If this raises, the answer is kept for another reading."""
+        raise NotImplementedError
+
+    async def poll(self, task: Task, order: Order) -> Running | Done | Failed:
+        """Look at a task once. Only `Failed` ends it: an exception means "ask again later"."""
+        raise NotImplementedError
+
+    async def prepare(self, order: Order) -> Order:
+        """Make any free calls that the submit needs first, such as uploads. It may run more than once."""
+        return order
+
+    async def cancel(self, task: Task, order: Order) -> bool:
+        """Ask the vendor to drop a task. True only if it confirms that the task is gone and costs nothing."""
+        return False
+
+    async def find(self, order: Order, sent_at: float) -> Task | None:
+        """After a lost reply: the task made for `order.token`, if the vendor identifies it beyond doubt."""
+        return None
+
+    def check(self, order: Order) -> None:  # noqa: B027 - optional
+        """Raise `BadInput` for what the model's facts cannot express. It runs per row, so it does no I/O."""
+
+    def quote(self, order: Order) -> Quote:
+        if self.free:
+            return Quote(free=True)
+        asked = {"size": order.size and order.size.text()} | order.params
+        rules = (rule.price for rule in order.model.prices if rule.when.items() <= asked.items())
+        price = next(rules, order.model.price)
+        total = Money.parse(price).times(order.n) if price else None
+        return Quote(total, total)
+
+    @classmethod
+    def unlisted(cls, name: str) -> Model:
+        """Facts to assume for a model that is not listed: everything that the transport can pass on."""
+        return Model(
+            name=name,
+            task=cls.poll is not Transport.poll,
+            max_count=16,
+            sides=(1, 16384),
+            max_seed=2**63 - 1,
+            negative=True,
+        )
+
+    @classmethod
+    def normalize(cls, base_url: str) -> str:
+        """Turn the ways in which people write this vendor's URL into the one that `request` extends."""
+        return base_url.rstrip("/")
+
+    @classmethod
+    def auth(cls, key: str) -> Mapping[str, str]:
+        return {"Authorization": f"Bearer {key}"}
+
+    def explain(self, body: Any) -> tuple[str, str]:
+        """Pick the vendor's code and message out of a JSON error body."""
+        error = body.get("error") or body
+        if isinstance(error, str):
+            return "", error
+        return str(error.get("code") or ""), str(error.get("message") or error.get("detail") or "")
+
+    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
+        by_status = _BY_STATUS.get(status, BadRequest if 400 <= status < 500 else Unclear)
+        return self.codes.get(code, by_status)
+
+    def error(self, response: httpx.Response) -> VendorError:
+        """Turn an answer that is not 2xx into an error, through `explain` and `sort`."""
+        code = message = ""
+        # Proxies and gateways answer in HTML or in JSON of any shape.
+        with suppress(ValueError, AttributeError, LookupError, TypeError):
+            code, message = self.explain(read_json(response))
+        label = f"HTTP {response.status_code} {code}".strip()
+        if not message:
+            label += f" ({response.headers.get('content-type', 'no content type')})"
+            text = re.sub(r"<[^<>]*>", " ", response.content[:2000].decode(errors="replace"))
+            message = " ".join(text.split())[:200] or response.headers.get("location", "empty body")
+        kind = self.sort(response.status_code, code, message)
+        return kind(f"{label}: {message}", retry_after=_retry_after(response.headers))
+
+    def request(self, method: str, path: str, **parts: Any) -> httpx.Request:
+        """A request for a path under the base URL, or for a whole URL. `parts` are httpx's."""
+        url = path if path.startswith(("http://", "https://")) else self.endpoint.base_url + path
+        return httpx.Request(method, url, **parts)
+
+    async def send(self, method: str, path: str, **parts: Any) -> httpx.Response:
+        """Make a free call, and give the answer whatever its status."""
+        return await self.endpoint.send(self.request(method, path, **parts))
+
+    async def call(self, method: str, path: str, **parts: Any) -> Any:
+        """Make a free call, and give its JSON or raise its error."""
+        response = await self.send(method, path, **parts)
+        if not response.is_success:
+            raise self.error(response)
+        return read_json(response)
+
+
+def _retry_after(headers: httpx.Headers) -> float | None:
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return None

@@ -1,0 +1,64 @@
+"""What a transport is asked for."""
+
+from base64 import b64encode
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from paintonce.ipc.money import Money
+from paintonce.plugins.transport.models import Model
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+    def text(self, separator: str = "x") -> str:
+        return f"{self.width}{separator}{self.height}"
+
+
+class InputImage(Struct, frozen=True):
+    """`data` is filled for `prepare` and `submit` only; elsewhere it is empty."""
+
+    media_type: str
+    size: Size
+    data: bytes = b""
+
+    def base64(self) -> str:
+        return b64encode(self.data).decode()
+
+    def data_uri(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64()}"
+
+    def part(self, stem: str) -> tuple[str, bytes, str]:
+        """The image as a file of a multipart request."""
+        return f"{stem}.{self.media_type.partition('/')[2]}", self.data, self.media_type
+
+
+class Order(Struct, frozen=True, kw_only=True):
+    """One request, already checked against `model`. What the user left unset is None."""
+
+    model: Model
+    prompt: str
+    n: int = 1
+    size: Size | None = None
+    aspect: str | None = None  # W:H; set only for models that list `aspects`, and for unlisted ones
+    seed: int | None = None
+    negative: str | None = None
+    images: tuple[InputImage, ...] = ()
+    mask: InputImage | None = None  # a PNG in the convention that `model.mask` names
+    params: dict[str, Any] = {}  # the user's own, to pass through
+    token: str = ""  # a UUID for this purchase alone, on disk before anything is sent
+
+    @property
+    def certain_seed(self) -> int:
+        """The user's seed or, without one, a random seed that is the same after a crash."""
+        return self.seed if self.seed is not None else int(self.token[:8] or "0", 16) >> 1
+
+
+class Quote(Struct, frozen=True):
+    """The price of a whole order. None is unknown, which is not the same as free."""
+
+    expected: Money | None = None
+    worst: Money | None = None
+    free: bool = False

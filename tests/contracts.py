@@ -1,0 +1,55 @@
+"""Drive one transport against its simulator over loopback, with no daemon in between."""
+
+import io
+import uuid
+from contextlib import asynccontextmanager
+
+from PIL import Image
+
+from paintonce.plugins.painting.account import Account
+from paintonce.plugins.painting.network import Network
+from paintonce.plugins.transport import InputImage, Order, Size
+
+
+def input_image(colour="red", size=(512, 512)):
+    buffer = io.BytesIO()
+    Image.new("RGB", size, colour).save(buffer, "PNG")
+    return InputImage("image/png", Size(*size), buffer.getvalue())
+
+
+class Wire:
+    def __init__(self, account, vendor):
+        self.account = account
+        self.transport = account.transport
+        self.vendor = vendor
+
+    def order(self, model=None, prompt="a tin robot", **fields):
+        name = model or self.vendor.model
+        facts = self.transport.models.get(name) or self.transport.unlisted(name)
+        return Order(model=facts, prompt=prompt, token=str(uuid.uuid4()), **fields)
+
+    async def submit(self, order):
+        """Send the order as the painting plugin would: give the reading, or raise the sorted error."""
+        self.transport.check(order)
+        response = await self.account.send(self.transport.submit(await self.transport.prepare(order)))
+        assert "X-Complaint" not in response.headers, response.headers["X-Complaint"]
+        if not response.is_success:
+            raise self.transport.error(response)
+        return self.transport.read_submit(response, order)
+
+    @property
+    def sent(self):
+        return self.vendor.seen("submit")[-1]
+
+
+@asynccontextmanager
+async def wired(transport, simulator, **options):
+    network = Network()
+    with simulator as vendor:
+        base_url = transport.normalize(vendor.base_url)
+        try:
+            yield Wire(
+                Account(network, transport, base_url, vendor.key, options=options or vendor.options), vendor
+            )
+        finally:
+            await network.close()
