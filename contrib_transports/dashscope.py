@@ -1,0 +1,166 @@
+"""Alibaba Cloud Model Studio (DashScope)."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from paintonce.contrib_transports.formats import dashscope
+from paintonce.contrib_transports.formats.common import assumed, by_prefix, given, outcome, refuse_aspect
+from paintonce.plugins.transport import (
+    BadKey,
+    BadRequest,
+    Blocked,
+    Busy,
+    Done,
+    Failed,
+    Lost,
+    Model,
+    NoCredit,
+    Order,
+    Quote,
+    Running,
+    Task,
+    TaskFailed,
+    Transport,
+    VendorError,
+    read_json,
+    read_models,
+)
+
+_ROUTES = {
+    "text": "text2image/image-synthesis",
+    "images": "image2image/image-synthesis",
+    "edit": "image2image/image-synthesis",
+    "messages": "image-generation/generation",
+    "direct": "multimodal-generation/generation",
+}
+_TEXT = {"wire": {"route": "text"}, "images": (0, 0)}
+_DIRECT = {"wire": {"route": "direct"}, "task": False}
+_LIKELIEST: dict[str, dict[str, Any]] = {
+    "wan2.5-i2i": {"wire": {"route": "images"}},
+    **dict.fromkeys(("wanx", "wan2.1", "wan2.2", "wan2.5", "qwen-image-plus", "flux", "stable"), _TEXT),
+    **dict.fromkeys(("qwen-image-2.0", "qwen-image-edit", "qwen-image-max", "z-image"), _DIRECT),
+    "": {"wire": {"route": "messages"}},
+}
+_OUTSIDE_BEIJING = re.compile(
+    r"//(dashscope-\w+|[\w-]+\.dashscope|[\w-]+\.(?!cn-beijing)[\w-]+\.maas)\.aliyuncs"
+)
+_CODES: dict[str, type[VendorError]] = {
+    **dict.fromkeys(("ModelUnavailable", "ModelServingError"), Busy),
+    **dict.fromkeys(("Arrearage", "AllocationQuota.FreeTierOnly", "CommodityNotPurchased"), NoCredit),
+    **dict.fromkeys(("PrepaidBillOverdue", "PostpaidBillOverdue"), NoCredit),
+    **dict.fromkeys(("DataInspectionFailed", "IPInfringementSuspect"), Blocked),
+    **dict.fromkeys(("InvalidParameter", "InvalidURL", "BadRequest.InputDownloadFailed"), BadRequest),
+    "InvalidApiKey": BadKey,
+}
+
+
+class DashScope(Transport):
+    base_url = "https://dashscope.aliyuncs.com"
+    base_url_env = "DASHSCOPE_HTTP_BASE_URL"
+    key_env = ("DASHSCOPE_API_KEY",)
+    hosts = (
+        "dashscope-intl.aliyuncs.com",
+        "dashscope-us.aliyuncs.com",
+        "cn-hongkong.dashscope.aliyuncs.com",
+        "*.maas.aliyuncs.com",
+    )
+    models = read_models(__file__)
+    default_model = "wan2.7-image"
+    reserved = dashscope.RESERVED
+    codes = _CODES
+    polls_per_second = 20
+    # Up to 3 hours to finish, then 24 in which to fetch the result.
+    task_lifetime = 27 * 3600
+
+    @classmethod
+    def unlisted(cls, name: str) -> Model:
+        return assumed(name, **by_prefix(name, _LIKELIEST))
+
+    @classmethod
+    def normalize(cls, base_url: str) -> str:
+        return re.sub(r"/(api|compatible-mode)/v1(/.*)?$", "", base_url.rstrip("/"))
+
+    def check(self, order: Order) -> None:
+        refuse_aspect(order)
+
+    def quote(self, order: Order) -> Quote:
+        # The list holds Beijing's prices, and the other regions charge more.
+        return Quote() if _OUTSIDE_BEIJING.search(self.endpoint.base_url) else super().quote(order)
+
+    def submit(self, order: Order) -> httpx.Request:
+        route = order.model.wire.get("route") or self.unlisted(order.model.name).wire["route"]
+        return self.request(
+            "POST",
+            f"/api/v1/services/aigc/{_ROUTES[route]}",
+            json=dashscope.messages_body(order) if route in ("messages", "direct") else _flat(order, route),
+            headers={} if route == "direct" else {"X-DashScope-Async": "enable"},
+        )
+
+    def read_submit(self, response: httpx.Response, order: Order) -> Task | Done | Failed:
+        body = read_json(response)
+        return Task(task_id) if (task_id := body["output"].get("task_id")) else _result(body)
+
+    async def poll(self, task: Task, order: Order) -> Running | Done | Failed:
+        body = await self.call("GET", _task_path(task))
+        output = body["output"]
+        match output["task_status"]:
+            case "SUCCEEDED":
+                return _result(body)
+            case "FAILED":
+                # A task whose every image failed may give the reason only beside the images.
+                cause = output if output.get("code") else (output.get("results") or [output])[0]
+                kind = _CODES.get(cause.get("code"))
+                error = kind if kind in (Blocked, BadRequest) else TaskFailed
+                return Failed(error(_reason(cause) or "The task failed."), "no")
+            case "CANCELED":
+                return Failed(TaskFailed("The task was cancelled at DashScope."), "no")
+            case "UNKNOWN":
+                return Failed(Lost("DashScope does not know the task. It keeps tasks for 24 hours."))
+        return Running(detail="queued" if output["task_status"] == "PENDING" else "")
+
+    async def cancel(self, task: Task, order: Order) -> bool:
+        return (await self.send("POST", f"{_task_path(task)}/cancel")).is_success
+
+    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
+        if message.startswith("Free allocated quota exceeded"):
+            return NoCredit
+        # The wrong mode for one model is no reason to pause the whole account.
+        if code == "AccessDenied" and "synchronous calls" in message:
+            return BadRequest
+        return super().sort(status, code, message)
+
+
+def _task_path(task: Task) -> str:
+    return f"/api/v1/tasks/{quote(task.id, safe='')}"
+
+
+def _flat(order: Order, route: str) -> dict[str, Any]:
+    parameters = dashscope.parameters(order)
+    inputs = given(prompt=order.prompt, negative_prompt=order.negative)
+    if route == "images":
+        inputs["images"] = [image.data_uri() for image in order.images]
+    if route == "edit":
+        usual = "description_edit_with_mask" if order.mask else "description_edit"
+        inputs |= given(
+            function=parameters.pop("function", usual),
+            base_image_url=order.images[0].data_uri(),
+            mask_image_url=order.mask and order.mask.data_uri(),
+        )
+    return {"model": order.model.name, "input": inputs, "parameters": parameters}
+
+
+def _result(body: Any) -> Done | Failed:
+    output, usage = body["output"], body.get("usage") or {}
+    return outcome(
+        dashscope.sources(output),
+        output,
+        billed_count=usage.get("output_image_count") or usage.get("image_count"),
+        note="; ".join(filter(None, map(_reason, output.get("results") or ()))),
+    )
+
+
+def _reason(item: dict[str, Any]) -> str:
+    return ": ".join(item[name] for name in ("code", "message") if item.get(name))

@@ -1,0 +1,41 @@
+"""Small steps that many translations share."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from paintonce.plugins.transport import BadInput, Done, Failed, Model, NoImage, Order, Picture
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    """The fields that were set. Strict vendors refuse a null."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def outcome(sources: Iterable[str | None], words: object, **facts: Any) -> Done | Failed:
+    """The verdict on a reply that claims success. `words` are shown if it holds no image."""
+    pictures = [Picture(source) for source in sources if source]
+    if not pictures:
+        return Failed(NoImage(f"The reply holds no image: {str(words)[:500]}"), "maybe")
+    return Done(pictures, **facts)
+
+
+def by_prefix(name: str, choices: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    """The choice under the first prefix that a model's name has. The prefix "" takes all."""
+    return next(choice for prefix, choice in choices.items() if name.lower().startswith(prefix))
+
+
+def assumed(name: str, **facts: Any) -> Model:
+    """Facts for an unlisted model: whatever can be passed on is, and the vendor is the judge."""
+    generous = {
+        "max_count": 16,
+        "sides": (1, 16384),
+        "max_seed": 2**63 - 1,
+        "negative": True,
+        "images": (0, 16),
+    }
+    return Model(name=name, listed=False, **generous | facts)
+
+
+def refuse_aspect(order: Order) -> None:
+    if order.aspect:
+        raise BadInput(f"{order.model.name} takes no aspect ratio.", "Give a size, as WxH.")

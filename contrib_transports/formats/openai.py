@@ -1,0 +1,161 @@
+"""OpenAI's Images format, which many gateways and servers copy."""
+
+import math
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import httpx
+import msgspec
+
+from paintonce.contrib_transports.formats.common import given, outcome
+from paintonce.plugins.transport import (
+    BadKey,
+    BadRequest,
+    Blocked,
+    Busy,
+    Done,
+    Failed,
+    Money,
+    NoCredit,
+    Order,
+    Quote,
+    Size,
+    TaskFailed,
+    VendorError,
+)
+
+RESERVED = frozenset(
+    {"model", "prompt", "n", "size", "width", "height", "aspect_ratio", "seed", "negative_prompt"}
+    | {"image", "image[]", "images", "mask", "stream", "partial_images", "async"}
+    # What gateways pass on to other makers' models as a count or a size.
+    | {"num_images", "batch_size", "image_size", "sequential_image_generation"}
+)
+
+CODES: Mapping[str, type[VendorError]] = {
+    "rate_limit_exceeded": Busy,
+    "slow_down": Busy,
+    "server_is_overloaded": Busy,
+    "insufficient_quota": NoCredit,
+    "insufficient_user_quota": NoCredit,
+    "credit_balance_exhausted": NoCredit,
+    "billing_hard_limit_reached": NoCredit,
+    "organization_spend_limit_exceeded": NoCredit,
+    "project_spend_limit_exceeded": NoCredit,
+    "organization_usage_limit_exceeded": NoCredit,
+    "invalid_api_key": BadKey,
+    "moderation_blocked": Blocked,
+    "content_policy_violation": Blocked,
+    "model_not_found": BadRequest,
+}
+
+_USUAL_SIZE = Size(1024, 1024)
+_DEAREST_SIZE = Size(2880, 2880)  # the largest square; at equal area, other shapes take fewer tokens
+_MOST_TOKENS_PER_INPUT = 1536
+_PROMPT_FRAME_TOKENS = 16
+
+
+def fields(order: Order, separator: str = "x") -> dict[str, Any]:
+    # The count always goes out: behind a gateway, the default may be 4.
+    return order.params | given(
+        model=order.model.name,
+        prompt=order.prompt,
+        n=order.n,
+        size=order.size and order.size.text(separator),
+        aspect_ratio=order.aspect,
+        seed=order.seed,
+        negative_prompt=order.negative,
+    )
+
+
+def build(
+    request: Callable[..., httpx.Request],
+    order: Order,
+    body: Mapping[str, Any],
+    *,
+    prefix: str = "",
+    many: str = "image[]",
+) -> httpx.Request:
+    """A generation or, with input images, a multipart edit. `many` names the parts if there are several."""
+    if not order.images:
+        return request("POST", f"{prefix}/images/generations", json=body)
+    name = many if len(order.images) > 1 else "image"
+    files = [(name, image.part(f"image{index}")) for index, image in enumerate(order.images)]
+    if order.mask:
+        files.append(("mask", order.mask.part("mask")))
+    form = {key: text if isinstance(text, str) else msgspec.json.encode(text) for key, text in body.items()}
+    return request("POST", f"{prefix}/images/edits", data=form, files=files)
+
+
+def sources(items: list[dict[str, Any]] | None) -> list[str | None]:
+    """Gateways ignore `response_format`, so take whichever form is there."""
+    return [item.get("b64_json") or item.get("base64_json") or item.get("url") for item in items or ()]
+
+
+def read(body: Any, order: Order) -> Done | Failed:
+    if not body.get("data") and body.get("error"):
+        return failure(body)
+    return outcome(sources(body["data"]), body["data"], cost=_cost(body.get("usage"), order))
+
+
+def failure(body: Any) -> Failed:
+    """An error inside a 200, which says nothing about the bill."""
+    code, message = explain(body)
+    kind = Blocked if CODES.get(code) is Blocked else TaskFailed
+    return Failed(kind(f"{code}: {message}" if code else message), "maybe")
+
+
+def explain(body: Any) -> tuple[str, str]:
+    error = body.get("error") or body
+    if isinstance(error, str):
+        return "", error
+    code, kind = str(error.get("code") or ""), str(error.get("type") or "")
+    # Spent credit may come with the rate limit's code, or with none.
+    if CODES.get(kind) is NoCredit or (code not in CODES and kind in CODES):
+        code = kind
+    return code, str(error.get("message") or error.get("detail") or "")
+
+
+def quote(order: Order, quality: object) -> Quote:
+    """Price a model that is billed by the token. What the vendor chooses is taken at its dearest."""
+    grids = order.model.wire["grid"]
+    levels = [str(quality)] if str(quality) in grids else grids
+
+    def output(size: Size) -> int:
+        return order.n * max(_output_tokens(order, size, level) for level in levels)
+
+    # No token is shorter than a byte.
+    text = len(order.prompt.encode(errors="replace")) + _PROMPT_FRAME_TOKENS
+    pixels = _MOST_TOKENS_PER_INPUT * (len(order.images) + bool(order.mask))
+    return Quote(
+        _price(order, text // 4, pixels, output(order.size or _USUAL_SIZE)),
+        _price(order, order.n * text, order.n * pixels, output(order.size or _DEAREST_SIZE)),
+    )
+
+
+def _output_tokens(order: Order, size: Size, quality: str) -> int:
+    """As OpenAI's calculator has it: a grid of patches, weighted by the area."""
+    long = order.model.wire["grid"][quality]
+    short = round(Fraction(long * min(size), max(size)))
+    tokens = math.ceil(long * short * (2_000_000 + size.width * size.height) / 4_000_000)
+    return int(round(tokens * order.model.wire.get("factor", {}).get(quality, 1)))
+
+
+def _cost(usage: Any, order: Order) -> Money | None:
+    # A price per image is the user's own, and says that the token rates do not apply to this account.
+    if order.model.price or "usd_per_million" not in order.model.wire:
+        return None
+    try:
+        inputs = usage["input_tokens_details"]
+        cost = _price(order, inputs["text_tokens"], inputs["image_tokens"], usage["output_tokens"])
+    except (LookupError, TypeError):
+        return None
+    # Gateways that do not count tokens report zeros.
+    return cost if usage["output_tokens"] > 0 else None
+
+
+def _price(order: Order, text: int, pixels: int, output: int) -> Money:
+    rates = order.model.wire["usd_per_million"]
+    millionths = text * rates["text"] + pixels * rates["image"] + output * rates["output"]
+    return Money(Decimal(str(millionths)).scaleb(-6), "USD")

@@ -1,0 +1,69 @@
+"""OpenAI's Images API, and any gateway that copies it."""
+
+import re
+from typing import Any
+
+import httpx
+
+from paintonce.contrib_transports.formats import openai
+from paintonce.contrib_transports.formats.common import assumed
+from paintonce.plugins.transport import (
+    BadRequest,
+    Busy,
+    Done,
+    Failed,
+    Model,
+    Order,
+    Quote,
+    Transport,
+    VendorError,
+    read_json,
+    read_models,
+)
+
+
+class OpenAI(Transport):
+    base_url = "https://api.openai.com/v1"
+    base_url_env = "OPENAI_BASE_URL"
+    key_env = ("OPENAI_API_KEY",)
+    models = read_models(__file__)
+    default_model = "gpt-image-2.6-flare"
+    reserved = openai.RESERVED
+    codes = openai.CODES
+    # A crash loses every reply in flight, and small accounts get only five images a minute.
+    concurrency = 4
+
+    @classmethod
+    def unlisted(cls, name: str) -> Model:
+        return assumed(name, task=False, mask="alpha")
+
+    @classmethod
+    def normalize(cls, base_url: str) -> str:
+        url = re.sub(r"/images(/generations|/edits)?$", "", base_url.rstrip("/"))
+        bare_origin = url == base_url.rstrip("/") and httpx.URL(url).path == "/"
+        return f"{url}/v1" if bare_origin else url
+
+    def quote(self, order: Order) -> Quote:
+        if order.model.price or "grid" not in order.model.wire:
+            return super().quote(order)
+        return openai.quote(order, order.params.get("quality"))
+
+    def submit(self, order: Order) -> httpx.Request:
+        return openai.build(self.request, order, openai.fields(order))
+
+    def read_submit(self, response: httpx.Response, order: Order) -> Done | Failed:
+        return openai.read(read_json(response), order)
+
+    def explain(self, body: Any) -> tuple[str, str]:
+        return openai.explain(body)
+
+    def error(self, response: httpx.Response) -> VendorError:
+        error = super().error(response)
+        if not isinstance(error, Busy):
+            return error
+        # A count above the account's limit per minute never passes, however long we wait.
+        if response.headers.get("x-should-retry") == "false" or "Request too large" in str(error):
+            return BadRequest(str(error))
+        if error.retry_after is None and (hint := re.search(r"try again in (\d+(?:\.\d+)?)s", str(error))):
+            error.retry_after = float(hint[1])
+        return error
