@@ -1,0 +1,124 @@
+"""Google's Gemini API. One blocking call makes the image, so a crash in the middle of it can cost one."""
+
+import re
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from msgspec.structs import replace
+
+from paintonce.contrib_transports.formats import flat, gemini
+from paintonce.plugins.transport import (
+    BadKey,
+    Busy,
+    Done,
+    Failed,
+    Model,
+    Money,
+    NoCredit,
+    Order,
+    Quote,
+    Transport,
+    VendorError,
+    read_json,
+    read_models,
+)
+
+_MAX_OUTPUT_TOKENS = 32768
+_TOKENS_PER_INPUT_IMAGE = 2240  # at the highest media resolution
+_NO_CREDIT = re.compile(r"limit: 0\b|credits are depleted|spending cap|PerDay")
+_OVERLOADED = re.compile(r"overloaded|high demand")
+
+
+class Gemini(Transport):
+    base_url = "https://generativelanguage.googleapis.com/v1beta"
+    base_url_env = "GOOGLE_GEMINI_BASE_URL"
+    key_env = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+    models = read_models(__file__)
+    default_model = "gemini-nano-banana-2.1"
+    reserved = gemini.RESERVED
+    codes = {  # noqa: RUF012
+        "API_KEY_INVALID": BadKey,  # which comes as a 400
+        "FAILED_PRECONDITION": BadKey,  # the project's region or billing set-up
+        "INTERNAL": Busy,  # Google documents that a 500 is not billed
+    }
+    concurrency = 8
+
+    def submit(self, order: Order) -> httpx.Request:
+        name = quote(order.model.name.removeprefix("models/"))
+        return self.request("POST", f"/models/{name}:generateContent", json=gemini.body(order))
+
+    def read_submit(self, response: httpx.Response, order: Order) -> Done | Failed:
+        reply = read_json(response)
+        outcome = gemini.read(reply)
+        if isinstance(outcome, Done):
+            return replace(outcome, cost=_used(order, reply.get("usageMetadata") or {}))
+        return outcome
+
+    def check(self, order: Order) -> None:
+        flat.check_choices(order)
+
+    def quote(self, order: Order) -> Quote:
+        # The model decides how long it thinks and how many images it draws, up to its output limit.
+        limit = order.params.get("maxOutputTokens")
+        output = limit if isinstance(limit, int) and limit > 0 else _MAX_OUTPUT_TOKENS
+        text = order.prompt + str(order.params.get("systemInstruction", ""))
+        tokens_in = len(text.encode(errors="replace")) + _TOKENS_PER_INPUT_IMAGE * len(order.images)
+        expected, worst = super().quote(order).expected, _price(order, input=tokens_in, image=output)
+        return Quote(expected, worst)
+
+    @classmethod
+    def unlisted(cls, name: str) -> Model:
+        return Model(
+            name=name, listed=False, task=False, aspects=("any",), max_seed=2**31 - 1, images=(0, 14)
+        )
+
+    @classmethod
+    def normalize(cls, base_url: str) -> str:
+        url = re.sub(r"/models(/.*)?$", "", base_url.rstrip("/"))
+        return url if re.search(r"/v1(beta|alpha)?$", url) else f"{url}/v1beta"
+
+    @classmethod
+    def auth(cls, key: str) -> dict[str, str]:
+        return {"x-goog-api-key": key}
+
+    def explain(self, body: Any) -> tuple[str, str]:
+        error = body["error"]
+        details = error.get("details") or ()
+        bad_key = any(detail.get("reason") == "API_KEY_INVALID" for detail in details)
+        # Only the quota's id tells a daily limit from one that lifts within a minute.
+        quotas = [v["quotaId"] for detail in details for v in detail.get("violations", ()) if "quotaId" in v]
+        message = f"{error['message']} ({', '.join(quotas)})" if quotas else error["message"]
+        return "API_KEY_INVALID" if bad_key else error.get("status", ""), message
+
+    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
+        if status == 429 and _NO_CREDIT.search(message):
+            return NoCredit
+        # Other 503s, such as an expired deadline, come after the work has begun.
+        if code == "UNAVAILABLE" and _OVERLOADED.search(message):
+            return Busy
+        return super().sort(status, code, message)
+
+    def error(self, response: httpx.Response) -> VendorError:
+        error = super().error(response)
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            delays = [d["retryDelay"] for d in read_json(response)["error"]["details"] if "retryDelay" in d]
+            error.retry_after = float(delays[0].removesuffix("s"))
+        return error
+
+
+def _used(order: Order, usage: Any) -> Money | None:
+    details = usage.get("candidatesTokensDetails") or ()
+    image = sum(detail.get("tokenCount", 0) for detail in details if detail.get("modality") == "IMAGE")
+    text = usage.get("candidatesTokenCount", image) - image + usage.get("thoughtsTokenCount", 0)
+    return _price(order, input=usage.get("promptTokenCount", 0), text=text, image=image) if image else None
+
+
+def _price(order: Order, **tokens: int) -> Money | None:
+    rates = order.model.wire.get("usd_per_million")
+    # Tools, such as search, are billed by uses that no count of tokens shows.
+    if not rates or "tools" in order.params:
+        return None
+    return Money(sum(Decimal(rates[kind]) * count for kind, count in tokens.items()) / Decimal(10**6), "USD")
