@@ -1,0 +1,24 @@
+"""A user's prompt file as plain text cells, and the limits on its size."""
+
+import unicodedata
+from typing import Final
+
+from msgspec import Struct
+
+MAX_ROWS: Final = 200_000
+MAX_CELLS: Final = 2_000_000
+MAX_BYTES: Final = 40_000_000  # for the file, and for the text of its cells in UTF-8
+
+PROMPT_COLUMN: Final = "prompt"
+
+
+class Table(Struct):
+    columns: list[str]  # no two have the same `column_key`
+    rows: list[list[str]]  # each as wide as `columns`
+    lines: list[int]  # where each row starts in the file or worksheet, counted from 1
+    notes: list[str] = []  # guesses and omissions, which the plan shows before it asks
+
+
+def column_key(name: str) -> str:
+    """Two names mean the same column if their keys are equal: case and extra spaces do not count."""
+    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())

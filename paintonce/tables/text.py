@@ -1,0 +1,80 @@
+"""Turns a file's bytes into text whose lines end in LF."""
+
+import re
+from collections.abc import Iterator
+
+from paintonce.ipc.errors import BadInput
+from paintonce.tables.refusals import too_large
+
+# These bound the work on a file that is all line breaks, or all separators. Excel can save 2**20 empty rows.
+_MAX_LINES = 2_000_000
+_MAX_LINE_LENGTH = 1_000_000
+
+_LINE = re.compile(r".*\n|.+")
+_NAME_THE_ENCODING = "Name its encoding with --encoding, or save it as UTF-8."
+
+
+def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
+    """The text, and notes on what may be garbled in it."""
+    name = encoding or _detect(data)
+    try:
+        content = with_lf(data.decode(name))
+    except UnicodeDecodeError as error:
+        line = with_lf(data[: error.start].decode(name, "replace")).count("\n") + 1
+        raise BadInput(f"Line {line} is not valid {name}.", _NAME_THE_ENCODING) from None
+    except (LookupError, UnicodeError):
+        raise BadInput(f"There is no encoding {name!r}.", "--encoding takes names such as gbk.") from None
+    if "\0" in content:
+        raise BadInput(f"The file is not text in {name}: it holds zero bytes.", _NAME_THE_ENCODING)
+    if content.count("\n") > _MAX_LINES:
+        raise too_large(_MAX_LINES, "lines")
+    if re.search(rf"\n.{{{_MAX_LINE_LENGTH + 1}}}", "\n" + content):
+        raise too_large(_MAX_LINE_LENGTH, "characters in a line")
+    # Files joined with `cat` keep a byte-order mark each; those joined with Windows' `copy` end in Ctrl-Z.
+    content = content.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
+
+    notes = []
+    is_guess = encoding is None and not name.lower().startswith(("utf-8", "utf-16", "utf-32"))
+    if is_guess and (found := re.search(r"[^\0-\x7f]", content)):
+        notes.append(
+            f"The file is not Unicode, and {name} is a guess. {_quote(content, found.start())} "
+            "If that looks wrong, name the encoding with --encoding."
+        )
+    if "\ufffd" in content:
+        damage = _quote(content, content.index("\ufffd"))
+        notes.append(f"Some characters were lost before the file was saved. {damage}")
+    return content, notes
+
+
+def with_lf(content: str) -> str:
+    return content.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def lines(content: str) -> Iterator[str]:
+    """Unlike `str.splitlines`, this is lazy, and a form feed or U+2028 in a prompt does not end it."""
+    return (match[0] for match in _LINE.finditer(content))
+
+
+def filled_lines(content: str) -> Iterator[tuple[int, str]]:
+    return (
+        (number, line.removesuffix("\n")) for number, line in enumerate(lines(content), 1) if line.strip()
+    )
+
+
+def _detect(data: bytes) -> str:
+    import chardet
+
+    # Without `max_bytes`, chardet misses an accent that comes late in the file.
+    name = chardet.detect(data, max_bytes=len(data))["encoding"]
+    if name is None:
+        raise BadInput(
+            "The file is neither text nor a workbook.", "If it is text, name its encoding with --encoding."
+        )
+    return name
+
+
+def _quote(content: str, position: int) -> str:
+    start = max(content.rfind("\n", 0, position) + 1, position - 30)
+    excerpt = content[start : start + 70].partition("\n")[0]
+    number = content.count("\n", 0, position) + 1
+    return f"Line {number} has {excerpt!r}."
