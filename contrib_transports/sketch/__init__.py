@@ -1,4 +1,4 @@
-"""An offline, free stand-in for trying paintonce. It draws shapes and is no AI model."""
+"""A free, offline provider for trying paintonce. It draws shapes and is no AI model."""
 
 from anyio import to_thread
 

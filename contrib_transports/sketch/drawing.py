@@ -3,12 +3,13 @@
 import io
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from random import Random
 
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageChops, ImageDraw, ImageFont
 
 Colour = tuple[int, ...]
+Point = tuple[float, float]
 
 _LABEL = "paintonce sketch · no AI model"
 _SMOOTHING = 3  # Pillow draws hard edges, so masks are drawn this much larger and then reduced
@@ -38,7 +39,7 @@ _LANDS = {
 def draw(prompt: str, seed: int, size: tuple[int, int]) -> bytes:
     """A PNG that depends on nothing but the arguments."""
     chance = Random(f"{seed} {prompt}")
-    palette = [ImageColor.getrgb(f"#{code}") for code in _suggested(_PALETTES, prompt, chance).split()]
+    palette = [tuple(bytes.fromhex(code)) for code in _suggested(_PALETTES, prompt, chance).split()]
     land = _suggested(_LANDS, prompt, chance)
     width, height = size
     horizon = round(height * chance.uniform(0.56, 0.66))
@@ -48,14 +49,14 @@ def draw(prompt: str, seed: int, size: tuple[int, int]) -> bytes:
         for depth in (0.0, 0.25, 0.5):
             _add_ridge(picture, palette, "peaks", depth, horizon * (0.86 + 0.22 * depth), chance)
         _add_water(picture, palette, horizon, chance)
-        _add_ridge(picture, palette, "hills", 1, height * 0.96, chance)
+        _add_ridge(picture, palette, "hills", 1, height * 0.93, chance)
     else:
         layers = chance.randint(5, 7)
         for layer in range(layers):
             depth = layer / (layers - 1)
             level = horizon * 0.88 + (height * 0.92 - horizon * 0.88) * depth**1.25
             _add_ridge(picture, palette, land, depth, level, chance)
-    _add_label(picture)
+    _add_label(picture, palette[-1])
     png = io.BytesIO()
     picture.save(png, "PNG", compress_level=1)
     return png.getvalue()
@@ -91,18 +92,17 @@ def _sky(palette: list[Colour], size: tuple[int, int], chance: Random) -> Image.
         for _ in range(width * height // 2000):
             star = chance.random() * width, chance.random() ** 2 * height * 0.7
             pen.circle(star, chance.choice((0.5, 0.5, 0.5, 1)), (*light, chance.randint(50, 230)))
+    # Random bytes, stretched wide, make soft banks of cloud, which thin out towards the zenith.
+    noise = Image.frombytes("L", (5, 16), chance.randbytes(80)).resize(size, Image.Resampling.BICUBIC)
+    clouds = noise.point(lambda level: 170 * (level / 255) ** 4)
+    sky.paste(palette[2], mask=ImageChops.multiply(clouds, Image.linear_gradient("L").resize(size)))
     x, y = width * chance.uniform(0.2, 0.8), height * chance.uniform(0.35, 0.65)
     radius = min(size) * chance.uniform(0.07, 0.15)
-    distance = Image.radial_gradient("L")
-    glow = distance.point(lambda d: 150 * max(0, 1 - d / 180) ** 2.5)
-    for mask, reach in (
-        (glow, radius * 6),
-        (distance.resize((768, 768)).point(lambda d: 255 * (d < 170)), radius),
-    ):
-        side = round(2 * reach)
-        sky.paste(
-            light, (round(x - reach), round(y - reach)), mask.resize((side, side), Image.Resampling.BILINEAR)
-        )
+    glow = Image.radial_gradient("L").point(lambda distance: 150 * max(0, 1 - distance / 180) ** 2.5)
+    disc = Image.new("L", (800, 800))
+    ImageDraw.Draw(disc).circle((400, 400), 380, 255)
+    for mask, reach in ((glow, round(radius * 6)), (disc, round(radius))):
+        sky.paste(light, (round(x) - reach, round(y) - reach), mask.resize((2 * reach, 2 * reach)))
     return sky
 
 
@@ -112,34 +112,14 @@ def _add_ridge(
     """`depth` runs from 0, far and hazy, to 1, near and dark. `level` is the mean height of the crest."""
     width, height = picture.size
     unit = min(width, height)
-    rugged = land == "peaks" or (land == "forest" and depth < 0.3)
-    swell = unit * (0.11 - 0.05 * depth if rugged else 0.045)
-    waves = [
-        (chance.uniform(2.6, 4) * 2.1**n / unit, chance.uniform(0, math.tau), 0.46**n)
-        for n in range(6 if rugged else 2)
-    ]
-
-    def crest(x: float) -> float:
-        if rugged:
-            return level + swell * sum(
-                share * (1.6 * abs(math.sin(x * pace / 1.3 + shift)) - 1.1) for pace, shift, share in waves
-            )
-        return level + swell * sum(share * math.sin(x * pace + shift) for pace, shift, share in waves)
-
-    shapes = [[(0, height), *((x, crest(x)) for x in range(0, width + 3, 3)), (width + 3, height)]]
-    if land == "forest" and not rugged:
+    is_rugged = land == "peaks" or (land == "forest" and depth < 0.3)
+    swell = unit * (0.11 - 0.05 * depth if is_rugged else 0.045)
+    crest = [(x, level + swell * rise) for x, rise in _relief(width, unit, is_rugged, chance)]
+    shapes = [[(0, height), *crest, (crest[-1][0], height)]]
+    if land == "forest" and not is_rugged:
         tall = unit * (0.02 + 0.11 * depth**2)
-        for _ in range(round(2.2 * width / tall)):
-            x, tree = chance.random() * width, tall * chance.uniform(0.5, 1.2)
-            for tier in (0.45, 0.65, 0.85, 1.0):
-                tip, half = crest(x) - tree * tier, tree * (0.34 - 0.22 * tier)
-                shapes.append(
-                    [
-                        (x, tip),
-                        (x + half, tip + tree * (0.8 - tier / 2)),
-                        (x - half, tip + tree * (0.8 - tier / 2)),
-                    ]
-                )
+        for foot in chance.choices(crest, k=round(2.2 * width / tall)):
+            shapes += _pine(foot, tall * chance.uniform(0.5, 1.2))
     top = min(height - 1, int(min(y for shape in shapes for _, y in shape)))
     mask = Image.new("L", (width * _SMOOTHING, (height - top) * _SMOOTHING))
     pen = ImageDraw.Draw(mask)
@@ -150,20 +130,53 @@ def _add_ridge(
     picture.paste(_gradient([colour, mist, mist], (width, height - top)), (0, top), mask.reduce(_SMOOTHING))
 
 
+def _relief(width: int, unit: int, is_rugged: bool, chance: Random) -> list[Point]:
+    """A sum of ever finer waves. Folding them at zero makes sharp summits."""
+    octaves = range(6 if is_rugged else 2)
+    waves = [
+        (chance.uniform(2.2, 3.6) * 2.1**n / unit, chance.uniform(0, math.tau), 0.46**n) for n in octaves
+    ]
+
+    def wave(angle: float) -> float:
+        return 1.6 * abs(math.sin(angle)) - 1.1 if is_rugged else math.sin(angle)
+
+    return [
+        (x, sum(share * wave(x * pace + shift) for pace, shift, share in waves))
+        for x in range(0, width + 3, 3)
+    ]
+
+
+def _pine(foot: Point, tall: float) -> Iterator[list[Point]]:
+    x, y = foot
+    for tier in (0.45, 0.65, 0.85, 1.0):
+        tip, skirt, half = y - tall * tier, y - tall * (1.5 * tier - 0.8), tall * (0.34 - 0.22 * tier)
+        yield [(x, tip), (x + half, skirt), (x - half, skirt)]
+
+
 def _add_water(picture: Image.Image, palette: list[Colour], horizon: int, chance: Random) -> None:
     width, height = picture.size
     size = width, height - horizon
     mirror = picture.crop((0, 0, width, horizon)).transpose(Image.Transpose.FLIP_TOP_BOTTOM).resize(size)
     water = mirror.copy()
     for y in range(size[1]):
-        ripple = round(chance.gauss(0, 0.002 + 0.014 * y / size[1]) * width)
+        ripple = round(chance.gauss(0, 0.001 + 0.009 * y / size[1]) * width)
         water.paste(mirror.crop((0, y, width, y + 1)), (ripple, y))
     picture.paste(Image.blend(water, _gradient(palette[2:4], size), 0.35), (0, horizon))
 
 
-def _add_label(picture: Image.Image) -> None:
+def _add_label(picture: Image.Image, shade: Colour) -> None:
     text = _LABEL if picture.width >= 200 else _LABEL.replace(" · ", "\n").replace(" ", "\n", 1)
     font = ImageFont.load_default(max(10, min(picture.size) // 55))
     margin = min(picture.size) // 40
     corner = picture.width - margin, picture.height - margin
-    ImageDraw.Draw(picture).text(corner, text, "#e8e8e8", font, anchor="rd", align="right", spacing=0)
+    ImageDraw.Draw(picture).text(
+        corner,
+        text,
+        "#e8e8e8",
+        font,
+        anchor="rd",
+        align="right",
+        spacing=0,
+        stroke_width=1,
+        stroke_fill=shade,
+    )
