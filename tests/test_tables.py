@@ -60,6 +60,7 @@ SAVED_FORMS = {
     "byte-order mark": ("a.csv", CLEAN.encode("utf-8-sig")),
     "crlf": ("a.csv", CLEAN.replace("\n", "\r\n")),
     "cr": ("a.csv", CLEAN.replace("\n", "\r")),
+    "pasted from a chat": ("-", f"```csv\n{CLEAN}```\n"),
     "ctrl-z": ("a.csv", CLEAN + "\x1a"),
     "tabs": ("a.tsv", TABS),
     "tabs in a csv": ("a.csv", TABS),
@@ -105,6 +106,12 @@ def test_a_table_without_the_wanted_column_is_not_taken_for_prompts(read, name):
     assert "--format lines" in table.notes[0]
 
 
+def test_a_row_of_totals_is_kept_and_pointed_out(read):
+    table = read("a.csv", "prompt,price\na mug,3\nTotal:,3\n")
+    assert prompts(table) == ["a mug", "Total:"]
+    assert "Line 3 looks like a row of totals" in table.notes[0]
+
+
 def test_unnamed_and_repeated_columns_are_kept_apart(read):
     assert read("a.csv", ",prompt,note,Note\n0,a,b,c\n").columns == ["column 1", "prompt", "note", "Note (2)"]
 
@@ -130,6 +137,8 @@ def test_a_tsv_keeps_every_quote_that_does_not_wrap_a_cell(read):
         ['"OPEN" on a door', "{red|blue} car\u2028at night ", "0"],
         ["1girl,solo,rain", "castle,fog", "a,b,c,d"],
         ["1,000 ants"],
+        ["a +AGEAYgBj- fox"],
+        ["~{abcd~} x"],
         ['"quoted"'],
     ],
 )
@@ -232,6 +241,7 @@ REFUSED = {
     "failed formula": ("a.xlsx", workbook(Sheet=[["prompt", "x"], ["a", "#REF!"], ["#N/A"]]), "line 3.*#N/A"),
     "prompt or header": ("a.txt", "a fox\nfast, prompt, polite\na, b, c", "Line 2 could be.*--format lines"),
     "unclosed quote in the header": ("a.csv", '"id,prompt\n1,a\n', "line 1: .*quote"),
+    "nul byte": ("a.csv", CLEAN + "009,a\0\n", "Line 5 .*NUL"),
     "header alone": ("a.csv", "id,prompt\n", "no rows"),
     "no bytes": ("a.csv", "", "empty"),
     "blank": ("-", " \r\n\n", "empty"),

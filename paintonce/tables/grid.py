@@ -12,6 +12,7 @@ Row = tuple[int, list[str]]  # a line number and its cells
 
 HEADER_SEARCH = 50  # how many filled rows may hold the header
 
+_TOTALS = {"total", "totals", "grand total", "合计", "总计"}
 _FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 
 
@@ -76,6 +77,9 @@ def tabulate(rows: list[Row], header: Header, wanted: set[str]) -> Table:
             f"The file has no rows under its header on line {header.line}.",
             "" if header.matches else "If that line is a prompt, add a header or use --format lines.",
         )
+    last_line, last_cells = body[-1]
+    if any(column_key(cell).rstrip(":：") in _TOTALS for cell in last_cells):
+        notes.append(f"Line {last_line} looks like a row of totals. It counts as a row unless you delete it.")
 
     width = max(len(header.cells), *(len(cells) for _, cells in body))
     titles = [cell.strip() for cell in padded(header.cells, width)]

@@ -11,6 +11,7 @@ _MAX_LINES = 2_000_000
 _MAX_LINE_LENGTH = 1_000_000
 
 _LINE = re.compile(r".*\n|.+")
+_CODE_FENCE = re.compile(r"```\w*(?P<inside>\n.*\n)```\s*", re.DOTALL)  # as pasted from a chat
 _NAME_THE_ENCODING = "Name its encoding with --encoding, or save it as UTF-8."
 
 
@@ -25,13 +26,16 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
     except (LookupError, UnicodeError):
         raise BadInput(f"There is no encoding {name!r}.", "--encoding takes names such as gbk.") from None
     if "\0" in content:
-        raise BadInput(f"The file is not text in {name}: it holds zero bytes.", _NAME_THE_ENCODING)
+        line = _line_at(content, content.index("\0"))
+        raise BadInput(f"Line {line} is not text in {name}: it holds a NUL byte.", _NAME_THE_ENCODING)
     if content.count("\n") > _MAX_LINES:
         raise too_large(_MAX_LINES, "lines")
     if re.search(rf"\n.{{{_MAX_LINE_LENGTH + 1}}}", "\n" + content):
         raise too_large(_MAX_LINE_LENGTH, "characters in a line")
     # Files joined with `cat` keep a byte-order mark each; those joined with Windows' `copy` end in Ctrl-Z.
     content = content.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
+    if fenced := _CODE_FENCE.fullmatch(content):
+        content = fenced["inside"]
 
     notes = []
     is_guess = encoding is None and not name.lower().startswith(("utf-8", "utf-16", "utf-32"))
@@ -64,8 +68,9 @@ def filled_lines(content: str) -> Iterator[tuple[int, str]]:
 def _detect(data: bytes) -> str:
     import chardet
 
-    # Without `max_bytes`, chardet misses an accent that comes late in the file.
-    name = chardet.detect(data, max_bytes=len(data))["encoding"]
+    # Without `max_bytes`, chardet misses an accent that comes late in the file. The two mail encodings
+    # would turn plain ASCII such as "~{abcd~}" into other characters.
+    name = chardet.detect(data, max_bytes=len(data), exclude_encodings=["utf-7", "hz"])["encoding"]
     if name is None:
         raise BadInput(
             "The file is neither text nor a workbook.", "If it is text, name its encoding with --encoding."
@@ -76,5 +81,8 @@ def _detect(data: bytes) -> str:
 def _quote(content: str, position: int) -> str:
     start = max(content.rfind("\n", 0, position) + 1, position - 30)
     excerpt = content[start : start + 70].partition("\n")[0]
-    number = content.count("\n", 0, position) + 1
-    return f"Line {number} has {excerpt!r}."
+    return f"Line {_line_at(content, position)} has {excerpt!r}."
+
+
+def _line_at(content: str, position: int) -> int:
+    return content.count("\n", 0, position) + 1
