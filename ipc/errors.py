@@ -1,5 +1,6 @@
 """Errors as clients meet them. Plugins raise the same classes, and the wire carries the class's name."""
 
+from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 from msgspec import Struct
@@ -43,11 +44,22 @@ class BadInput(PaintonceError):
 class NotFound(BadInput):
     default_code = "NOT_FOUND"
 
+    @classmethod
+    def among(cls, name: str, known: Iterable[str], what: str) -> "NotFound":
+        return cls(f"There is no {what} called {name[:200]!r}.", suggest(name, known))
+
 
 class Conflict(BadInput):
     """The idempotency key already belongs to a different request."""
 
     default_code = "KEY_CONFLICT"
+
+    @classmethod
+    def of(cls, key: str, job_id: str) -> "Conflict":
+        return cls(
+            f"The key {key!r} belongs to job {job_id}, a different request.",
+            "Use a new key for a new request.",
+        )
 
 
 class Paused(PaintonceError):
@@ -84,3 +96,13 @@ KINDS: dict[str, type[PaintonceError]] = {
     kind.__name__: kind
     for kind in (PaintonceError, BadInput, NotFound, Conflict, Paused, StorageError, DaemonUnavailable)
 }
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """What to say after an unknown name."""
+    import difflib
+
+    names = sorted(known)
+    close = difflib.get_close_matches(name[:200], names, 1)
+    guess = f"Did you mean {close[0]!r}? " if close else ""
+    return f"{guess}Known: {', '.join(names[:30]) or 'none'}{', ...' if len(names) > 30 else '.'}"

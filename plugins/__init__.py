@@ -1,7 +1,65 @@
-"""The public plugin API."""
+"""The public plugin API. Vendor transports have theirs in `paintonce.plugins.transport`."""
 
 from paintonce.ipc import VERSION
-from paintonce.ipc.errors import BadInput
-from paintonce.plugins.hooks import RegisterTransport, hookimpl
+from paintonce.ipc.errors import BadInput, Conflict, NotFound, PaintonceError, Paused, Problem, StorageError
+from paintonce.ipc.jobs import Job, Options, Pause, Selection, State
+from paintonce.ipc.upkeep import Check
+from paintonce.ipc.wire import Method, Params
+from paintonce.plugins.disk import write_durably
+from paintonce.plugins.handler import Extension, Fail, Handler, JobContext, Methods, RetryPolicy, Snooze
+from paintonce.plugins.hooks import API_VERSION, RegisterHandler, RegisterTransport, hookimpl
+from paintonce.plugins.host import (
+    Caller,
+    Database,
+    Files,
+    Host,
+    Jobs,
+    Reader,
+    StoredFile,
+    Transaction,
+    as_json,
+    steps,
+)
+from paintonce.plugins.ids import job_id
 
-__all__ = ["VERSION", "BadInput", "RegisterTransport", "hookimpl"]
+__all__ = [
+    "API_VERSION",
+    "VERSION",
+    "BadInput",
+    "Caller",
+    "Check",
+    "Conflict",
+    "Database",
+    "Extension",
+    "Fail",
+    "Files",
+    "Handler",
+    "Host",
+    "Job",
+    "JobContext",
+    "Jobs",
+    "Method",
+    "Methods",
+    "NotFound",
+    "Options",
+    "PaintonceError",
+    "Params",
+    "Pause",
+    "Paused",
+    "Problem",
+    "Reader",
+    "RegisterHandler",
+    "RegisterTransport",
+    "RetryPolicy",
+    "Selection",
+    "Snooze",
+    "State",
+    "StorageError",
+    "StoredFile",
+    "Transaction",
+    "as_json",
+    "hookimpl",
+    "job_id",
+    "steps",
+    "write_durably",
+]

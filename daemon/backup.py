@@ -1,0 +1,48 @@
+"""A consistent copy of the database and the stored files, laid out as a data folder."""
+
+import os
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+from paintonce.daemon.jobs.queries import OPEN
+from paintonce.daemon.schema import connect
+from paintonce.ipc.errors import BadInput, StorageError
+from paintonce.ipc.paths import Paths
+from paintonce.ipc.upkeep import BackedUp
+
+# Jobs made after the backup must not share ids with jobs made after a restore.
+_ID_GAP = 1 << 24
+_HOLD = f"""REPLACE INTO pause SELECT DISTINCT queue, '', 'RESTORED',
+    'This data was restored from a backup. What was still unsent then may have been bought since.',
+    'Cancel what you already have, then run `paintonce resume ' || queue || '`.', ''
+    FROM job WHERE {OPEN}"""
+
+
+def back_up(paths: Paths, folder: Path) -> BackedUp:
+    """Runs in a thread, while nothing is swept."""
+    target = Paths(folder, folder)
+    if not folder.is_absolute() or (folder.exists() and (not folder.is_dir() or any(folder.iterdir()))):
+        raise BadInput(f"{folder} is in use, or is not an absolute path.", "Name a new or empty folder.")
+    unfinished = folder / "unfinished.db"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        target.files.mkdir(mode=0o700)
+        with closing(connect(paths.database, read_only=True)) as source:
+            source.execute("VACUUM INTO ?", (str(unfinished),))
+        with closing(connect(unfinished)) as copy:
+            copy.execute(f"{_HOLD}; UPDATE sqlite_sequence SET seq = seq + {_ID_GAP} WHERE name = 'job'")
+            files = copy.execute(
+                "SELECT name, size FROM file_entry WHERE name IN (SELECT file FROM file_ref)"
+            ).fetchall()
+        for name, _ in files:
+            shutil.copy(paths.files / str(name), target.files / str(name))
+        # The database gets its name last, so that a backup which was cut short cannot pass for whole.
+        os.sync()
+        unfinished.rename(target.database)
+        os.sync()
+    except Exception as error:
+        raise StorageError(
+            f"The backup to {folder} failed: {error}.", "Delete that folder and try another."
+        ) from error
+    return BackedUp(str(folder), len(files), sum(size for _, size in files))  # type: ignore[misc]

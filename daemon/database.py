@@ -1,0 +1,178 @@
+"""Group commit: changes that arrive together share one transaction and one fsync.
+
+Statements run on the event loop, where they touch only the page cache. The commit alone runs in a thread,
+and the changes that arrive meanwhile form the next group. Running statements in the thread as well would
+have it queue for the interpreter lock after every one.
+"""
+
+import asyncio
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import apsw
+import structlog
+
+from paintonce.daemon.schema import connect, damaged, unwritable
+from paintonce.ipc.errors import StorageError
+from paintonce.plugins import Reader, Transaction
+from paintonce.plugins.host import Bindings
+
+T = TypeVar("T")
+
+_LONGEST_GROUP_SECONDS = 0.02
+_RETRY_SECONDS = 0.5
+_STORAGE_ERRORS = (apsw.FullError, apsw.IOError, apsw.CantOpenError, apsw.ReadOnlyError, apsw.CorruptError)
+
+log = structlog.get_logger()
+
+
+class _Change(NamedTuple):
+    apply: Callable[[Transaction], Any]
+    patient: bool
+    result: "asyncio.Future[Any]"
+
+
+class _Transaction:
+    def __init__(self, connection: apsw.Connection) -> None:
+        self.execute: Callable[..., Iterator[Any]] = connection.execute
+        self.executemany: Callable[..., object] = connection.executemany
+        self.callbacks: list[Callable[[], object]] = []
+
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        self.callbacks.append(callback)
+
+
+class Database:
+    def __init__(self, writer: apsw.Connection) -> None:
+        self.path = Path(writer.filename)
+        self.trouble: StorageError | None = None
+        self.before_commit: Callable[[Transaction], None] = lambda tx: None
+        self._writer = writer
+        self._reader = connect(self.path, read_only=True)
+        self._loop = asyncio.get_running_loop()
+        self._waiting: deque[_Change] = deque()
+        self._busy = False
+        self._commits: queue.SimpleQueue[Callable[[apsw.Error | None], None] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._commit_forever, name="commit", daemon=True)
+        self._thread.start()
+
+    def execute(self, sql: str, bindings: Bindings = (), /) -> Iterator[Any]:
+        # Reading every row now ends the snapshot, so that the next read cannot see an old one.
+        return iter(self._reader.execute(sql, bindings).fetchall())
+
+    async def scan(self, query: Callable[[Reader], T]) -> T:
+        def run() -> T:
+            with closing(connect(self.path, read_only=True)) as connection:
+                connection.execute("BEGIN")
+                return query(connection)
+
+        return await asyncio.to_thread(run)
+
+    def write(self, change: Callable[[Transaction], T], *, patient: bool = False) -> "asyncio.Future[T]":
+        result: asyncio.Future[T] = self._loop.create_future()
+        self._waiting.append(_Change(change, patient, result))
+        if not self._busy:
+            self._busy = True
+            self._loop.call_soon(self._begin)
+        return result
+
+    def close(self) -> None:
+        self._commits.put(None)
+        self._thread.join()
+        self._waiting.clear()
+        self._reader.close()
+        self._writer.close()
+
+    def _begin(self) -> None:
+        if not self._thread.is_alive():
+            return
+        tx = _Transaction(self._writer)
+        group: list[_Change] = []
+        outcomes: list[tuple[Any, Exception | None]] = []
+        deadline = time.monotonic() + _LONGEST_GROUP_SECONDS
+        try:
+            if self.trouble and self.trouble.code == "DATABASE_DAMAGED":
+                raise self.trouble
+            tx.execute("BEGIN IMMEDIATE")
+            while self._waiting and time.monotonic() < deadline:
+                group.append(change := self._waiting.popleft())
+                outcomes.append(self._apply(change, tx))
+            self.before_commit(tx)
+        except Exception as error:
+            self._abort(group, error)
+        else:
+            self._commits.put(
+                lambda error: self._abort(group, error) if error else self._end(tx, group, outcomes)
+            )
+
+    def _apply(self, change: _Change, tx: _Transaction) -> tuple[Any, Exception | None]:
+        callbacks = len(tx.callbacks)
+        tx.execute("SAVEPOINT change")
+        try:
+            value = change.apply(tx)
+        except _STORAGE_ERRORS:
+            raise
+        except Exception as error:
+            tx.execute("ROLLBACK TO change; RELEASE change")
+            del tx.callbacks[callbacks:]
+            return None, error
+        tx.execute("RELEASE change")
+        return value, None
+
+    def _commit_forever(self) -> None:
+        while finish := self._commits.get():
+            try:
+                self._writer.execute("COMMIT")
+            except apsw.Error as error:
+                self._loop.call_soon_threadsafe(finish, error)
+            else:
+                self._loop.call_soon_threadsafe(finish, None)
+
+    def _end(
+        self, tx: _Transaction, group: list[_Change], outcomes: list[tuple[Any, Exception | None]]
+    ) -> None:
+        self.trouble = None
+        for callback in tx.callbacks:
+            try:
+                callback()
+            except Exception:
+                log.exception("after_commit_failed")
+        for change, (value, error) in zip(group, outcomes, strict=True):
+            if change.result.cancelled():
+                continue
+            if error:
+                change.result.set_exception(error)
+            else:
+                change.result.set_result(value)
+        if self._waiting:
+            self._loop.call_soon(self._begin)
+        else:
+            self._busy = False
+
+    def _abort(self, group: list[_Change], cause: Exception) -> None:
+        if not self._thread.is_alive():
+            return
+        if self._writer.in_transaction:
+            self._writer.execute("ROLLBACK")
+        if not self.trouble:
+            log.error("write_failed", cause=repr(cause))
+        if isinstance(cause, apsw.CorruptError):
+            self._writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+            self.trouble = damaged(self.path, cause)
+        elif cause is not self.trouble:
+            self.trouble = unwritable(self.path, cause)
+        assert self.trouble
+        changes, self._waiting = [*group, *self._waiting], deque()
+        for change in changes:
+            if change.patient:
+                self._waiting.append(change)
+            elif not change.result.cancelled():
+                change.result.set_exception(self.trouble)
+        # Even with nothing waiting: the claims of the lost transaction must be made again.
+        self._loop.call_later(_RETRY_SECONDS, self._begin)

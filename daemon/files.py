@@ -1,0 +1,110 @@
+"""Bytes stored by content hash: the file first, then its row."""
+
+import asyncio
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from paintonce.daemon.database import Database
+from paintonce.daemon.schema import unwritable
+from paintonce.plugins import Reader, StoredFile, Transaction, as_json, steps, write_durably
+
+_RETRY_SECONDS = 1
+_REFERRED = "SELECT 1 FROM file_ref WHERE file = ? LIMIT 1"
+
+
+class FileStore:
+    def __init__(self, folder: Path, db: Database) -> None:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        self.folder = folder
+        self.frozen = asyncio.Lock()  # nothing is swept while it is held
+        self._db = db
+        self._waiting_for_room = 0
+        # Files between `put` and `refer`. A grace period alone would trust the clock.
+        self._in_use: WeakValueDictionary[str, StoredFile] = WeakValueDictionary()
+        self._in_use_lock = threading.Lock()
+
+    @property
+    def stalled(self) -> bool:
+        return self._waiting_for_room > 0
+
+    def path(self, name: str) -> Path:
+        return self.folder / name
+
+    async def put(self, data: bytes, extension: str, *, patient: bool = False) -> StoredFile:
+        if not extension.isalnum():
+            raise ValueError(f"{extension!r} is not a file extension")
+        while True:
+            try:
+                return await asyncio.to_thread(self._write, data, extension)
+            except OSError as error:
+                if not patient:
+                    raise unwritable(self.folder, error.strerror) from error
+            self._waiting_for_room += 1
+            try:
+                await asyncio.sleep(_RETRY_SECONDS)
+            finally:
+                self._waiting_for_room -= 1
+
+    def refer(self, tx: Transaction, file: StoredFile, source_type: str, source_id: str, role: str) -> None:
+        tx.execute("INSERT OR IGNORE INTO file_entry VALUES (?, ?)", (file.name, file.size))
+        tx.execute(
+            "INSERT OR IGNORE INTO file_ref VALUES (?, ?, ?, ?)", (source_type, source_id, role, file.name)
+        )
+
+    def release(self, tx: Transaction, source_type: str, source_ids: Iterable[str]) -> None:
+        tx.execute(
+            "DELETE FROM file_ref WHERE source_type = ? AND source_id IN (SELECT value FROM json_each(?))",
+            (source_type, as_json(source_ids)),
+        )
+
+    async def sweep(self, grace: float, *, dry_run: bool = False) -> list[int]:
+        """Remove the files that nothing refers to, and give their sizes."""
+        async with self.frozen:
+            orphans = await self._db.scan(partial(self._orphans, time.time() - grace))
+            if dry_run:
+                return list(orphans.values())
+            sizes = []
+            for names in steps(list(orphans), 100):
+                # Files go before rows, so that a sweep can make room on a full disk.
+                gone = [name for name in names if self._unlink(name)]
+                sizes += [orphans[name] for name in gone]
+                await self._db.write(partial(_forget, gone))
+            return sizes
+
+    def _write(self, data: bytes, extension: str) -> StoredFile:
+        name = f"{hashlib.sha256(data).hexdigest()}.{extension}"
+        with self._in_use_lock:
+            file = self._in_use.setdefault(name, StoredFile(name, len(data)))
+        with suppress(FileExistsError):
+            write_durably(self.folder / name, data, mode=0o400)
+        return file
+
+    def _orphans(self, older_than: float, db: Reader) -> dict[str, int]:
+        referred = {name for (name,) in db.execute("SELECT DISTINCT file FROM file_ref")}
+        with os.scandir(self.folder) as entries:
+            loose = (
+                e for e in entries if e.name not in referred and e.name not in self._in_use and e.is_file()
+            )
+            return {
+                entry.name: entry.stat().st_size for entry in loose if entry.stat().st_mtime <= older_than
+            }
+
+    def _unlink(self, name: str) -> bool:
+        with self._in_use_lock:
+            if name in self._in_use or any(self._db.execute(_REFERRED, (name,))):
+                return False
+            self.path(name).unlink(missing_ok=True)
+            return True
+
+
+def _forget(names: list[str], tx: Transaction) -> None:
+    tx.executemany(
+        f"DELETE FROM file_entry WHERE name = ? AND NOT EXISTS ({_REFERRED})", [(n, n) for n in names]
+    )

@@ -1,0 +1,118 @@
+"""The daemon's parts, put together. To a plugin this is the `Host`."""
+
+import asyncio
+import socket
+from collections.abc import Collection, Iterable
+from functools import partial
+from importlib.metadata import EntryPoint
+from typing import Any, TypeVar
+
+import structlog
+from structlog.typing import FilteringBoundLogger
+
+from paintonce.daemon.config import Config
+from paintonce.daemon.database import Database
+from paintonce.daemon.files import FileStore
+from paintonce.daemon.job_calls import JobCalls
+from paintonce.daemon.jobs.blame import Blame
+from paintonce.daemon.jobs.manager import JobManager
+from paintonce.daemon.jobs.recovery import recover
+from paintonce.daemon.registry import HANDLERS, Registry
+from paintonce.daemon.schema import migrate_plugin, open_database
+from paintonce.daemon.server import Server
+from paintonce.daemon.subscriptions import Subscriptions
+from paintonce.daemon.upkeep import Upkeep
+from paintonce.ipc.paths import Paths
+from paintonce.plugins import Caller, Extension, Handler
+
+T = TypeVar("T")
+
+
+class Daemon:
+    def __init__(self, paths: Paths, entry_points: Iterable[EntryPoint]) -> None:
+        self.paths = paths
+        self.log: FilteringBoundLogger = structlog.get_logger()
+        self.stopping = asyncio.Event()
+        self.forced = asyncio.Event()
+        self.registry = Registry(entry_points)
+        self._kinds: list[type[Extension]] = [self.load(HANDLERS, name) for name in self.registered(HANDLERS)]
+        self.config = Config(
+            paths.config,
+            [kind.settings for kind in self._kinds if kind.settings],
+            lenient=any(plugin.problem for plugin in self.registry.plugins),
+        )
+        connection = open_database(paths, {kind.name: kind.migrations for kind in self._kinds})
+        for kind in list(self._kinds):
+            try:
+                migrate_plugin(connection, kind.name, kind.migrations)
+            except Exception as error:
+                self._set_aside(kind, error)
+        self.db = Database(connection)
+        self.files = FileStore(paths.files, self.db)
+        self.blame = Blame(paths.data)
+        self.extensions: list[Extension] = []
+        self._handlers: dict[str, Handler[Any, Any]] = {}
+        self.jobs = JobManager(self.db, self.config, self._handlers, self.blame)
+        self.calls = JobCalls(self.db, self.jobs, self.files)
+        self._upkeep = Upkeep(self)
+        self._methods = {**self.calls.methods(), **self._upkeep.methods()}
+
+    async def start(self, listener: socket.socket) -> None:
+        for kind in list(self._kinds):
+            try:
+                self._add(kind(self))
+            except Exception as error:
+                self._set_aside(kind, error)
+        await self.db.write(partial(recover, self.jobs, self.blame.culprit))
+        for extension in list(self.extensions):
+            try:
+                await extension.start()
+            except Exception as error:
+                self._set_aside(type(extension), error)
+        self.jobs.start()
+        self._server = Server(self._methods, Subscriptions(self.db, self.jobs), self._notice_changes)
+        await self._server.listen(listener)
+        self._sweeper = asyncio.create_task(self._upkeep.sweep_forever())
+
+    async def close(self) -> None:
+        await self.jobs.stop()
+        await self._server.close()
+        self._sweeper.cancel()
+        for extension in self.extensions:
+            await extension.close()
+        self.db.close()
+
+    def settings(self, kind: type[T], *, fresh: bool = False) -> T:
+        if fresh and self.config.problem:
+            raise self.config.problem.with_traceback(None)
+        return self.config.get(kind)
+
+    def registered(self, hook: str) -> Collection[str]:
+        return list(self.registry.names(hook))
+
+    def load(self, hook: str, name: str) -> Any:
+        return self.registry.load(hook, name)
+
+    def _add(self, extension: Extension) -> None:
+        methods = extension.methods()
+        if taken := {method.name for method in methods} & {method.name for method in self._methods}:
+            raise ValueError(f"the method {min(taken)} belongs to another plugin")
+        self._methods.update(methods)
+        self.extensions.append(extension)
+        if isinstance(extension, Handler):
+            self._handlers[extension.name] = extension
+
+    def _set_aside(self, kind: type[Extension], error: Exception) -> None:
+        self.registry.report(self.registry.owner(HANDLERS, kind.name), error)
+        self._kinds.remove(kind)
+        self._handlers.pop(kind.name, None)
+
+    def _notice_changes(self, newcomer: Caller | None) -> None:
+        if reloaded := self.config.reload():
+            self.log.info("config_reloaded")
+            self.jobs.wake()
+        for extension in self.extensions if reloaded or newcomer else ():
+            try:
+                extension.refresh(newcomer)
+            except Exception:
+                self.log.exception("refresh_threw", plugin=extension.name)

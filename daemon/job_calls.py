@@ -1,0 +1,228 @@
+"""The calls that act on jobs of any type."""
+
+import asyncio
+import shlex
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from paintonce.daemon.database import Database
+from paintonce.daemon.files import FileStore
+from paintonce.daemon.jobs import queries
+from paintonce.daemon.jobs.manager import JobManager, encode_input
+from paintonce.daemon.jobs.queries import AMONG, OPEN
+from paintonce.ipc import jobs as calls
+from paintonce.ipc.jobs import Affected, Enqueue, History, JobRef, Listing, Scope, Wait
+from paintonce.plugins import (
+    BadInput,
+    Caller,
+    Conflict,
+    Job,
+    Methods,
+    NotFound,
+    Pause,
+    Problem,
+    Reader,
+    Selection,
+    State,
+    Transaction,
+    as_json,
+    job_id,
+    steps,
+)
+
+# Long enough to report how most cancels end, short enough that a shielded step does not hold the caller.
+_CANCEL_SECONDS = 2
+_SHOWN = 100
+
+
+class JobCalls:
+    def __init__(self, db: Database, jobs: JobManager, files: FileStore) -> None:
+        self._db = db
+        self._jobs = jobs
+        self._files = files
+
+    def methods(self) -> Methods:
+        return {
+            calls.ENQUEUE: self.enqueue,
+            calls.GET: self.get,
+            calls.HISTORY: self.history,
+            calls.LIST: self.listing,
+            calls.WAIT: self.wait,
+            calls.CANCEL: self.cancel,
+            calls.REMOVE: self.remove,
+            calls.PAUSE: self.pause,
+            calls.RESUME: self.resume,
+        }
+
+    async def enqueue(self, params: Enqueue, caller: Caller) -> list[Job]:
+        inputs = self._validated(params)
+
+        def add(tx: Transaction) -> tuple[range, bool]:
+            for (first,) in list(tx.execute("SELECT number FROM job WHERE key = ?", (params.key,))):
+                return self._repeated(tx, first, params, inputs), False
+            return self._jobs.add(tx, params.type, inputs, params, client=caller.client), True
+
+        numbers, new = await self._db.write(add)
+        if not new or self._jobs.pauses:
+            return self._jobs.view(self._db, numbers)
+        # As they were accepted. Reading them back would cost as much as writing them.
+        now, queue = time.time(), self._jobs.handlers[params.type].queue
+        state = State.DELAYED if (params.start_at or 0) > now else State.PENDING
+        jobs = [
+            Job(job_id(number), params.type, params.queue or queue(value), state, now, params.priority,
+                client=caller.client, start_at=params.start_at, metadata=params.metadata)
+            for number, value in zip(numbers, inputs, strict=True)
+        ]  # fmt: skip
+        jobs[0].key = params.key
+        return jobs
+
+    async def get(self, params: JobRef, caller: Caller) -> Job:
+        return self._jobs.view(self._db, queries.resolve(self._db, [params.id]))[0]
+
+    async def history(self, params: JobRef, caller: Caller) -> History:
+        return queries.history(self._db, queries.resolve(self._db, [params.id])[0])
+
+    async def listing(self, params: Listing, caller: Caller) -> list[Job]:
+        def page(db: Reader) -> list[Job]:
+            condition, values = self._jobs.where(params.select)
+            if params.select.ids is not None:
+                condition += f" AND number IN ({', '.join(map(str, self._jobs.select(db, params.select)))})"
+            values |= {"before": queries.position(params.before), "limit": params.limit}
+            rows = db.execute(
+                f"""SELECT number FROM job WHERE {condition} AND +replaced_by IS NULL AND number < :before
+                ORDER BY number DESC LIMIT :limit""",
+                values,
+            )
+            return self._jobs.view(db, [number for (number,) in rows])
+
+        return await self._db.scan(page)
+
+    async def wait(self, params: Wait, caller: Caller) -> list[Job]:
+        numbers = queries.resolve(self._db, params.ids)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(params.timeout):
+                await self._jobs.ended(numbers, until_paused=params.until_paused)
+        jobs = []
+        for step in steps(numbers, 1000):
+            jobs += self._jobs.view(self._db, step)
+            await asyncio.sleep(0)
+        if len(jobs) < len(numbers):
+            raise NotFound("A job was removed while you waited for it.")
+        return jobs
+
+    async def cancel(self, selection: Selection, caller: Caller) -> Affected:
+        unfinished, ended = await self._choose(selection)
+        # Waiting jobs go first, so that none of them takes the place that a cancelled one frees.
+        for step in steps(sorted(unfinished, key=self._jobs.runs.__contains__)):
+            await self._db.write(partial(self._jobs.cancel, numbers=step))
+        shown = unfinished[:_SHOWN]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CANCEL_SECONDS):
+                await self._jobs.ended(shown)
+                if hooks := [
+                    hook for number in shown if (hook := self._jobs.settling.cancel_hooks.get(number))
+                ]:
+                    await asyncio.wait(hooks)
+        late = self._jobs.view(self._db, ended[:_SHOWN] if selection.ids else [])
+        skipped = [Problem("JOB_ENDED", f"Job {job.id} is already {job.state}.") for job in late]
+        return Affected(len(unfinished), self._jobs.view(self._db, shown), skipped)
+
+    async def remove(self, selection: Selection, caller: Caller) -> Affected:
+        unfinished, ended = await self._choose(selection)
+        for step in steps(ended):
+            await self._db.write(partial(self.delete, numbers=step, batch=selection.batch))
+        skipped = [
+            Problem(
+                "JOB_NOT_ENDED", f"Job {name} has not ended.", f"Cancel it first: `paintonce cancel {name}`."
+            )
+            for name in map(job_id, unfinished[:_SHOWN])
+        ]
+        return Affected(len(ended), skipped=skipped)
+
+    def delete(self, tx: Transaction, numbers: Sequence[int], batch: str | None = None) -> None:
+        """Delete ended jobs, with the jobs that they replaced."""
+        current = f"SELECT type, json_group_array(number) FROM job WHERE {AMONG} AND +replaced_by IS NULL GROUP BY 1"
+        for kind, listed in list(tx.execute(current, (as_json(numbers),))):
+            going = msgspec.json.decode(listed)
+            if handler := self._jobs.handlers.get(kind):
+                going = handler.forget(tx, going, batch)
+            while going:
+                tx.execute(f"DELETE FROM job WHERE {AMONG}", (as_json(going),))
+                self._files.release(tx, "job", map(job_id, going))
+                earlier = "SELECT number FROM job WHERE replaced_by IN (SELECT value FROM json_each(?))"
+                going = [number for (number,) in tx.execute(earlier, (as_json(going),))]
+
+    async def pause(self, scope: Scope, caller: Caller) -> Pause:
+        name = scope.name
+        reason = Problem(
+            "PAUSED", f"{name} was paused by {caller.client}.", f"Run `paintonce resume {shlex.quote(name)}`."
+        )
+        pause = Pause("", name, reason) if self._is_batch(name) else Pause(name, "", reason)
+        await self._db.write(partial(self._jobs.pause, pause=pause))
+        return pause
+
+    async def resume(self, scope: Scope, caller: Caller) -> list[Pause]:
+        lifted = [pause for pause in self._jobs.pauses if scope.name in (pause.queue, pause.batch)]
+        if not lifted:
+            self._is_batch(scope.name)
+        await self._db.write(partial(self._jobs.resume, pauses=lifted))
+        return lifted
+
+    def _is_batch(self, name: str) -> bool:
+        """Tell a batch from a queue, or raise if the name is neither."""
+        condition, values = self._jobs.where(Selection(batch=name))
+        if list(self._db.execute(f"SELECT 1 FROM job WHERE {condition} LIMIT 1", values)):
+            return True
+        known = {*queries.counts(self._db)}.union(
+            *(handler.queues() for handler in self._jobs.handlers.values())
+        )
+        if name not in known:
+            raise NotFound.among(name, known, "provider, queue or batch")
+        return False
+
+    async def _choose(self, selection: Selection) -> tuple[list[int], list[int]]:
+        """The selected jobs that have not ended, and those that have."""
+        if selection == Selection():
+            raise BadInput("No jobs were named.", "Give ids, a batch or a filter.")
+
+        def split(db: Reader) -> tuple[list[int], list[int]]:
+            numbers = self._jobs.select(db, selection)
+            rows = db.execute(
+                f"SELECT number FROM job NOT INDEXED WHERE {AMONG} AND {OPEN}", (as_json(numbers),)
+            )
+            unfinished = {number for (number,) in rows}
+            return sorted(unfinished), [number for number in numbers if number not in unfinished]
+
+        return await self._db.scan(split)
+
+    def _validated(self, params: Enqueue) -> list[Any]:
+        handler = self._jobs.handlers.get(params.type)
+        if not handler:
+            error = NotFound.among(params.type, self._jobs.handlers, "job type")
+            raise BadInput(error.message, error.next_step, code="JOB_UNKNOWN_TYPE")
+        if handler.enqueue_with:
+            raise BadInput(
+                f"{params.type} jobs cannot be enqueued directly.", f"Call {handler.enqueue_with}."
+            )
+        try:
+            return [msgspec.convert(value, handler.input) for value in params.inputs]
+        except (msgspec.ValidationError, RecursionError) as error:
+            raise BadInput(
+                f"The input does not suit {params.type}: {error}.", "Nothing was enqueued."
+            ) from None
+
+    def _repeated(self, tx: Transaction, first: int, params: Enqueue, inputs: list[Any]) -> range:
+        # The jobs of one call have consecutive numbers and one creation time, and the first holds the key.
+        stored = tx.execute(
+            """SELECT type, input FROM job WHERE number BETWEEN ?1 AND ?1 + ?2
+            AND created_at = (SELECT created_at FROM job WHERE number = ?1) ORDER BY number""",
+            (first, len(inputs)),
+        )
+        if list(stored) != [(params.type, encode_input(value)) for value in inputs]:
+            raise Conflict.of(str(params.key), job_id(first))
+        return range(first, first + len(inputs))

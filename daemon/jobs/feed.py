@@ -1,0 +1,73 @@
+"""Telling those who wait what each commit changed."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+
+Listener = Callable[[Collection[int]], None]
+
+_PROGRESS_SECONDS = 0.1
+
+
+class Feed:
+    def __init__(self) -> None:
+        self.revision = 0  # of the last commit
+        self.listeners: set[Listener] = set()
+        self._waiting: dict[int, list[tuple[set[int], asyncio.Event]]] = {}
+        self._progressed: set[int] = set()
+        self._stirred = asyncio.Event()
+        self._committed = asyncio.Event()
+
+    def publish(self, changed: Collection[int], ended: Collection[int]) -> None:
+        self.revision += 1
+        self._tell(changed)
+        for number in ended if self._waiting else ():
+            for remaining, all_ended in self._waiting.pop(number, ()):
+                remaining.discard(number)
+                if not remaining:
+                    all_ended.set()
+        if ended:
+            self.stir()
+        _pulse(self._committed)
+
+    def progressed(self, number: int) -> None:
+        if self.listeners:
+            if not self._progressed:
+                asyncio.get_running_loop().call_later(_PROGRESS_SECONDS, self._tell_progress)
+            self._progressed.add(number)
+
+    def stir(self) -> None:
+        _pulse(self._stirred)
+
+    async def stirred(self) -> None:
+        await self._stirred.wait()
+
+    async def next_commit(self) -> None:
+        await self._committed.wait()
+
+    @contextmanager
+    def watching(self, remaining: set[int]) -> Iterator[asyncio.Event]:
+        """Take jobs out of the set as they end, and set the event when it is empty."""
+        entry = remaining, asyncio.Event()
+        for number in remaining:
+            self._waiting.setdefault(number, []).append(entry)
+        try:
+            yield entry[1]
+        finally:
+            for number in remaining:
+                self._waiting[number] = [other for other in self._waiting[number] if other is not entry]
+                if not self._waiting[number]:
+                    del self._waiting[number]
+
+    def _tell_progress(self) -> None:
+        numbers, self._progressed = self._progressed, set()
+        self._tell(numbers)
+
+    def _tell(self, numbers: Collection[int]) -> None:
+        for listener in list(self.listeners) if numbers else ():
+            listener(numbers)
+
+
+def _pulse(event: asyncio.Event) -> None:
+    event.set()
+    event.clear()

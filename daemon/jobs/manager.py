@@ -1,0 +1,392 @@
+"""The JobManager. Every change is made in a transaction, and acted on or announced only after its commit."""
+
+import asyncio
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+import structlog
+
+from paintonce.daemon.config import Config, DaemonSettings
+from paintonce.daemon.database import Database
+from paintonce.daemon.jobs import queries, states
+from paintonce.daemon.jobs.alarm import Alarm
+from paintonce.daemon.jobs.attempt import (
+    MAX_PAYLOAD_BYTES,
+    Completed,
+    Failed,
+    Outcome,
+    Policy,
+    Postponed,
+    Retry,
+)
+from paintonce.daemon.jobs.blame import Blame
+from paintonce.daemon.jobs.context import Context
+from paintonce.daemon.jobs.dispatch import Dispatcher, Lane
+from paintonce.daemon.jobs.feed import Feed
+from paintonce.daemon.jobs.pauses import Pauses
+from paintonce.daemon.jobs.queries import AMONG
+from paintonce.daemon.jobs.run import Run
+from paintonce.daemon.jobs.settling import Settling
+from paintonce.ipc.jobs import TERMINAL
+from paintonce.plugins import (
+    BadInput,
+    Handler,
+    Job,
+    Options,
+    Pause,
+    Problem,
+    Reader,
+    Selection,
+    State,
+    StorageError,
+    Transaction,
+    as_json,
+)
+
+CANCELLED = Problem("JOB_CANCELLED", "The job was cancelled.")
+_MAX_LABEL_BYTES = 64 << 10
+_encode_input = msgspec.msgpack.Encoder(order="deterministic").encode
+
+log = structlog.get_logger()
+
+
+class JobManager:
+    def __init__(
+        self, db: Database, config: Config, handlers: Mapping[str, Handler[Any, Any]], blame: Blame
+    ) -> None:
+        self.handlers = handlers
+        self.runs: dict[int, Run] = {}
+        self.feed = Feed()
+        self.settling = Settling()
+        self._db = db
+        self._config = config
+        self._blame = blame
+        self._pauses = Pauses(db)
+        self._dispatcher = Dispatcher(db, self._limit)
+        self._alarm = Alarm(db, self._ready)
+        self._dispatching = False
+        self._changed: set[int] = set()
+        self._ended: list[int] = []
+        (last,) = next(db.execute("SELECT max(ended) FROM job WHERE ended IS NOT NULL"))
+        # Time keeps revisions rising even when the newest jobs have been removed.
+        self.feed.revision = max(last or 0, time.time_ns() // 1000)
+        db.before_commit = self._before_commit
+
+    def start(self) -> None:
+        self._dispatching = True
+        for (number,) in self._db.execute("SELECT number FROM job WHERE hooks_due"):
+            self._settle(number)
+        self._alarm.ring()
+
+    def wake(self) -> None:
+        """Look again for jobs to start."""
+        self._db.write(lambda tx: None, patient=True)
+
+    async def stop(self) -> None:
+        """Interrupt every job, leaving it resumable, and wait for the steps that they shield."""
+        self._dispatching = False
+        with suppress(StorageError):
+            await self._db.write(lambda tx: None)  # claims already made are launched by now
+        for run in self.runs.values():
+            run.stop()
+        while self.runs:
+            await self.feed.next_commit()
+        await self.settling.close()
+
+    # Changes
+
+    def add(
+        self,
+        tx: Transaction,
+        type: str,
+        inputs: Sequence[Any],
+        options: Options,
+        *,
+        client: str = "",
+        batch: str = "",
+        underway: bool = False,
+    ) -> range:
+        handler = self.handlers[type]
+        payloads = [encode_input(value) for value in inputs]
+        labels = queries.labels(options.metadata)
+        if labels and len(labels) > _MAX_LABEL_BYTES:
+            raise BadInput(
+                "The metadata is over 64 KiB.", "Keep only an id there.", code="JOB_PAYLOAD_TOO_LARGE"
+            )
+        queues = [options.queue or handler.queue(value) for value in inputs]
+        now, start_at = time.time(), options.start_at
+        delayed = start_at is not None and start_at > now
+        shared = (type, "delayed" if delayed else "pending", now, options.priority, batch, client, start_at, underway,
+                  options.attempts, options.timeout, labels)  # fmt: skip
+        keys = [options.key] + [None] * (len(inputs) - 1)
+        tx.executemany(
+            """INSERT INTO job (key, queue, input, type, state, created_at, priority, batch, client, start_at,
+                underway, max_attempts, timeout, labels) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+            [own + shared for own in zip(keys, queues, payloads, strict=True)],
+        )
+        (last,) = next(tx.execute("SELECT last_insert_rowid()"))
+        numbers = range(last + 1 - len(inputs), last + 1)
+        if delayed and start_at:
+            tx.after_commit(partial(self._alarm.set, start_at))
+        for queue in set(queues):
+            self._dispatcher.offer(Lane(queue, type, underway, batch))
+        self._changed.update(numbers)
+        return numbers
+
+    def replace(
+        self, tx: Transaction, old: int, input: Any, *, underway: bool, batch: str | None = None
+    ) -> int:
+        job = queries.load(tx, [old])[old]
+        if not job.finished or job.replaced_by:
+            raise ValueError(f"job {job.id} cannot be replaced")
+        tx.execute("UPDATE job SET key = NULL WHERE number = ?", (old,))
+        options = Options(queue=job.queue, priority=job.priority, key=job.key, metadata=job.metadata)
+        batch = job.batch if batch is None else batch
+        (new,) = self.add(tx, job.type, [input], options, client=job.client, batch=batch, underway=underway)
+        tx.execute("UPDATE job SET replaced_by = ? WHERE number = ?", (new, old))
+        return new
+
+    def cancel(self, tx: Transaction, numbers: Sequence[int]) -> None:
+        """A waiting job ends here. A running one is asked to stop, and its runner ends it."""
+        rows = tx.execute(
+            f"UPDATE job SET cancel_requested = 1 WHERE {AMONG} AND +ended IS NULL RETURNING number, state, type",
+            (as_json(numbers),),
+        )
+        for number, state, kind in list(rows):
+            if state == State.RUNNING:
+                tx.after_commit(partial(self._interrupt, number))
+                self._changed.add(number)
+            else:
+                self.end(tx, number, kind, State.CANCELLED, CANCELLED)
+
+    def move(self, tx: Transaction, numbers: Sequence[int], batch: str) -> None:
+        moved = f"UPDATE job SET batch = ? WHERE {AMONG} RETURNING number, queue, type, underway, batch"
+        for number, *lane in list(tx.execute(moved, (batch, as_json(numbers)))):
+            self._ready(number, Lane(*lane))
+
+    def set_underway(self, tx: Transaction, number: int, underway: bool) -> None:
+        tx.execute("UPDATE job SET underway = ? WHERE number = ? AND state = 'running'", (underway, number))
+        self._changed.add(number)
+
+    def announce(self, tx: Transaction, number: int) -> None:
+        self._changed.add(number)
+
+    def end(
+        self,
+        tx: Transaction,
+        number: int,
+        kind: str,
+        state: State,
+        problem: Problem | None,
+        output: bytes | None = None,
+    ) -> None:
+        handler = self.handlers.get(kind)
+        underway = (
+            problem is not None
+            and next(tx.execute("SELECT underway FROM job WHERE number = ?", (number,)))[0]
+        )
+        # Without its plugin, nobody can say that a job has no hooks.
+        hooks = handler is None or handler.wants_hooks(state, bool(underway), problem)
+        states.end(tx, number, state, self.feed.revision + 1, output, problem, hooks)
+        self._changed.add(number)
+        tx.after_commit(partial(self._ended.append, number))
+        if hooks and self._dispatching:
+            tx.after_commit(partial(self._settle, number))
+
+    def requeue(
+        self, tx: Transaction, number: int, delay: float, problem: Problem | None, *, refund: bool
+    ) -> None:
+        states.requeue(tx, number, delay, problem, refund=refund)
+        lane = next(tx.execute("SELECT queue, type, underway, batch FROM job WHERE number = ?", (number,)))
+        self._ready(number, Lane(*lane))
+        if delay > 0:
+            tx.after_commit(partial(self._alarm.set, time.time() + delay))
+
+    def pause(self, tx: Transaction, pause: Pause) -> None:
+        self._pauses.add(tx, pause)
+        tx.after_commit(self.feed.stir)
+
+    def resume(self, tx: Transaction, pauses: Iterable[Pause]) -> None:
+        self._pauses.remove(tx, pauses)
+        tx.after_commit(partial(self._pauses.reload, self._db))
+        tx.after_commit(self.wake)
+
+    # Questions
+
+    @property
+    def pauses(self) -> Collection[Pause]:
+        return self._pauses.all
+
+    def paused(self, queue: str, batch: str) -> list[Pause]:
+        return self._pauses.holding(queue, batch)
+
+    def resolve(self, db: Reader, ids: Sequence[str]) -> list[int]:
+        return queries.resolve(db, ids)
+
+    def where(self, selection: Selection, *, probing: bool = False) -> tuple[str, dict[str, Any]]:
+        members = [handler.batch_members for handler in self.handlers.values() if handler.batch_members]
+        return queries.where(selection, members, probing=probing)
+
+    def select(self, db: Reader, selection: Selection) -> list[int]:
+        condition, values = self.where(selection)
+        if selection.ids is not None:
+            values["numbers"] = as_json(queries.latest(db, queries.resolve(db, selection.ids)))
+            condition += " AND number IN (SELECT value FROM json_each(:numbers))"
+        rows = db.execute(
+            f"SELECT number FROM job WHERE {condition} AND +replaced_by IS NULL ORDER BY 1", values
+        )
+        return [number for (number,) in rows]
+
+    def view(self, db: Reader, numbers: Sequence[int]) -> list[Job]:
+        by_type: dict[str, dict[int, Job]] = {}
+        jobs = queries.load(db, numbers)
+        for number, job in jobs.items():
+            by_type.setdefault(job.type, {})[number] = job
+            if job.state is State.RUNNING:
+                job.progress = run.context.progress if (run := self.runs.get(number)) else None
+            elif job.state not in TERMINAL and (self._pauses.all or job.type not in self.handlers):
+                job.paused = self._why_held(db, number, job)
+        for kind, group in by_type.items():
+            if handler := self.handlers.get(kind):
+                handler.describe(db, group)
+        return [jobs[number] for number in numbers if number in jobs]
+
+    def running(self, batch: str) -> bool:
+        return any(run.lane.batch == batch for run in self.runs.values())
+
+    async def changed(self) -> None:
+        await self.feed.stirred()
+
+    async def ended(self, numbers: Collection[int], *, until_paused: bool = False) -> None:
+        """Wait until the jobs have ended or, if asked, until all that have not are paused."""
+        # A commit can be readable a moment before it is announced, and subscribers must hear of it first.
+        still_open = f"SELECT json_group_array(number) FROM job WHERE {AMONG} AND coalesce(ended > ?, 1)"
+        (found,) = next(self._db.execute(still_open, (as_json(numbers), self.feed.revision)))
+        remaining = set(msgspec.json.decode(found))
+        with self.feed.watching(remaining) as all_ended:
+            while remaining and until_paused and not self._all_paused(remaining):
+                await self.feed.next_commit()
+            if remaining and not until_paused:
+                await all_ended.wait()
+
+    def _all_paused(self, numbers: Collection[int]) -> bool:
+        # One job that can go on settles it, and the first is nearly always that one.
+        return all(job.paused for number in numbers for job in self.view(self._db, [number]))
+
+    def _why_held(self, db: Reader, number: int, job: Job) -> Problem | None:
+        if job.type not in self.handlers:
+            advice = "`paintonce plugins` shows what is broken. Mend it, then run `paintonce daemon stop`."
+            return Problem(
+                "JOB_UNKNOWN_TYPE", f"No working plugin handles {job.type}, so the job waits.", advice
+            )
+        holding = self.paused(job.queue, job.batch)
+        free = not holding or next(db.execute("SELECT underway FROM job WHERE number = ?", (number,)))[0]
+        return None if free else holding[0].reason
+
+    # Running
+
+    def _ready(self, number: int, lane: Lane) -> None:
+        self._dispatcher.offer(lane)
+        self._changed.add(number)
+
+    def _limit(self, lane: Lane) -> int:
+        handler = self.handlers.get(lane.type)
+        if not handler or (not lane.underway and self.paused(lane.queue, lane.batch)):
+            return 0
+        try:
+            return self._config.get(DaemonSettings).jobs.queues.get(lane.queue) or handler.concurrency(
+                lane.queue
+            )
+        except Exception:
+            log.exception("handler_threw", type=lane.type)
+            return 0
+
+    def _before_commit(self, tx: Transaction) -> None:
+        # Claims ride in the transaction that made room or work for them, and cost no fsync of their own.
+        if self._dispatching and (
+            picked := self._dispatcher.pick(tx, self._config.get(DaemonSettings).jobs.max_concurrency)
+        ):
+            states.start(tx, numbers := [row[2] for _, row in picked])
+            self._changed.update(numbers)
+            tx.after_commit(partial(self._launch, picked))
+        tx.after_commit(self._publish)
+
+    def _publish(self) -> None:
+        changed, self._changed = self._changed, set()
+        self.feed.publish(changed, self._ended)
+        self._ended.clear()
+
+    def _launch(self, picked: list[tuple[Lane, Any]]) -> None:
+        for lane, (_, _, number, attempt, attempts, timeout, metadata, payload) in picked:
+            handler = self.handlers[lane.type]
+            context = Context(handler, number, attempt + 1, payload, metadata, self.feed.progressed)
+            policy = Policy(handler.retry, attempts or handler.retry.attempts, timeout or handler.timeout)
+            self.runs[number] = Run(context, lane, policy, self._blame, self._report)
+            self._dispatcher.running[lane.queue].add(number)
+        if len(picked) == Dispatcher.MOST_PER_COMMIT:
+            self.wake()
+
+    def _interrupt(self, number: int) -> None:
+        if run := self.runs.get(number):
+            run.stop()
+
+    def _report(self, run: Run, outcome: Outcome) -> None:
+        saved = self._db.write(partial(self._record, run, outcome), patient=True)
+        if not isinstance(outcome, Completed) or run.context.finishers:
+            saved.add_done_callback(partial(self._rescue, run))
+
+    def _rescue(self, run: Run, saved: "asyncio.Future[None]") -> None:
+        """A handler's own code threw inside the ending transaction. The job must still end."""
+        if error := saved.exception():
+            run.context.log.error("handler_threw", exc_info=error)
+            run.context.finishers = ()
+            self._db.write(
+                partial(self._record, run, Failed(Problem("JOB_HANDLER_THREW", ascii(error)))), patient=True
+            )
+
+    def _record(self, run: Run, outcome: Outcome, tx: Transaction) -> None:
+        context, number, kind = run.context, run.context.number, run.lane.type
+        context.closed = True
+        self._dispatcher.running[run.lane.queue].discard(number)
+        tx.after_commit(partial(self.runs.pop, number, None))
+        match outcome:
+            case Completed(output):
+                self.end(tx, number, kind, State.COMPLETED, None, output)
+            case _ if next(tx.execute("SELECT cancel_requested FROM job WHERE number = ?", (number,)))[0]:
+                self.end(tx, number, kind, State.CANCELLED, CANCELLED)
+            case Failed(problem):
+                context.log.warning("job_failed", code=problem.code)
+                self.end(tx, number, kind, State.FAILED, problem)
+            case Retry(problem, delay):
+                states.note_attempt(tx, number, "failed", problem)
+                return self.requeue(tx, number, delay, problem, refund=False)
+            case Postponed(delay, reason, interrupted):
+                if interrupted:
+                    states.note_attempt(tx, number, "interrupted by a stop", None)
+                return self.requeue(
+                    tx, number, delay, Problem("JOB_WAITING", reason) if reason else None, refund=True
+                )
+        for finisher in context.finishers:
+            finisher(tx)
+        return None
+
+    def _settle(self, number: int) -> None:
+        kind, attempt, payload, metadata = next(
+            self._db.execute("SELECT type, attempt, input, metadata FROM job WHERE number = ?", (number,))
+        )
+        if handler := self.handlers.get(kind):
+            context = Context(handler, number, attempt, payload, metadata, self.feed.progressed)
+            self.settling.start(context, self.view(self._db, [number])[0])
+
+
+def encode_input(value: Any) -> bytes:
+    payload = _encode_input(value)
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise BadInput(
+            "A job's input is over 1 MiB.", "Pass the path of a file.", code="JOB_PAYLOAD_TOO_LARGE"
+        )
+    return payload

@@ -1,0 +1,146 @@
+"""Reading jobs: ids to numbers, selections to SQL, rows to what clients see."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from paintonce.ipc.errors import BadInput, NotFound, Problem
+from paintonce.ipc.jobs import Attempt, History, Job, Selection, State
+from paintonce.plugins import Reader, as_json, job_id
+from paintonce.plugins.ids import job_numbers
+
+AMONG = "number IN (SELECT value FROM json_each(?))"
+# Spelt out, because SQLite uses a partial index only when the query repeats its condition.
+OPEN = "state != 'completed' AND state IN ('pending', 'delayed', 'running')"
+
+_STATES = {state.value: state for state in State}
+_problem = msgspec.json.Decoder(Problem).decode
+
+
+def resolve(db: Reader, ids: Sequence[str]) -> list[int]:
+    bounds = "SELECT (SELECT min(number) FROM job), (SELECT max(number) FROM job)"
+    lowest, highest = next(db.execute(bounds))
+    candidates = [job_numbers(text.strip().lower(), lowest or 1, highest or 0) for text in ids]
+    every = as_json(number for numbers in candidates for number in numbers)
+    found = "SELECT json_group_array(number) FROM job WHERE " + AMONG
+    existing = set(msgspec.json.decode(next(db.execute(found, (every,)))[0]))
+    resolved = []
+    for text, numbers in zip(ids, candidates, strict=True):
+        matches = [number for number in numbers if number in existing]
+        if not matches:
+            raise NotFound(
+                f"Job {text[:80]!r} was not found.",
+                "`paintonce ls` lists jobs; an id needs four or more characters.",
+            )
+        if len(matches) > 1:
+            raise BadInput(f"{len(matches)} job ids begin with {text!r}.", "Give more of the id.")
+        resolved.append(matches[0])
+    return resolved
+
+
+def position(cursor: str | None) -> int:
+    """Where a page of a listing begins. The job itself may be gone by now."""
+    numbers = job_numbers(cursor) if cursor else [1 << 62]
+    if len(numbers) != 1:
+        raise BadInput(f"{cursor!r} is not a whole job id.", "Pass the last id of the previous page.")
+    return numbers[0]
+
+
+def latest(db: Reader, numbers: Sequence[int]) -> list[int]:
+    query = f"SELECT number, replaced_by FROM job WHERE {AMONG} AND +replaced_by IS NOT NULL"
+    while successors := dict(db.execute(query, (as_json(numbers),))):
+        numbers = [successors.get(number, number) for number in numbers]
+    return list(numbers)
+
+
+def where(
+    selection: Selection, batch_members: Iterable[str], *, probing: bool = False
+) -> tuple[str, dict[str, Any]]:
+    """A condition on `job` for everything in the selection but its ids.
+
+    `probing` suits a query that tests a few known jobs: it keeps SQLite from listing a whole batch first.
+    """
+    terms = ["1"]
+    values: dict[str, Any] = {}
+    for name in ("type", "queue", "client", "key", "code", "batch"):
+        if (value := getattr(selection, name)) is not None:
+            values[name] = value
+            if name != "batch":
+                terms.append("error ->> 'code' = upper(:code)" if name == "code" else f"{name} = :{name}")
+    if selection.batch is not None:
+        sources = ["SELECT number FROM job WHERE batch = :batch AND batch != ''", *batch_members]
+        if probing:
+            tests = (
+                f"EXISTS (SELECT 1 FROM ({sql}) AS member WHERE member.number = job.number)"
+                for sql in sources
+            )
+            terms.append(f"({' OR '.join(tests)})")
+        else:
+            terms.append(f"number IN ({' UNION ALL '.join(sources)})")
+    if selection.states is not None:
+        terms.append(f"state IN ({', '.join(repr(state.value) for state in selection.states)})")
+        if State.COMPLETED not in selection.states:
+            terms.append("state != 'completed'")
+    for index, (name, value) in enumerate(selection.metadata.items()):
+        values[f"name{index}"], values[f"value{index}"] = name, labels({"": value})
+        terms.append(
+            f"EXISTS (SELECT 1 FROM json_each(labels) AS label WHERE label.key = :name{index}"
+            f" AND label.value IS (SELECT value FROM json_each(:value{index})))"
+        )
+    return " AND ".join(terms), values
+
+
+def labels(metadata: dict[str, Any]) -> str | None:
+    try:
+        return msgspec.json.encode(metadata, order="sorted").decode() if metadata else None
+    except (TypeError, RecursionError) as error:
+        raise BadInput(f"The metadata cannot be stored: {error}.", "Use values that JSON can hold.") from None
+
+
+def load(db: Reader, numbers: Sequence[int]) -> dict[int, Job]:
+    rows = db.execute(
+        f"""SELECT number, type, queue, state, cancel_requested, labels, output, error, replaced_by,
+            created_at, priority, attempt, key, batch, client, start_at, started_at, finished_at
+        FROM job WHERE {AMONG}""",
+        (as_json(numbers),),
+    )
+    jobs = {}
+    for number, kind, queue, state, cancelling, metadata, output, error, successor, *plain in rows:
+        jobs[number] = job = Job(job_id(number), kind, queue, _STATES[state], *plain)
+        job.cancel_requested = bool(cancelling)
+        if metadata:
+            job.metadata = msgspec.json.decode(metadata)
+        if output:
+            job.output = msgspec.msgpack.decode(output)
+        if error:
+            job.error = _problem(error)
+        if successor:
+            job.replaced_by = job_id(successor)
+    return jobs
+
+
+def history(db: Reader, number: int) -> History:
+    rows = db.execute(
+        """SELECT started_at, ended_at, outcome, error FROM attempt WHERE job = :job
+        UNION ALL SELECT started_at, finished_at, state, error FROM job
+            WHERE number = :job AND ended IS NOT NULL AND attempt > 0""",
+        {"job": number},
+    )
+    attempts = [
+        Attempt(start, end, outcome, error and _problem(error)) for start, end, outcome, error in rows
+    ]
+    (payload,) = next(db.execute("SELECT input FROM job WHERE number = ?", (number,)))
+    return History(msgspec.msgpack.decode(payload), attempts)
+
+
+def counts(db: Reader) -> dict[str, dict[State, int]]:
+    queues: dict[str, dict[State, int]] = {}
+    for queue, state, jobs in db.execute(
+        """SELECT queue, 'pending', count(*) FROM job INDEXED BY job_ready WHERE state = 'pending' GROUP BY queue
+        UNION ALL SELECT queue, state, count(*) FROM job
+            WHERE state != 'completed' AND state IN ('delayed', 'running') GROUP BY queue, state
+        UNION ALL SELECT queue, state, jobs FROM tally WHERE jobs > 0"""
+    ):
+        queues.setdefault(queue, {})[_STATES[state]] = jobs
+    return queues

@@ -1,0 +1,70 @@
+"""An attempt in progress, and how it is stopped."""
+
+import asyncio
+from collections.abc import Callable
+
+import anyio
+
+from paintonce.daemon.jobs.attempt import Outcome, Policy, Postponed, run_attempt, timed_out
+from paintonce.daemon.jobs.blame import Blame
+from paintonce.daemon.jobs.context import Context
+from paintonce.daemon.jobs.dispatch import Lane
+
+_STOPPED = Postponed(0, interrupted=True)
+
+
+class Run:
+    _timer: asyncio.TimerHandle | None = None
+    _stopped = False
+    _reported = False
+
+    def __init__(
+        self,
+        context: Context,
+        lane: Lane,
+        policy: Policy,
+        blame: Blame,
+        report: Callable[["Run", Outcome], None],
+    ) -> None:
+        self.context = context
+        self.lane = lane
+        self._scope: anyio.CancelScope | None = None
+        self._report = report
+        self.task = asyncio.create_task(self._run(policy, blame))
+        if policy.timeout is not None:
+            self._abandon_after(policy.timeout, timed_out(context.attempt, policy))
+
+    def stop(self) -> None:
+        """Interrupt the attempt. The job's row says whether a user's cancel is the reason."""
+        if not self._stopped and not self._reported:
+            self._stopped = True
+            if self._scope:
+                self._scope.cancel()
+            self._abandon_after(0, _STOPPED)
+
+    async def _run(self, policy: Policy, blame: Blame) -> None:
+        outcome = None
+        if not self._stopped:
+            with anyio.CancelScope() as self._scope:
+                context = self.context
+                outcome = await blame.watch(context, run_attempt(context.handler, context, policy))
+        self._finish(outcome or _STOPPED)
+
+    def _abandon_after(self, seconds: float, outcome: Outcome) -> None:
+        if (grace := self.context.handler.grace) is not None:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = asyncio.get_running_loop().call_later(seconds + grace, self._abandon, outcome)
+
+    def _abandon(self, outcome: Outcome) -> None:
+        self.context.log.warning("handler_ignored_stop")
+        self.context.closed = True
+        self.task.cancel()
+        self._finish(outcome)
+
+    def _finish(self, outcome: Outcome) -> None:
+        if not self._reported:
+            self._reported = True
+            if self._timer:
+                self._timer.cancel()
+            self._report(self, outcome)

@@ -1,0 +1,195 @@
+"""The socket. Whatever a peer sends, or fails to read, costs only its own connection."""
+
+import asyncio
+import os
+import socket
+import struct
+from collections.abc import Callable
+from functools import partial
+from typing import Any, cast
+
+import structlog
+
+from paintonce.daemon.subscriptions import Subscriptions
+from paintonce.ipc import PROTOCOL, VERSION
+from paintonce.ipc.errors import BadInput, DaemonUnavailable, NotFound, PaintonceError
+from paintonce.ipc.jobs import SUBSCRIBE
+from paintonce.ipc.upkeep import HELLO, STOP, Greeting
+from paintonce.ipc.wire import MAX_FRAME_BYTES, Failure, Frames, Nothing, Request, decode, frame
+from paintonce.plugins import Caller, Methods
+
+HELLO_SECONDS = 10
+MAX_HELLO_BYTES = 4 << 20
+MAX_BACKLOG_BYTES = 8 << 20  # of events that a subscriber has not read
+MAX_CALLS_IN_FLIGHT = 10_000  # per connection; beyond it the daemon stops reading
+
+log = structlog.get_logger()
+
+
+class Server:
+    def __init__(
+        self, methods: Methods, subscriptions: Subscriptions, notice: Callable[[Caller | None], None]
+    ) -> None:
+        self.methods = {method.name: (method, serve) for method, serve in methods.items()}
+        self.subscriptions = subscriptions
+        self.notice = notice  # told of each call, and of each new client
+        self.connections: set[Connection] = set()
+        self.tasks: set[asyncio.Task[None]] = set()
+
+    async def listen(self, listener: socket.socket) -> None:
+        # From a descriptor alone the loop cannot learn the path, so it never unlinks an inherited socket.
+        self._server = await asyncio.get_running_loop().create_server(
+            partial(Connection, self), sock=listener, backlog=4096
+        )
+
+    async def close(self) -> None:
+        self._server.close()
+        for connection in list(self.connections):
+            connection.transport.close()
+        if self.tasks:
+            await asyncio.wait(self.tasks, timeout=1)
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._frames = Frames(MAX_HELLO_BYTES)
+        self._caller: Caller | None = None
+        self._readers: set[asyncio.Task[None]] = set()
+        self._in_flight = 0
+        self._writable = asyncio.Event()
+        self._writable.set()
+        self._reading = True
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self._server.connections.add(self)
+        self._hello_timer = asyncio.get_running_loop().call_later(HELLO_SECONDS, self.transport.abort)
+        credentials = transport.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        if (uid := struct.unpack("iII", credentials)[1]) != os.geteuid():
+            log.warning("peer_refused", uid=uid)
+            self._hang_up(
+                DaemonUnavailable(
+                    "This daemon belongs to another user.", "Run paintonce as that user.", code="WRONG_USER"
+                )
+            )
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._server.connections.discard(self)
+        self._hello_timer.cancel()
+        for task in self._readers:
+            task.cancel()
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for body in self._frames.feed(data):
+                self._dispatch(decode(body, Request, "The frame"))
+        except BadInput as error:
+            self._hang_up(error)
+        self._throttle()
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
+        self._throttle()
+
+    def send(self, message: object) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(frame(message))
+
+    async def drain(self) -> None:
+        await asyncio.sleep(0)
+        await self._writable.wait()
+
+    def _throttle(self) -> None:
+        reading = self._writable.is_set() and self._in_flight < MAX_CALLS_IN_FLIGHT
+        if reading != self._reading and not self.transport.is_closing():
+            self._reading = reading
+            (self.transport.resume_reading if reading else self.transport.pause_reading)()
+
+    def _dispatch(self, request: Request) -> None:
+        if request.method == HELLO.name:
+            return self._greet(request)
+        # Any version may stop the daemon: that is the way out of a mismatch.
+        if not self._caller and request.method != STOP.name:
+            return self._fail(request.id, BadInput("The first request must be hello.", code="BAD_MESSAGE"))
+        self._in_flight += 1
+        self._server.tasks.add(task := asyncio.create_task(self._answer(request)))
+        known = self._server.methods.get(request.method)
+        if not known or known[0].read_only:
+            self._readers.add(task)
+        task.add_done_callback(self._done)
+        return None
+
+    def _greet(self, request: Request) -> None:
+        hello = decode(request.params, HELLO.params, "The hello")
+        if hello.protocol != PROTOCOL:
+            error = DaemonUnavailable(
+                f"The running daemon (paintonce {VERSION}) speaks protocol {PROTOCOL}, not {hello.protocol}.",
+                "Upgrade the older side. Then run `paintonce daemon stop`; the next command starts a new one.",
+                code="VERSION_MISMATCH",
+            )
+            return self._fail(request.id, error)
+        self._caller = Caller(hello.client, hello.environ)
+        self._server.notice(self._caller)
+        self._frames.limit = MAX_FRAME_BYTES
+        self._hello_timer.cancel()
+        return self.send({"id": request.id, "result": Greeting(PROTOCOL, VERSION, os.getpid())})
+
+    async def _answer(self, request: Request) -> None:
+        try:
+            self.send({"id": request.id, "result": await self._call(request)})
+        except PaintonceError as error:
+            self._fail(request.id, error)
+        except Exception as error:
+            log.exception("call_failed", method=request.method)
+            said = f"The daemon failed on {request.method} with {type(error).__name__}."
+            self._fail(
+                request.id,
+                PaintonceError(said, "Run `paintonce doctor`; the log has the details.", code="INTERNAL"),
+            )
+
+    async def _call(self, request: Request) -> Any:
+        server = self._server
+        server.notice(None)
+        if request.method == SUBSCRIBE.name:
+            params = decode(request.params, SUBSCRIBE.params, "The subscription")
+            await server.subscriptions.serve(params, _Stream(self, request.id))
+            return Nothing()
+        if request.method not in server.methods:
+            raise NotFound.among(request.method, server.methods, "method")
+        method, serve = server.methods[request.method]
+        if method.read_only and not self._writable.is_set():
+            await self.drain()
+        return await serve(
+            decode(request.params, method.params, "The request"), self._caller or Caller("", {})
+        )
+
+    def _done(self, task: "asyncio.Task[None]") -> None:
+        self._server.tasks.discard(task)
+        self._readers.discard(task)
+        self._in_flight -= 1
+        if not self._reading:
+            self._throttle()
+
+    def _fail(self, request_id: int, error: PaintonceError) -> None:
+        self.send({"id": request_id, "error": Failure.of(error)})
+
+    def _hang_up(self, error: PaintonceError) -> None:
+        self._fail(0, error)
+        self.transport.close()
+
+
+class _Stream:
+    def __init__(self, connection: Connection, request_id: int) -> None:
+        self._connection = connection
+        self._id = request_id
+        self.drain = connection.drain
+
+    def send(self, event: object) -> None:
+        if self._connection.transport.get_write_buffer_size() > MAX_BACKLOG_BYTES:
+            # It loses nothing: it resumes from its cursor when it reads again.
+            self._connection.transport.abort()
+        self._connection.send({"id": self._id, "event": event})

@@ -1,0 +1,114 @@
+"""A snapshot, then changes, with no gap. Every event is read afresh, so a job is never seen to go back."""
+
+import asyncio
+from collections.abc import Collection
+from typing import Protocol
+
+import msgspec
+
+from paintonce.daemon.database import Database
+from paintonce.daemon.jobs.manager import JobManager
+from paintonce.daemon.jobs.queries import OPEN
+from paintonce.ipc.jobs import Subscribe
+from paintonce.plugins import Reader, Selection, as_json, steps
+
+
+class Stream(Protocol):
+    def send(self, event: object) -> None: ...
+    async def drain(self) -> None: ...
+
+
+class _Subscriber:
+    def __init__(self, stream: Stream, cursor: int) -> None:
+        self.stream = stream
+        self.cursor = cursor  # where to resume if the snapshot is cut short
+        self.synced = False
+        self.held: set[int] | None = set()  # changes that came before the first page
+
+
+class _Topic:
+    """The subscribers with one selection share one query and one encoding per commit."""
+
+    def __init__(
+        self, db: Database, jobs: JobManager, selection: Selection, numbers: set[int] | None
+    ) -> None:
+        self.subscribers: list[_Subscriber] = []
+        self._db = db
+        self._jobs = jobs
+        self._numbers = numbers
+        self._condition, self._values = jobs.where(selection, probing=True)
+
+    def read(self, numbers: Collection[int]) -> msgspec.Raw | None:
+        rows = self._db.execute(
+            f"""SELECT number FROM job NOT INDEXED
+            WHERE number IN (SELECT value FROM json_each(:numbers)) AND {self._condition} ORDER BY 1""",
+            self._values | {"numbers": as_json(numbers)},
+        )
+        jobs = self._jobs.view(self._db, [number for (number,) in rows])
+        return msgspec.Raw(msgspec.msgpack.encode(jobs)) if jobs else None
+
+    def changed(self, numbers: Collection[int]) -> None:
+        numbers = numbers if self._numbers is None else self._numbers.intersection(numbers)
+        if jobs := numbers and self.read(numbers):
+            for subscriber in self.subscribers:
+                if subscriber.held is None:
+                    self.send(subscriber, jobs)
+                else:
+                    subscriber.held.update(numbers)
+
+    def send(self, subscriber: _Subscriber, jobs: object) -> None:
+        cursor = self._jobs.feed.revision if subscriber.synced else subscriber.cursor
+        subscriber.stream.send({"jobs": jobs or [], "cursor": cursor, "synced": subscriber.synced})
+
+
+class Subscriptions:
+    def __init__(self, db: Database, jobs: JobManager) -> None:
+        self._db = db
+        self._jobs = jobs
+        self._topics: dict[bytes, _Topic] = {}
+
+    async def serve(self, params: Subscribe, stream: Stream) -> None:
+        """Returns once the jobs named by id have all ended. Without ids it never does."""
+        select, feed = params.select, self._jobs.feed
+        numbers = None if select.ids is None else set(self._jobs.resolve(self._db, select.ids))
+        # The whole past of a broad filter is rarely wanted. `since` 0 asks for it.
+        narrow = numbers is not None or select.batch or select.key or select.metadata
+        subscriber = _Subscriber(
+            stream, (0 if narrow else feed.revision) if params.since is None else params.since
+        )
+        name = msgspec.msgpack.encode([select, sorted(numbers or ())])
+        if name not in self._topics:
+            self._topics[name] = _Topic(self._db, self._jobs, select, numbers)
+        topic = self._topics[name]
+        topic.subscribers.append(subscriber)
+        feed.listeners.add(topic.changed)
+        try:
+            if numbers is None:
+                past = await self._db.scan(lambda db: self._snapshot(db, select, subscriber.cursor))
+                await self._send_snapshot(topic, subscriber, past)
+                await asyncio.Event().wait()
+            else:
+                await self._send_snapshot(topic, subscriber, numbers)
+                await self._jobs.ended(numbers)
+        finally:
+            topic.subscribers.remove(subscriber)
+            if not topic.subscribers:
+                feed.listeners.discard(self._topics.pop(name).changed)
+
+    def _snapshot(self, db: Reader, select: Selection, since: int) -> set[int]:
+        condition, values = self._jobs.where(select)
+        rows = db.execute(
+            f"""SELECT number FROM job WHERE {condition} AND {OPEN}
+            UNION ALL SELECT number FROM job WHERE {condition} AND ended > :since""",
+            values | {"since": since},
+        )
+        return {number for (number,) in rows}
+
+    async def _send_snapshot(self, topic: _Topic, subscriber: _Subscriber, numbers: set[int]) -> None:
+        pages = list(steps(sorted(numbers.union(subscriber.held or ())))) or [[]]
+        subscriber.held = None
+        for page in pages[:-1]:
+            topic.send(subscriber, topic.read(page))
+            await subscriber.stream.drain()
+        subscriber.synced = True
+        topic.send(subscriber, topic.read(pages[-1]))

@@ -1,0 +1,154 @@
+"""The calls that look after the daemon: status, doctor, gc and backup."""
+
+import asyncio
+import os
+import shutil
+import time
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import structlog
+
+from paintonce.daemon.backup import back_up
+from paintonce.daemon.config import DaemonSettings
+from paintonce.daemon.jobs import queries
+from paintonce.daemon.schema import damaged
+from paintonce.ipc import upkeep as calls
+from paintonce.ipc.upkeep import BackedUp, Backup, Plugin, Status, Stop, Stopping, Sweep, Swept
+from paintonce.ipc.wire import Nothing
+from paintonce.plugins import VERSION, Caller, Check, Methods, Problem, Reader, as_json, steps
+
+if TYPE_CHECKING:
+    from paintonce.daemon.host import Daemon
+
+SWEEP_SECONDS = 3600
+_LOW_DISK_BYTES = 500 << 20
+
+log = structlog.get_logger()
+
+
+class Upkeep:
+    def __init__(self, daemon: "Daemon") -> None:
+        self._daemon = daemon
+        self._started_at = time.time()
+
+    def methods(self) -> Methods:
+        return {
+            calls.STATUS: self.status,
+            calls.STOP: self.stop,
+            calls.PLUGINS: self.plugins,
+            calls.DOCTOR: self.doctor,
+            calls.SWEEP: self.sweep,
+            calls.BACKUP: self.backup,
+        }
+
+    async def status(self, params: Nothing, caller: Caller) -> Status:
+        daemon = self._daemon
+        problems = [error.problem for error in (daemon.config.problem, daemon.db.trouble) if error]
+        if daemon.files.stalled:
+            problems.append(
+                Problem(
+                    "DISK_FULL",
+                    f"Results are waiting for room in {daemon.files.folder}.",
+                    "Free some disk space.",
+                )
+            )
+        problems += [
+            Problem(
+                "PLUGIN_BROKEN", f"The plugin {plugin.name} is broken: {plugin.problem}.", "Its jobs wait."
+            )
+            for plugin in daemon.registry.plugins
+            if plugin.problem
+        ]
+        return Status(
+            VERSION,
+            os.getpid(),
+            self._started_at,
+            str(daemon.paths.data),
+            daemon.stopping.is_set(),
+            queries.counts(daemon.db),
+            list(daemon.jobs.pauses),
+            problems,
+        )
+
+    async def stop(self, params: Stop, caller: Caller) -> Stopping:
+        daemon = self._daemon
+        daemon.stopping.set()
+        # By then, only the jobs that shield a step are left.
+        await asyncio.sleep(0.1)
+        contexts = [run.context for run in daemon.jobs.runs.values()]
+        if params.now:
+            asyncio.get_running_loop().call_later(0.05, daemon.forced.set)
+        return Stopping(
+            os.getpid(), [f"{c.id}: {c.progress.detail if c.progress else c.handler.name}" for c in contexts]
+        )
+
+    async def plugins(self, params: Nothing, caller: Caller) -> list[Plugin]:
+        return self._daemon.registry.load_all()
+
+    async def doctor(self, params: Nothing, caller: Caller) -> list[Check]:
+        daemon, paths = self._daemon, self._daemon.paths
+        free = shutil.disk_usage(paths.data).free
+        full = daemon.db.trouble or daemon.files.stalled or free < _LOW_DISK_BYTES
+        private = (
+            paths.socket.exists() and not (paths.socket.stat().st_mode | paths.data.stat().st_mode) & 0o077
+        )
+        broken = daemon.config.problem
+        damage = await daemon.db.scan(_damage)
+        return [
+            Check(
+                "config",
+                not broken,
+                str(broken or f"{paths.config}{'' if paths.config.exists() else ' (none; using defaults)'}"),
+            ),
+            Check(
+                "socket",
+                private,
+                f"{paths.socket}{'' if private else ' is missing or open to others. Run `paintonce daemon stop`.'}",
+            ),
+            Check("database", not damage, str(damaged(paths.database, damage) if damage else paths.database)),
+            Check(
+                "disk",
+                not full,
+                f"{free / 1e9:.1f} GB free in {paths.data}{'. Free some space.' if full else ''}",
+            ),
+            *(
+                Check(f"plugin {p.name}", not p.problem, p.problem or p.package)
+                for p in daemon.registry.load_all()
+            ),
+            *(check for extension in daemon.extensions for check in extension.checks(caller)),
+        ]
+
+    async def sweep(self, params: Sweep, caller: Caller | None = None) -> Swept:
+        daemon = self._daemon
+        settings = daemon.settings(DaemonSettings)
+        types = as_json(name for name, handler in daemon.jobs.handlers.items() if not handler.keep)
+        old = """SELECT number FROM job WHERE finished_at < ? AND NOT hooks_due AND replaced_by IS NULL
+            AND type IN (SELECT value FROM json_each(?))"""
+        cutoff = time.time() - settings.jobs.keep_days * 86400
+        numbers = await daemon.db.scan(lambda db: [number for (number,) in db.execute(old, (cutoff, types))])
+        for step in () if params.dry_run else steps(numbers):
+            await daemon.db.write(partial(daemon.calls.delete, numbers=step))
+        grace = 0 if params.now else settings.files.grace_hours * 3600
+        sizes = await daemon.files.sweep(grace, dry_run=params.dry_run)
+        return Swept(len(sizes), sum(sizes), len(numbers))
+
+    async def sweep_forever(self) -> None:
+        # The first comes early, as a daemon started on demand may not live for an hour.
+        await asyncio.sleep(SWEEP_SECONDS / 12)
+        while True:
+            try:
+                await self.sweep(Sweep())
+            except Exception:
+                log.exception("sweep_failed")
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    async def backup(self, params: Backup, caller: Caller) -> BackedUp:
+        async with self._daemon.files.frozen:
+            return await asyncio.to_thread(back_up, self._daemon.paths, Path(params.folder))
+
+
+def _damage(db: Reader) -> str | None:
+    (verdict,) = next(db.execute("PRAGMA quick_check(1)"))
+    return None if verdict == "ok" else str(verdict)

@@ -1,0 +1,128 @@
+"""The painting plugin's calls. Paths in them are absolute."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from paintonce.ipc.errors import Billed, Problem
+from paintonce.ipc.jobs import Affected, Job, Key, Priority, Selection
+from paintonce.ipc.money import Money
+from paintonce.ipc.wire import Method, Nothing, Params
+
+
+class Painting(Params, kw_only=True):
+    prompt: str
+    model: str | None = None  # PROVIDER or PROVIDER/MODEL
+    n: int = 1
+    size: str | None = None  # WxH
+    aspect: str | None = None  # W:H
+    seed: int | None = None
+    negative: str | None = None
+    images: list[str] = []
+    mask: str | None = None
+    params: dict[str, Any] = {}
+
+
+class Paint(Painting, kw_only=True):
+    out: str | None = None  # a file or a folder; without it the picture stays in the store
+    key: Key | None = None
+    priority: Priority = 0
+    metadata: dict[str, Any] = {}
+    refuse_if_paused: bool = False
+    daily_budget: list[str] | None = None  # caps this client's day; an empty list allows free providers only
+
+
+class Price(Struct):
+    """The price of some purchases. Currencies are never added together."""
+
+    paid: int = 0  # how many of them cost money
+    expected: list[Money] = []
+    worst: list[Money] = []
+    unknown: int = 0  # paid ones that `expected` leaves out
+    unbounded: int = 0  # paid ones that `worst` leaves out
+
+
+class Estimate(Struct):
+    model: str
+    price: Price
+
+
+class Recover(Params, kw_only=True):
+    select: Selection
+    task_id: Key | None = None  # from the vendor's dashboard; for one job only
+
+
+class Resubmission(Struct):
+    """What `resubmit` would buy. Nothing has been sent."""
+
+    ids: list[str]
+    price: Price
+    recoverable: int  # how many of them `recover` might still fetch for free
+    skipped: list[Problem]
+
+
+class Resubmit(Params, kw_only=True):
+    ids: list[str]  # from a `Resubmission`; each buys at most once, however often it is named
+
+
+class FileRef(Params):
+    path: str
+
+
+SpendKey = Literal["day", "provider", "model", "batch", "client"]
+
+
+class Spend(Params, kw_only=True):
+    by: list[SpendKey] = []
+    since: str | None = None  # YYYY-MM-DD
+    provider: str | None = None
+    batch: str | None = None
+    client: str | None = None
+
+
+class Spent(Struct):
+    group: dict[SpendKey, str]
+    billed: Billed
+    charges: int
+    money: Money | None  # None: the price of these charges is unknown
+    estimated: bool
+
+
+class ModelInfo(Struct):
+    name: str  # PROVIDER/MODEL
+    default: bool
+    ready: bool  # the provider is set up
+    survives_crash: bool
+    free: bool
+    price: str | None
+    price_date: str
+    max_count: int
+    sizes: str
+    supports: list[str]
+    aliases: list[str]
+
+
+class ProviderInfo(Struct):
+    name: str
+    transport: str
+    base_url: str
+    ready: bool
+    key_source: str | None  # never the key itself
+    advice: str = ""
+
+
+class SetKey(Params, kw_only=True):
+    provider: str
+    key: str | None  # None removes it
+
+
+PAINT = Method("painting.paint", Paint, Job)
+ESTIMATE = Method("painting.estimate", Painting, Estimate, read_only=True)
+RECOVER = Method("painting.recover", Recover, Affected)
+QUOTE_RESUBMIT = Method("painting.quote_resubmit", Selection, Resubmission, read_only=True)
+RESUBMIT = Method("painting.resubmit", Resubmit, Affected)
+TRACE = Method("painting.trace", FileRef, Job, read_only=True)
+SPEND = Method("painting.spend", Spend, list[Spent], read_only=True)
+MODELS = Method("painting.models", Nothing, list[ModelInfo], read_only=True)
+PROVIDERS = Method("painting.providers", Nothing, list[ProviderInfo], read_only=True)
+SET_KEY = Method("painting.set_key", SetKey, ProviderInfo)

@@ -1,0 +1,73 @@
+"""Where one user's paintonce keeps things."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import Struct
+
+_LONGEST_SOCKET_PATH = 107
+
+
+class Paths(Struct, frozen=True):
+    settings: Path
+    data: Path
+
+    @classmethod
+    def find(cls, home: str | os.PathLike[str] | None = None) -> "Paths":
+        if home := home or os.environ.get("PAINTONCE_HOME"):
+            folder = Path(home).expanduser().absolute()
+            return cls(folder, folder)
+        return cls(xdg("CONFIG", ".config") / "paintonce", xdg("DATA", ".local/share") / "paintonce")
+
+    @property
+    def config(self) -> Path:
+        return self.settings / "config.toml"
+
+    @property
+    def keys(self) -> Path:
+        return self.settings / "keys"
+
+    @property
+    def socket(self) -> Path:
+        # Beside the data, not under XDG_RUNTIME_DIR, which cron does not set.
+        return self.data / "paintonce.sock"
+
+    @property
+    def lock(self) -> Path:
+        return self.data / "daemon.lock"
+
+    @property
+    def log(self) -> Path:
+        return self.data / "daemon.log"
+
+    @property
+    def database(self) -> Path:
+        return self.data / "paintonce.db"
+
+    @property
+    def files(self) -> Path:
+        return self.data / "files"
+
+    @contextmanager
+    def socket_address(self) -> Iterator[str]:
+        """The socket's path or, where that is too long for the kernel, a short way to the same file."""
+        if len(os.fsencode(self.socket)) <= _LONGEST_SOCKET_PATH:
+            yield str(self.socket)
+            return
+        folder = os.open(self.data, os.O_RDONLY)
+        try:
+            yield f"/proc/self/fd/{folder}/{self.socket.name}"
+        finally:
+            os.close(folder)
+
+
+def xdg(kind: str, default: str) -> Path:
+    # platformdirs would add a seventh to the start-up time of every command, for this one rule.
+    folder = os.environ.get(f"XDG_{kind}_HOME", "")
+    return Path(folder) if os.path.isabs(folder) else Path.home() / default
+
+
+def unit_folder() -> Path:
+    return xdg("CONFIG", ".config") / "systemd/user"

@@ -1,0 +1,151 @@
+"""What the daemon lends to a plugin. The daemon implements these protocols."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import msgspec
+from structlog.typing import FilteringBoundLogger
+
+from paintonce.ipc.jobs import Job, Options, Pause, Selection
+from paintonce.ipc.paths import Paths
+
+T = TypeVar("T")
+Bindings = Sequence[Any] | Mapping[str, Any]
+
+
+def as_json(values: Iterable[int | str]) -> str:
+    """A list as one SQL parameter, for `IN (SELECT value FROM json_each(?))`."""
+    return msgspec.json.encode(list(values)).decode()
+
+
+def steps(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
+    """Pieces small enough for one transaction each, so that other clients are answered in between."""
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+class Caller(NamedTuple):
+    client: str
+    environ: Mapping[str, str]
+
+
+class Reader(Protocol):
+    def execute(self, sql: str, bindings: Bindings = (), /) -> Iterator[Any]:
+        """Run SQL and iterate over its rows."""
+
+
+class Transaction(Reader, Protocol):
+    def executemany(self, sql: str, bindings: Iterable[Bindings], /) -> object: ...
+
+    def after_commit(self, callback: Callable[[], object]) -> None: ...
+
+
+class Database(Reader, Protocol):
+    """The daemon's SQLite file. Reads see only what is on disk. A plugin may read, never write, `job`."""
+
+    def write(self, change: Callable[[Transaction], T], *, patient: bool = False) -> Awaitable[T]:
+        """Run a short function in a transaction; it is on disk when the result arrives.
+
+        On a full disk this raises `StorageError`, or if `patient` runs the function again until it fits.
+        """
+
+    async def scan(self, query: Callable[[Reader], T]) -> T:
+        """Run a long read in a thread, on one snapshot."""
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """The sweep leaves the file alone while this object lives, and afterwards if a reference was added."""
+
+    name: str  # the SHA-256 of the bytes, a dot and the extension
+    size: int
+
+
+class Files(Protocol):
+    @property
+    def stalled(self) -> bool:
+        """Some patient `put` is waiting for room."""
+
+    async def put(self, data: bytes, extension: str, *, patient: bool = False) -> StoredFile: ...
+
+    def refer(self, tx: Transaction, file: StoredFile, source_type: str, source_id: str, role: str) -> None:
+        """Keep the file. A reference of source type `job`, with a job's id, goes when that job does."""
+
+    def release(self, tx: Transaction, source_type: str, source_ids: Iterable[str]) -> None: ...
+
+    def path(self, name: str) -> Path: ...
+
+
+class Jobs(Protocol):
+    """The JobManager. Jobs go by number here, and changes join the caller's transaction."""
+
+    @property
+    def pauses(self) -> Collection[Pause]: ...
+
+    def add(
+        self,
+        tx: Transaction,
+        type: str,
+        inputs: Sequence[Any],
+        options: Options,
+        *,
+        client: str = "",
+        batch: str = "",
+        underway: bool = False,
+    ) -> range: ...
+
+    def replace(
+        self, tx: Transaction, old: int, input: Any, *, underway: bool, batch: str | None = None
+    ) -> int:
+        """Follow an ended job with a new one, which takes over its key and its place in listings."""
+
+    def cancel(self, tx: Transaction, numbers: Sequence[int]) -> None: ...
+
+    def move(self, tx: Transaction, numbers: Sequence[int], batch: str) -> None: ...
+
+    def set_underway(self, tx: Transaction, number: int, underway: bool) -> None:
+        """A job that is underway starts before all others, and no pause holds it."""
+
+    def announce(self, tx: Transaction, number: int) -> None:
+        """Tell subscribers that what `describe` says of a job has changed."""
+
+    def pause(self, tx: Transaction, pause: Pause) -> None: ...
+
+    def resume(self, tx: Transaction, pauses: Iterable[Pause]) -> None: ...
+
+    def paused(self, queue: str, batch: str) -> list[Pause]: ...
+
+    def select(self, db: Reader, selection: Selection) -> list[int]:
+        """The matching jobs. The id of a replaced job stands for its latest replacement."""
+
+    def resolve(self, db: Reader, ids: Sequence[str]) -> list[int]: ...
+
+    def view(self, db: Reader, numbers: Sequence[int]) -> list[Job]: ...
+
+    def running(self, batch: str) -> bool: ...
+
+    async def changed(self) -> None:
+        """Wait until a job ends or a pause begins."""
+
+
+class Host(Protocol):
+    @property
+    def db(self) -> Database: ...
+    @property
+    def jobs(self) -> Jobs: ...
+    @property
+    def files(self) -> Files: ...
+    @property
+    def paths(self) -> Paths: ...
+    @property
+    def log(self) -> FilteringBoundLogger: ...
+
+    def settings(self, kind: type[T], *, fresh: bool = False) -> T:
+        """The last valid settings or, if `fresh`, those in the file now, or `BadInput` if it is broken."""
+
+    def registered(self, hook: str) -> Collection[str]:
+        """The names that plugins gave to a registration hook."""
+
+    def load(self, hook: str, name: str) -> Any:
+        """What was registered under that name, or `BadInput` if it cannot be imported."""
