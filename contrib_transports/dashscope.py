@@ -7,8 +7,10 @@ from urllib.parse import quote
 import httpx
 
 from paintonce.contrib_transports.formats import dashscope
-from paintonce.contrib_transports.formats.common import assumed, by_prefix, given, outcome, refuse_aspect
+from paintonce.contrib_transports.formats.common import assumed, by_prefix, outcome, refuse_aspect, route
+from paintonce.contrib_transports.formats.flat import given
 from paintonce.plugins.transport import (
+    BadInput,
     BadKey,
     BadRequest,
     Blocked,
@@ -29,6 +31,7 @@ from paintonce.plugins.transport import (
     read_models,
 )
 
+_MAX_NEGATIVE = 500
 _ROUTES = {
     "text": "text2image/image-synthesis",
     "images": "image2image/image-synthesis",
@@ -59,7 +62,7 @@ _CODES: dict[str, type[VendorError]] = {
 
 class DashScope(Transport):
     base_url = "https://dashscope.aliyuncs.com"
-    base_url_env = "DASHSCOPE_HTTP_BASE_URL"
+    base_url_env = "DASHSCOPE_BASE_URL"
     key_env = ("DASHSCOPE_API_KEY",)
     hosts = (
         "dashscope-intl.aliyuncs.com",
@@ -85,18 +88,20 @@ class DashScope(Transport):
 
     def check(self, order: Order) -> None:
         refuse_aspect(order)
+        if len(order.negative or "") > _MAX_NEGATIVE:
+            raise BadInput(f"DashScope cuts a negative prompt at {_MAX_NEGATIVE} characters.", "Shorten it.")
 
     def quote(self, order: Order) -> Quote:
         # The list holds Beijing's prices, and the other regions charge more.
         return Quote() if _OUTSIDE_BEIJING.search(self.endpoint.base_url) else super().quote(order)
 
     def submit(self, order: Order) -> httpx.Request:
-        route = order.model.wire.get("route") or self.unlisted(order.model.name).wire["route"]
+        way = route(self, order)
         return self.request(
             "POST",
-            f"/api/v1/services/aigc/{_ROUTES[route]}",
-            json=dashscope.messages_body(order) if route in ("messages", "direct") else _flat(order, route),
-            headers={} if route == "direct" else {"X-DashScope-Async": "enable"},
+            f"/api/v1/services/aigc/{_ROUTES[way]}",
+            json=dashscope.messages_body(order) if way in ("messages", "direct") else _flat(order, way),
+            headers={} if way == "direct" else {"X-DashScope-Async": "enable"},
         )
 
     def read_submit(self, response: httpx.Response, order: Order) -> Task | Done | Failed:
@@ -137,12 +142,12 @@ def _task_path(task: Task) -> str:
     return f"/api/v1/tasks/{quote(task.id, safe='')}"
 
 
-def _flat(order: Order, route: str) -> dict[str, Any]:
+def _flat(order: Order, way: str) -> dict[str, Any]:
     parameters = dashscope.parameters(order)
     inputs = given(prompt=order.prompt, negative_prompt=order.negative)
-    if route == "images":
+    if way == "images":
         inputs["images"] = [image.data_uri() for image in order.images]
-    if route == "edit":
+    if way == "edit":
         usual = "description_edit_with_mask" if order.mask else "description_edit"
         inputs |= given(
             function=parameters.pop("function", usual),

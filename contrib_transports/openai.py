@@ -39,14 +39,10 @@ class OpenAI(Transport):
 
     @classmethod
     def normalize(cls, base_url: str) -> str:
-        url = re.sub(r"/images(/generations|/edits)?$", "", base_url.rstrip("/"))
-        bare_origin = url == base_url.rstrip("/") and httpx.URL(url).path == "/"
-        return f"{url}/v1" if bare_origin else url
+        return openai.normalize(base_url, "/v1")
 
     def quote(self, order: Order) -> Quote:
-        if order.model.price or "grid" not in order.model.wire:
-            return super().quote(order)
-        return openai.quote(order, order.params.get("quality"))
+        return openai.quote(order, order.params) if openai.is_metered(order) else super().quote(order)
 
     def submit(self, order: Order) -> httpx.Request:
         return openai.build(self.request, order, openai.fields(order))

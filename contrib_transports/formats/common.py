@@ -3,17 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from paintonce.plugins.transport import BadInput, Done, Failed, Model, NoImage, Order, Picture
+from paintonce.plugins.transport import BadInput, Done, Failed, Model, NoImage, Order, Picture, Transport
 
 
-def given(**fields: Any) -> dict[str, Any]:
-    """The fields that were set. Strict vendors refuse a null."""
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def outcome(sources: Iterable[str | None], words: object, **facts: Any) -> Done | Failed:
+def outcome(
+    sources: Iterable[str | None], words: object, seed: int | None = None, **facts: Any
+) -> Done | Failed:
     """The verdict on a reply that claims success. `words` are shown if it holds no image."""
-    pictures = [Picture(source) for source in sources if source]
+    pictures = [Picture(source, seed=seed) for source in sources if source]
     if not pictures:
         return Failed(NoImage(f"The reply holds no image: {str(words)[:500]}"), "maybe")
     return Done(pictures, **facts)
@@ -26,7 +23,7 @@ def by_prefix(name: str, choices: Mapping[str, dict[str, Any]]) -> dict[str, Any
 
 def assumed(name: str, **facts: Any) -> Model:
     """Facts for an unlisted model: whatever can be passed on is, and the vendor is the judge."""
-    generous = {
+    generous: dict[str, Any] = {
         "max_count": 16,
         "sides": (1, 16384),
         "max_seed": 2**63 - 1,
@@ -34,6 +31,12 @@ def assumed(name: str, **facts: Any) -> Model:
         "images": (0, 16),
     }
     return Model(name=name, listed=False, **generous | facts)
+
+
+def route(transport: Transport, order: Order) -> str:
+    """A model that the user's config adds need not name its route."""
+    wire = order.model.wire if "route" in order.model.wire else transport.unlisted(order.model.name).wire
+    return str(wire["route"])
 
 
 def refuse_aspect(order: Order) -> None:

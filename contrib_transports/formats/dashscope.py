@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from paintonce.contrib_transports.formats.common import given
+from paintonce.contrib_transports.formats.flat import given
 from paintonce.plugins.transport import Order
 
 RESERVED = frozenset(

@@ -1,6 +1,7 @@
 """OpenAI's Images format, which many gateways and servers copy."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from fractions import Fraction
@@ -9,7 +10,8 @@ from typing import Any
 import httpx
 import msgspec
 
-from paintonce.contrib_transports.formats.common import given, outcome
+from paintonce.contrib_transports.formats.common import outcome
+from paintonce.contrib_transports.formats.flat import given
 from paintonce.plugins.transport import (
     BadKey,
     BadRequest,
@@ -56,6 +58,13 @@ _MOST_TOKENS_PER_INPUT = 1536
 _PROMPT_FRAME_TOKENS = 16
 
 
+def normalize(base_url: str, prefix: str) -> str:
+    """Drop the route from a whole endpoint, and give a bare origin the usual prefix."""
+    url = re.sub(r"/images(/generations|/edits)?$", "", base_url.rstrip("/"))
+    bare_origin = url == base_url.rstrip("/") and httpx.URL(url).path == "/"
+    return url + prefix if bare_origin else url
+
+
 def fields(order: Order, separator: str = "x") -> dict[str, Any]:
     # The count always goes out: behind a gateway, the default may be 4.
     return order.params | given(
@@ -67,6 +76,12 @@ def fields(order: Order, separator: str = "x") -> dict[str, Any]:
         seed=order.seed,
         negative_prompt=order.negative,
     )
+
+
+def seedream_fields(order: Order) -> dict[str, Any]:
+    """Seedream's dialect has no count, and takes its input images in the JSON."""
+    images = [image.data_uri() for image in order.images]
+    return {name: value for name, value in fields(order).items() if name != "n"} | given(image=images or None)
 
 
 def build(
@@ -84,8 +99,12 @@ def build(
     files = [(name, image.part(f"image{index}")) for index, image in enumerate(order.images)]
     if order.mask:
         files.append(("mask", order.mask.part("mask")))
-    form = {key: text if isinstance(text, str) else msgspec.json.encode(text) for key, text in body.items()}
-    return request("POST", f"{prefix}/images/edits", data=form, files=files)
+    return request("POST", f"{prefix}/images/edits", files=form(body) + files)
+
+
+def form(body: Mapping[str, Any]) -> list[Any]:
+    """Fields as multipart parts. Passed as httpx's `files`, they stay multipart even with no file."""
+    return [(name, (None, v if isinstance(v, str) else msgspec.json.encode(v))) for name, v in body.items()]
 
 
 def sources(items: list[dict[str, Any]] | None) -> list[str | None]:
@@ -117,10 +136,18 @@ def explain(body: Any) -> tuple[str, str]:
     return code, str(error.get("message") or error.get("detail") or "")
 
 
-def quote(order: Order, quality: object) -> Quote:
+def is_metered(order: Order) -> bool:
+    # A price per image is the user's own, and says that the token rates do not apply to this account.
+    return "usd_per_million" in order.model.wire and not order.model.price
+
+
+def quote(order: Order, params: Mapping[str, Any]) -> Quote:
     """Price a model that is billed by the token. What the vendor chooses is taken at its dearest."""
-    grids = order.model.wire["grid"]
-    levels = [str(quality)] if str(quality) in grids else grids
+    # Frames, a second model that writes SVG, and a stored edit's inputs all take tokens beyond our count.
+    if params.get("output_format") in ("gif", "svg") or "previous_request_id" in params:
+        return Quote()
+    grids, quality = order.model.wire["grid"], str(params.get("quality"))
+    levels = [quality] if quality in grids else grids
 
     def output(size: Size) -> int:
         return order.n * max(_output_tokens(order, size, level) for level in levels)
@@ -139,12 +166,12 @@ def _output_tokens(order: Order, size: Size, quality: str) -> int:
     long = order.model.wire["grid"][quality]
     short = round(Fraction(long * min(size), max(size)))
     tokens = math.ceil(long * short * (2_000_000 + size.width * size.height) / 4_000_000)
-    return int(round(tokens * order.model.wire.get("factor", {}).get(quality, 1)))
+    factor: float = order.model.wire.get("factor", {}).get(quality, 1)
+    return round(tokens * factor)
 
 
 def _cost(usage: Any, order: Order) -> Money | None:
-    # A price per image is the user's own, and says that the token rates do not apply to this account.
-    if order.model.price or "usd_per_million" not in order.model.wire:
+    if not is_metered(order):
         return None
     try:
         inputs = usage["input_tokens_details"]

@@ -181,6 +181,9 @@ def test_the_base_url_may_be_written_as_for_the_official_clients(path):
     assert DashScope.normalize(f"https://host.example{path}") == "https://host.example"
 
 
-def test_an_aspect_is_refused_rather_than_dropped():
-    with pytest.raises(BadInput, match="no aspect"):
-        DashScope(None).check(Order(model=DashScope.unlisted("new"), prompt="x", aspect="4:5"))
+@pytest.mark.parametrize(
+    ("asked", "words"), [({"aspect": "4:5"}, "aspect"), ({"negative": "x" * 501}, "500")]
+)
+def test_what_would_be_dropped_is_refused(asked, words):
+    with pytest.raises(BadInput, match=words):
+        DashScope(None).check(Order(model=DashScope.unlisted("new"), prompt="x", **asked))

@@ -141,8 +141,11 @@ def test_the_worst_case_follows_the_published_token_counts(model, size, quality,
     assert 0 < quote.expected.amount <= quote.worst.amount
 
 
-def test_an_unlisted_model_has_an_unknown_price():
-    assert OpenAI(None).quote(Order(model=OpenAI.unlisted("other"), prompt="x")) == Quote()
+@pytest.mark.parametrize(
+    ("model", "params"), [(OpenAI.unlisted("new"), {}), (FLARE, {"output_format": "gif"})]
+)
+def test_what_has_no_known_bound_has_no_price(model, params):
+    assert OpenAI(None).quote(Order(model=model, prompt="x", params=params)) == Quote()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,221 @@
+"""AIHubMix, a reseller with a task route of its own, one for FLUX, and several direct ones."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from paintonce.contrib_transports.formats import flux, gemini, openai
+from paintonce.contrib_transports.formats.common import assumed, by_prefix, outcome, route
+from paintonce.contrib_transports.formats.flat import given
+from paintonce.plugins.transport import (
+    BadInput,
+    BadRequest,
+    Blocked,
+    Busy,
+    Done,
+    Expired,
+    Failed,
+    InputImage,
+    Lost,
+    Model,
+    NoImage,
+    Order,
+    Quote,
+    Running,
+    Task,
+    TaskFailed,
+    Transport,
+    VendorError,
+    read_json,
+    read_models,
+)
+
+_BESIDE_EXTRA = ("output_format", "response_format")
+_ONE = {"max_count": 1, "negative": False}
+_LIKELIEST: dict[str, dict[str, Any]] = {
+    **dict.fromkeys(("flux-2", "flux-kontext"), {"wire": {"route": "flux"}} | _ONE),
+    "flux": {"wire": {"route": "openai"}, "task": False},
+    "doubao-seedream": {"wire": {"route": "seedream"}, "task": False} | _ONE,
+    "gemini": {"wire": {"route": "gemini"}, "task": False, "sides": None, "aspects": ("any",)} | _ONE,
+    "": {"wire": {"route": "task"}, "mask": "alpha"},
+}
+_TASK_ERRORS: dict[str, type[VendorError]] = {
+    "output_blocked": Blocked,
+    "output_policy_violation": Blocked,
+    "image_not_generated": NoImage,
+    "upstream_rejected": BadRequest,
+    "artifact_expired": Expired,
+}
+
+
+class AiHubMix(Transport):
+    base_url = "https://aihubmix.com"
+    key_env = ("AIHUBMIX_API_KEY",)
+    hosts = ("api.aihubmix.com", "api.inferera.com")
+    models = read_models(__file__)
+    default_model = "gpt-image-2.5-flare"
+    reserved = (openai.RESERVED | flux.RESERVED | gemini.RESERVED | {"sampleCount", "numberOfImages"}) - {
+        "response_format"
+    }
+    option_names = frozenset({"direct"})  # true for an account that has not switched tasks on
+    codes = {
+        **openai.CODES,
+        **dict.fromkeys(("model_unavailable", "service_unavailable"), Busy),
+        "output_blocked": Blocked,
+    }
+
+    @classmethod
+    def unlisted(cls, name: str) -> Model:
+        if "/" in name:
+            return assumed(name, task=False, images=(0, 0), wire={"route": "prediction"})
+        return assumed(name, **by_prefix(name, _LIKELIEST))
+
+    @classmethod
+    def normalize(cls, base_url: str) -> str:
+        return re.sub(r"(/ai)?/v1(/images/generations)?$", "", base_url.rstrip("/"))
+
+    @classmethod
+    def auth(cls, key: str) -> dict[str, str]:
+        # The Ideogram and Gemini routes read the key where those makers do.
+        return {"Authorization": f"Bearer {key}", "Api-Key": key, "x-goog-api-key": key}
+
+    def check(self, order: Order) -> None:
+        extra = order.params.get("extra", {})
+        if not isinstance(extra, dict) or extra.keys() & self.reserved:
+            raise BadInput(
+                "`extra` must be a table that sets no model, prompt, count, size, seed or image.",
+                "Use the options that paintonce has for those.",
+            )
+
+    def quote(self, order: Order) -> Quote:
+        return openai.quote(order, _params(order)) if openai.is_metered(order) else super().quote(order)
+
+    def submit(self, order: Order) -> httpx.Request:
+        name = quote(order.model.name)
+        match self._route(order):
+            case "task":
+                return self.request("POST", "/ai/v1/images/generations", json=_task_body(order))
+            case "flux":
+                body = {"input": flux.body(order, InputImage.data_uri)}
+                return self.request("POST", f"/v1/models/bfl/{name}/predictions", json=body)
+            case "prediction":
+                return self.request("POST", f"/v1/models/{name}/predictions", json=_prediction_body(order))
+            case "seedream":
+                return self.request("POST", "/v1/images/generations", json=openai.seedream_fields(order))
+            case "gemini":
+                path = f"/gemini/v1beta/models/{name}:generateContent"
+                return self.request("POST", path, json=gemini.body(order))
+            case "ideogram":
+                action = "remix" if order.images else "generate"
+                return self.request("POST", f"/ideogram/v1/ideogram-v3/{action}", files=_ideogram_form(order))
+        return openai.build(self.request, order, openai.fields(order), prefix="/v1")
+
+    def read_submit(self, response: httpx.Response, order: Order) -> Task | Done | Failed:
+        body = read_json(response)
+        # The reply decides, because the `direct` option may change before a kept reply is read again.
+        if body.get("object") == "image":
+            # Polling a task that has already ended is free, and keeps its id for a later recovery.
+            return Task(body["id"])
+        if body.get("error") and not body.get("data"):
+            return openai.failure(body)
+        match route(self, order):
+            case "flux":
+                accepted = body["output"][0]
+                return Task(accepted.get("taskId") or accepted["id"])
+            case "prediction":
+                output = body["output"]
+                if isinstance(output, dict):
+                    return outcome((item["bytesBase64"] for item in output["b64_json"]), output)
+                return outcome(openai.sources(output), output)
+            case "gemini":
+                return gemini.read(body)
+        return openai.read(body, order)
+
+    async def poll(self, task: Task, order: Order) -> Running | Done | Failed:
+        task_id = quote(task.id, safe="")
+        if route(self, order) == "flux":
+            return flux.read_poll(self, await self.send("GET", f"/v1/tasks/{task_id}"))
+        # Only this path refreshes a task: /ai/v1/tasks and the lists are snapshots.
+        response = await self.send("GET", f"/ai/v1/images/{task_id}")
+        if response.is_success:
+            return _read_task(read_json(response))
+        error = self.error(response)
+        if "task_not_found" in str(error):
+            return Failed(Lost(f"{error} A task is visible only to the key that made it."))
+        if response.status_code == 410:
+            return Failed(Expired(str(error)))
+        raise error
+
+    def explain(self, body: Any) -> tuple[str, str]:
+        code, message = openai.explain(body)
+        if code == "async_not_enabled":
+            message += " Switch tasks on in AIHubMix's console, or set the provider's option direct = true."
+        return code, message
+
+    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
+        # The older routes give these two no code.
+        if status == 503 and "Rate limited by provider" in message:
+            return Busy
+        if status == 503 and "Incorrect model ID" in message:
+            return BadRequest
+        return super().sort(status, code, message)
+
+    def _route(self, order: Order) -> str:
+        way = route(self, order)
+        return "openai" if way == "task" and self.endpoint.options.get("direct") else way
+
+
+def _params(order: Order) -> dict[str, Any]:
+    params = dict(order.params)
+    extra: dict[str, Any] = params.pop("extra", {})
+    return params | extra
+
+
+def _task_body(order: Order) -> dict[str, Any]:
+    """The route refuses any field that it does not know, so a model's own go in `extra`."""
+    extra = _params(order)
+    beside = {name: extra.pop(name) for name in _BESIDE_EXTRA if name in extra}
+    body = {name: value for name, value in openai.fields(order).items() if name not in order.params}
+    images = [image.data_uri() for image in order.images]
+    if images:
+        body |= {"image": images[0]} if len(images) == 1 else {"images": images}
+    return (
+        body
+        | beside
+        | given(mask=order.mask and order.mask.data_uri(), extra=extra or None)
+        | {"async": True}
+    )
+
+
+def _prediction_body(order: Order) -> dict[str, Any]:
+    inputs = openai.fields(order)
+    # Imagen ignores `n`, and makes 4 unless told otherwise.
+    if "imagen" in inputs.pop("model"):
+        inputs["sampleCount"] = inputs.pop("n")
+    return {"input": inputs}
+
+
+def _ideogram_form(order: Order) -> list[Any]:
+    fields = order.params | given(
+        prompt=order.prompt,
+        num_images=order.n,
+        aspect_ratio=order.aspect and order.aspect.replace(":", "x"),
+        seed=order.seed,
+        negative_prompt=order.negative,
+    )
+    return openai.form(fields) + [("image", image.part("image")) for image in order.images]
+
+
+def _read_task(task: Any) -> Running | Done | Failed:
+    status = task["status"]
+    if status not in ("completed", "failed", "cancelled"):
+        return Running(detail="queued" if status == "pending" else "")
+    sources = [item.get("b64_json") or item.get("content_url") for item in task.get("output") or ()]
+    problem = task.get("error") or task.get("output_error")
+    if any(sources) or (status == "completed" and not problem):
+        return outcome(sources, task)
+    code, message = openai.explain({"error": problem or f"The task is {status}."})
+    error = _TASK_ERRORS.get(code, TaskFailed)(f"{code}: {message}" if code else message)
+    return Failed(error, "no" if code == "output_blocked" else "yes" if status == "completed" else "maybe")

@@ -1,0 +1,88 @@
+"""SiliconFlow. Its one route looks like OpenAI's, but has other names and ignores those it does not know."""
+
+import httpx
+
+from paintonce.contrib_transports.formats import flat, openai
+from paintonce.contrib_transports.formats.common import assumed, outcome
+from paintonce.plugins.transport import (
+    BadRequest,
+    Blocked,
+    Busy,
+    Done,
+    Failed,
+    Model,
+    NoCredit,
+    Order,
+    Quote,
+    Transport,
+    VendorError,
+    read_json,
+    read_models,
+)
+
+_INTERNATIONAL = "api.siliconflow.com"
+_IMAGE_FIELDS = ("image", "image2", "image3")
+
+
+class Silicon(Transport):
+    base_url = "https://api.siliconflow.cn/v1"
+    key_env = ("SILICONFLOW_API_KEY",)
+    hosts = (_INTERNATIONAL,)
+    models = read_models(__file__)
+    default_model = "Qwen/Qwen-Image"
+    reserved = openai.RESERVED | {*_IMAGE_FIELDS, "input_image"}
+    # With watermark = false, the legal duty to label an image as made by AI passes to the user.
+    option_names = frozenset({"watermark"})
+    codes = {"30001": NoCredit, "50505": Busy}
+    concurrency = 2
+
+    @classmethod
+    def unlisted(cls, name: str) -> Model:
+        # Other models take an input image, ignore it, and bill for an unrelated picture.
+        fields = ["input_image"] if "kontext" in name.lower() else _IMAGE_FIELDS * ("edit" in name.lower())
+        return assumed(name, task=False, max_count=4, images=(0, len(fields)), wire={"image_fields": fields})
+
+    @classmethod
+    def normalize(cls, base_url: str) -> str:
+        return openai.normalize(base_url, "/v1")
+
+    def quote(self, order: Order) -> Quote:
+        # The list holds the prices of the China site.
+        return Quote() if _INTERNATIONAL in self.endpoint.base_url else super().quote(order)
+
+    def submit(self, order: Order) -> httpx.Request:
+        model = order.model
+        asked = flat.given(
+            model=model.name,
+            prompt=order.prompt,
+            negative_prompt=order.negative,
+            image_size=order.size and order.size.text(),
+            aspect_ratio=order.aspect,
+            batch_size=order.n if order.n > 1 else None,
+            seed=order.seed,
+        )
+        names = model.wire.get("image_fields", _IMAGE_FIELDS)
+        images = {names[index]: image.data_uri() for index, image in enumerate(order.images)}
+        return self.request(
+            "POST",
+            "/images/generations",
+            json=model.wire.get("required", {}) | order.params | asked | images,
+            headers={"X-Enable-Watermark": "0"} if self.endpoint.options.get("watermark") is False else {},
+        )
+
+    def read_submit(self, response: httpx.Response, order: Order) -> Done | Failed:
+        body = read_json(response)
+        # `data` repeats `images`.
+        items = body.get("images") or body["data" if "data" in body else "images"]
+        return outcome(openai.sources(items), body, seed=body.get("seed"))
+
+    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
+        # The daily limit does not lift while we wait.
+        if status == 429 and "IPD" in message:
+            return NoCredit
+        if status == 451:
+            return Blocked
+        # A 403 for anything but credit is about one model, not about the key.
+        if status == 403 and code not in self.codes:
+            return BadRequest
+        return super().sort(status, code, message)
