@@ -9,6 +9,8 @@ import httpx
 from msgspec.structs import replace
 
 from paintonce.contrib_transports.formats import fastapi, flat, flux, megapixels
+from paintonce.contrib_transports.formats.common import assumed
+from paintonce.contrib_transports.formats.urls import before_v1
 from paintonce.plugins.transport import (
     BadInput,
     Done,
@@ -67,15 +69,12 @@ class Bfl(Transport):
                 )
 
     def quote(self, order: Order) -> Quote:
-        if order.params.keys() & order.model.wire.get("unpriced", ()):
-            return Quote()
         return megapixels.quote(order) or super().quote(order)
 
     @classmethod
     def unlisted(cls, name: str) -> Model:
-        return replace(
-            super().unlisted(name),
-            listed=False,
+        return assumed(
+            name,
             max_count=1,
             negative=False,
             aspects=("any",),
@@ -85,7 +84,7 @@ class Bfl(Transport):
 
     @classmethod
     def normalize(cls, base_url: str) -> str:
-        return re.sub(r"/v1(/.*)?$", "", base_url.rstrip("/"))
+        return before_v1(base_url)
 
     @classmethod
     def auth(cls, key: str) -> dict[str, str]:

@@ -39,7 +39,7 @@ class Gemini(Transport):
     models = read_models(__file__)
     default_model = "gemini-nano-banana-2.1"
     reserved = gemini.RESERVED
-    codes = {  # noqa: RUF012
+    codes = {
         "API_KEY_INVALID": BadKey,  # which comes as a 400
         "FAILED_PRECONDITION": BadKey,  # the project's region or billing set-up
         "INTERNAL": Busy,  # Google documents that a 500 is not billed
@@ -96,7 +96,7 @@ class Gemini(Transport):
     def sort(self, status: int, code: str, message: str) -> type[VendorError]:
         if status == 429 and _NO_CREDIT.search(message):
             return NoCredit
-        # Other 503s, such as an expired deadline, come after the work has begun.
+        # Google sheds load before it starts work. Other 503s, such as an expired deadline, come after.
         if code == "UNAVAILABLE" and _OVERLOADED.search(message):
             return Busy
         return super().sort(status, code, message)

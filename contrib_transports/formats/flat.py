@@ -5,12 +5,16 @@
 """
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from paintonce.plugins.transport import BadInput, Model, Order
 
+HISTORY_PAGES = 20
+
 
 def given(**fields: Any) -> dict[str, Any]:
+    """The fields that were set. Strict vendors refuse a null."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -48,6 +52,12 @@ def is_marked(inputs: Any, order: Order) -> bool:
     seed = marking_seed(order)
     seen = (inputs.get("prompt"), inputs.get("seed")) if isinstance(inputs, dict) else None
     return seed is not None and seen == (order.prompt, seed)
+
+
+def window(sent_at: float) -> tuple[str, str]:
+    """When a request sent then can have arrived, allowing for a slow upload and for clocks that differ."""
+    start, end = (datetime.fromtimestamp(sent_at + seconds, UTC) for seconds in (-120, 720))
+    return f"{start:%Y-%m-%dT%H:%M:%SZ}", f"{end:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def check_choices(order: Order) -> None:

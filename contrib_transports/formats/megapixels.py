@@ -1,4 +1,7 @@
-"""Prices by area. `Model.price` buys the first megapixel, and `wire.next_megapixel` each further one."""
+"""Prices by area. `Model.price` buys the first megapixel, and `wire.next_megapixel` each further one.
+
+`wire.unpriced` names parameters that change the price by an unknown amount.
+"""
 
 from paintonce.plugins.transport import Money, Order, Quote
 
@@ -8,6 +11,8 @@ _MEGAPIXEL = 1024 * 1024
 def quote(order: Order) -> Quote | None:
     """None for a model that is not priced this way. Each image is rounded up to whole megapixels."""
     model = order.model
+    if order.params.keys() & model.wire.get("unpriced", ()):
+        return Quote()
     if not (model.price and "next_megapixel" in model.wire):
         return None
     areas = [image.size.width * image.size.height for image in order.images]

@@ -1,0 +1,177 @@
+"""fal's queue. `COMPLETED` covers failure and cancellation too: only the result call gives the outcome."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from paintonce.contrib_transports.formats import fastapi, flat, megapixels
+from paintonce.contrib_transports.formats.common import assumed
+from paintonce.plugins.transport import (
+    Blocked,
+    Done,
+    Expired,
+    Failed,
+    Lost,
+    Model,
+    NoCredit,
+    NoImage,
+    Order,
+    Picture,
+    Quote,
+    Running,
+    Task,
+    TaskFailed,
+    Transport,
+    VendorError,
+    read_json,
+    read_models,
+)
+
+_QUEUES = ("https://queue.fal.run", "https://queue.falrun.com")
+_PLATFORM = "https://api.fal.ai"
+_NO_CREDIT = re.compile(r"user is locked|balance|spending limit", re.IGNORECASE)
+
+
+class Fal(Transport):
+    base_url = _QUEUES[0]
+    key_env = ("FAL_KEY",)
+    hosts = ("queue.falrun.com", "api.fal.ai")
+    models = read_models(__file__)
+    default_model = "fal-ai/flux-2-pro"
+    reserved = frozenset(
+        {"prompt", "negative_prompt", "seed", "num_images", "max_images", "image_size", "aspect_ratio"}
+        | {"image_url", "image_urls", "mask_url", "sync_mode"}
+    )
+    codes = {"content_policy_violation": Blocked, "no_media_generated": NoImage}
+    concurrency = 40  # the most that fal runs at once; what an account may not run yet waits in fal's queue
+    task_lifetime = 7 * 24 * 3600
+
+    def submit(self, order: Order) -> httpx.Request:
+        mask = order.mask.data_uri() if order.mask else None
+        body = (
+            flat.given(prompt=order.prompt, negative_prompt=order.negative, aspect_ratio=order.aspect)
+            | flat.given(image_size=flat.dimensions(order) or None)
+            | flat.count_input(order, "num_images")
+            | flat.seed_input(order)
+            | flat.image_inputs(order.model, [image.data_uri() for image in order.images], mask)
+            | order.params
+        )
+        # An account can turn payload storage off, and a result may then last six minutes only.
+        return self.request("POST", f"/{quote(order.model.name)}", json=body, headers={"X-Fal-Store-IO": "1"})
+
+    def read_submit(self, response: httpx.Response, order: Order) -> Task:
+        if not (request_id := read_json(response)["request_id"]):
+            raise ValueError("the reply has no request id")
+        return Task(request_id)
+
+    async def poll(self, task: Task, order: Order) -> Running | Done | Failed:
+        response = await self.send("GET", f"{_path(task, order)}/status")
+        if response.status_code == 404 and read_json(response).get("status") == "NOT_FOUND":
+            return Failed(Lost("fal does not know this request."))
+        if not response.is_success:
+            raise self.error(response)
+        status = read_json(response)
+        if status["status"] != "COMPLETED":
+            ahead = status.get("queue_position")
+            return Running(detail="running" if ahead is None else f"number {ahead + 1} in the queue")
+        result = await self.send("GET", _path(task, order))
+        return _read_result(read_json(result)) if result.is_success else self._failure(result, status)
+
+    def _failure(self, result: httpx.Response, status: Any) -> Failed:
+        """The result call replays the model's own error. Any other error concerns this one call, and raises."""
+        error, code = self.error(result), result.status_code
+        if "json" not in result.headers.get("content-type", ""):
+            raise error
+        if code == 404:
+            return Failed(Expired(str(error)))
+        if code == 422:
+            return Failed(error, billed="maybe")
+        named = result.headers.get("x-fal-error-type") or self.explain(read_json(result))[0]
+        if code >= 500 and (named or status.get("error")):
+            return Failed(TaskFailed(str(error)), billed="no")
+        if code == 499 or status.get("error"):
+            return Failed(TaskFailed(str(status.get("error") or error)), billed="maybe")
+        raise error
+
+    async def cancel(self, task: Task, order: Order) -> bool:
+        # 200 means that it left the queue without running. After a 202 the model may still finish.
+        response = await self.send("PUT", f"{_path(task, order)}/cancel")
+        return response.status_code == 200 and bool(read_json(response).get("status") == "OK")
+
+    async def find(self, order: Order, sent_at: float) -> Task | None:
+        if flat.marking_seed(order) is None:
+            return None
+        base = self.endpoint.base_url
+        url = f"{_PLATFORM if base in _QUEUES else base}/v1/models/requests/by-endpoint"
+        start, end = flat.window(sent_at)
+        query = {
+            "endpoint_id": order.model.name,
+            "start": start,
+            "end": end,
+            "expand": "payloads",
+            "limit": 100,
+        }
+        for _ in range(flat.HISTORY_PAGES):
+            page = await self.call("GET", url, params=query)
+            for item in page["items"]:
+                if flat.is_marked(item.get("json_input"), order):
+                    return Task(item["request_id"])
+            if not page.get("next_cursor"):
+                break
+            query["cursor"] = page["next_cursor"]
+        return None
+
+    def check(self, order: Order) -> None:
+        flat.check_choices(order)
+
+    def quote(self, order: Order) -> Quote:
+        return megapixels.quote(order) or super().quote(order)
+
+    @classmethod
+    def unlisted(cls, name: str) -> Model:
+        wire = {"image_list": "image_urls"} if name.endswith("/edit") else {"image_fields": ["image_url"]}
+        return assumed(
+            name,
+            aspects=("any",),
+            images=(0, 16 if "image_list" in wire else 1),
+            mask="white",
+            wire={"mask_field": "mask_url", **wire},
+        )
+
+    @classmethod
+    def normalize(cls, base_url: str) -> str:
+        # At the host without a queue, a dropped connection loses a billed result.
+        url = base_url.rstrip("/")
+        return cls.base_url if url == "https://fal.run" else url
+
+    @classmethod
+    def auth(cls, key: str) -> dict[str, str]:
+        return {"Authorization": f"Key {key}"}
+
+    def explain(self, body: Any) -> tuple[str, str]:
+        return fastapi.explain(body)
+
+    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
+        return (
+            NoCredit if status == 403 and _NO_CREDIT.search(message) else super().sort(status, code, message)
+        )
+
+
+def _path(task: Task, order: Order) -> str:
+    """A request belongs to the app, without the rest of the model's path."""
+    parts = order.model.name.split("/")
+    app = parts[: 3 if parts[0] in ("workflows", "comfy") else 2]
+    return f"/{quote('/'.join(app))}/requests/{quote(task.id, safe='')}"
+
+
+def _read_result(result: Any) -> Done | Failed:
+    images = result.get("images") or ([result["image"]] if result.get("image") else [])
+    flags = dict(enumerate(result.get("has_nsfw_concepts") or ()))
+    pictures = [
+        Picture(image["url"], bool(flags.get(i)), result.get("seed")) for i, image in enumerate(images)
+    ]
+    if pictures:
+        return Done(pictures)
+    return Failed(NoImage(result.get("description") or "The result has no image."), billed="maybe")
