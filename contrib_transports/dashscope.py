@@ -7,7 +7,7 @@ from urllib.parse import quote
 import httpx
 
 from paintonce.contrib_transports.formats import dashscope
-from paintonce.contrib_transports.formats.common import assumed, by_prefix, outcome, refuse_aspect, route
+from paintonce.contrib_transports.formats.common import assumed, by_prefix, outcome, route
 from paintonce.contrib_transports.formats.flat import given
 from paintonce.plugins.transport import (
     BadInput,
@@ -87,7 +87,6 @@ class DashScope(Transport):
         return re.sub(r"/(api|compatible-mode)/v1(/.*)?$", "", base_url.rstrip("/"))
 
     def check(self, order: Order) -> None:
-        refuse_aspect(order)
         if len(order.negative or "") > _MAX_NEGATIVE:
             raise BadInput(f"DashScope cuts a negative prompt at {_MAX_NEGATIVE} characters.", "Shorten it.")
 

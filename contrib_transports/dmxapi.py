@@ -7,7 +7,7 @@ from urllib.parse import quote
 import httpx
 
 from paintonce.contrib_transports.formats import dashscope, flux, gemini, openai
-from paintonce.contrib_transports.formats.common import assumed, by_prefix, outcome, refuse_aspect, route
+from paintonce.contrib_transports.formats.common import assumed, by_prefix, outcome, route
 from paintonce.plugins.transport import (
     BadRequest,
     Done,
@@ -59,10 +59,6 @@ class DmxApi(Transport):
     def auth(cls, key: str) -> dict[str, str]:
         # The FLUX and Gemini routes read the key where those makers do.
         return {"Authorization": f"Bearer {key}", "x-key": key, "x-goog-api-key": key}
-
-    def check(self, order: Order) -> None:
-        if route(self, order) not in ("gemini", "openai"):
-            refuse_aspect(order)
 
     def submit(self, order: Order) -> httpx.Request:
         name = quote(order.model.name)

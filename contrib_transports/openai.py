@@ -9,10 +9,12 @@ from paintonce.contrib_transports.formats import openai
 from paintonce.contrib_transports.formats.common import assumed
 from paintonce.plugins.transport import (
     BadRequest,
+    Blocked,
     Busy,
     Done,
     Failed,
     Model,
+    NoCredit,
     Order,
     Quote,
     Transport,
@@ -52,6 +54,14 @@ class OpenAI(Transport):
 
     def explain(self, body: Any) -> tuple[str, str]:
         return openai.explain(body)
+
+    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
+        # LiteLLM puts the HTTP status in place of OpenAI's code, and keeps only the words.
+        if code == "429" and "OpenAIException - You exceeded your current quota" in message:
+            return NoCredit
+        if code == "400" and "rejected by the safety system" in message:
+            return Blocked
+        return super().sort(status, code, message)
 
     def error(self, response: httpx.Response) -> VendorError:
         error = super().error(response)

@@ -3,7 +3,7 @@
 import httpx
 
 from paintonce.contrib_transports.formats import openai
-from paintonce.contrib_transports.formats.common import assumed, outcome, refuse_aspect
+from paintonce.contrib_transports.formats.common import assumed, outcome
 from paintonce.plugins.transport import (
     BadKey,
     Busy,
@@ -34,9 +34,6 @@ class Ovms(Transport):
     @classmethod
     def normalize(cls, base_url: str) -> str:
         return openai.normalize(base_url, "/v3")
-
-    def check(self, order: Order) -> None:
-        refuse_aspect(order)
 
     def submit(self, order: Order) -> httpx.Request:
         # With a seed of ours, sending again after a crash asks for the same picture.

@@ -7,8 +7,9 @@ from urllib.parse import quote
 import httpx
 
 from paintonce.contrib_transports.formats import flat
-from paintonce.contrib_transports.formats.common import assumed, outcome, refuse_aspect
+from paintonce.contrib_transports.formats.common import assumed, outcome
 from paintonce.plugins.transport import (
+    BadInput,
     BadKey,
     Blocked,
     Done,
@@ -19,6 +20,7 @@ from paintonce.plugins.transport import (
     Order,
     Picture,
     Running,
+    Size,
     Task,
     TaskFailed,
     Transport,
@@ -27,8 +29,7 @@ from paintonce.plugins.transport import (
 )
 
 # The checkpoint routes refuse a request without these.
-_SAMPLING = {"width": 1024, "height": 1024, "steps": 20, "guidance_scale": 7, "sampler_name": "Euler a"}
-_REPAINTING = {"strength": 0.7}
+_SAMPLING = {"steps": 20, "guidance_scale": 7, "sampler_name": "Euler a"}
 
 
 class Ppio(Transport):
@@ -56,15 +57,15 @@ class Ppio(Transport):
         if name.startswith("seedream"):
             wire = {"direct": True, "size": "x", "image_list": "image"}
             return assumed(name, task=False, max_count=1, wire=wire)
-        return assumed(name, max_count=1, images=(0, 1), aspects=("any",))
+        return assumed(name, max_count=1, images=(0, 1))
 
     @classmethod
     def normalize(cls, base_url: str) -> str:
         return re.sub(r"/v3(/async)?$", "", base_url.rstrip("/"))
 
     def check(self, order: Order) -> None:
-        if order.model.wire.get("checkpoint"):
-            refuse_aspect(order)
+        if order.mask and order.size:
+            raise BadInput("Inpainting keeps the size of the input image.", "Leave out the size.")
 
     def submit(self, order: Order) -> httpx.Request:
         if order.model.wire.get("checkpoint"):
@@ -129,15 +130,18 @@ def _flat_body(order: Order) -> dict[str, Any]:
 
 def _checkpoint_body(order: Order) -> dict[str, Any]:
     request = _SAMPLING | order.params
-    if order.images:
-        source = order.images[0]
-        request = _REPAINTING | request | source.size._asdict() | {"image_base64": source.base64()}
-    request |= flat.dimensions(order) | flat.given(
+    source = order.images[0] if order.images else None
+    if not order.mask:
+        request |= (order.size or (source.size if source else Size(1024, 1024)))._asdict()
+    if source and not order.mask:
+        request.setdefault("strength", 0.5)
+    request |= flat.given(
         model_name=order.model.name,
         prompt=order.prompt,
         negative_prompt=order.negative,
         image_num=order.n,
         seed=order.seed,
+        image_base64=source and source.base64(),
         mask_image_base64=order.mask and order.mask.base64(),
     )
     return flat.given(extra=request.pop("extra", None), request=request)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from paintonce.plugins.transport import BadInput, Done, Failed, Model, NoImage, Order, Picture, Transport
+from paintonce.plugins.transport import Done, Failed, Model, NoImage, Order, Picture, Transport
 
 
 def outcome(
@@ -37,8 +37,3 @@ def route(transport: Transport, order: Order) -> str:
     """A model that the user's config adds need not name its route."""
     wire = order.model.wire if "route" in order.model.wire else transport.unlisted(order.model.name).wire
     return str(wire["route"])
-
-
-def refuse_aspect(order: Order) -> None:
-    if order.aspect:
-        raise BadInput(f"{order.model.name} takes no aspect ratio.", "Give a size, as WxH.")

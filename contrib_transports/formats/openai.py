@@ -165,7 +165,7 @@ def _output_tokens(order: Order, size: Size, quality: str) -> int:
     """As OpenAI's calculator has it: a grid of patches, weighted by the area."""
     long = order.model.wire["grid"][quality]
     short = round(Fraction(long * min(size), max(size)))
-    tokens = math.ceil(long * short * (2_000_000 + size.width * size.height) / 4_000_000)
+    tokens: int = math.ceil(long * short * (2_000_000 + size.width * size.height) / 4_000_000)
     factor: float = order.model.wire.get("factor", {}).get(quality, 1)
     return round(tokens * factor)
 

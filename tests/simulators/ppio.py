@@ -15,8 +15,13 @@ TASKS = {
     "flux-1-kontext-dev": ("images size num_images seed output_format", STAR),
     "flux-1-kontext": ("images aspect_ratio seed guidance_scale", None),
 }
-REQUIRED = "model_name prompt width height image_num steps guidance_scale sampler_name"
-CHECKPOINTS = {"txt2img": "", "img2img": "image_base64", "inpainting": "image_base64 mask_image_base64"}
+REQUIRED = "model_name prompt image_num steps guidance_scale sampler_name"
+INPAINTING = "inpainting_full_res inpainting_full_res_padding inpainting_mask_invert initial_noise_multiplier"
+CHECKPOINTS = {
+    "txt2img": "width height",
+    "img2img": "width height image_base64",
+    "inpainting": "image_base64 mask_image_base64",
+}
 
 
 def error(status, reason, message):
@@ -41,8 +46,12 @@ class PpioSimulator(Simulator):
         name, body = call.match["name"], call.json
         if name in CHECKPOINTS:
             self.only(body, "request extra")
-            body, required = body["request"], f"{REQUIRED} {CHECKPOINTS[name]}"
-            self.only(body, f"{required} negative_prompt seed strength")
+            required = f"{REQUIRED} {CHECKPOINTS[name]}"
+            # The vendor's own client spells out the options that it does not use.
+            body = {field: value for field, value in body["request"].items() if value not in (None, {})}
+            self.only(
+                body, f"{required} negative_prompt seed strength {INPAINTING if name == 'inpainting' else ''}"
+            )
             self.require(body.keys() >= set(required.split()), f"required: {required}")
         elif known := next((facts for start, facts in TASKS.items() if name.startswith(start)), None):
             self._check(body, *known)

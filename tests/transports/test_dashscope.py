@@ -181,9 +181,6 @@ def test_the_base_url_may_be_written_as_for_the_official_clients(path):
     assert DashScope.normalize(f"https://host.example{path}") == "https://host.example"
 
 
-@pytest.mark.parametrize(
-    ("asked", "words"), [({"aspect": "4:5"}, "aspect"), ({"negative": "x" * 501}, "500")]
-)
-def test_what_would_be_dropped_is_refused(asked, words):
-    with pytest.raises(BadInput, match=words):
-        DashScope(None).check(Order(model=DashScope.unlisted("new"), prompt="x", **asked))
+def test_a_negative_prompt_that_would_be_cut_is_refused():
+    with pytest.raises(BadInput, match="500"):
+        DashScope(None).check(Order(model=DashScope.unlisted("new"), prompt="x", negative="x" * 501))

@@ -162,6 +162,20 @@ def test_what_has_no_known_bound_has_no_price(model, params):
         (503, {"message": "Unavailable"}, {}, Unclear, None),
         (403, {"message": "Unsupported region"}, {}, BadKey, None),
         (400, {"code": "moderation_blocked"}, {}, Blocked, None),
+        (
+            400,
+            {"code": "400", "message": "Your request was rejected by the safety system."},
+            {},
+            Blocked,
+            None,
+        ),
+        (
+            429,
+            {"code": "429", "message": "OpenAIException - You exceeded your current quota"},
+            {},
+            NoCredit,
+            None,
+        ),
         (500, "Oops.", {}, Unclear, None),
     ],
 )

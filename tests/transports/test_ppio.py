@@ -3,6 +3,7 @@ import pytest
 
 from paintonce.contrib_transports.ppio import Ppio
 from paintonce.plugins.transport import (
+    BadInput,
     BadKey,
     BadRequest,
     Blocked,
@@ -27,7 +28,7 @@ RED, WHITE = input_image(), input_image("white")
 ASKED = {"size": Size(1280, 1024), "params": {"watermark": False}}
 SINGLE = {"sequential_image_generation": "disabled"}
 SAMPLING = {"steps": 20, "guidance_scale": 7, "sampler_name": "Euler a"}
-REPAINT = {"width": 512, "height": 512, "strength": 0.7, "image_base64": RED.base64()}
+SOURCE = {"image_base64": RED.base64()}
 
 
 def polled(status, **fields):
@@ -71,8 +72,8 @@ async def test_the_exact_request(wire, path, asked, body):
     ("action", "asked", "fields"),
     [
         ("txt2img", {"negative": "blur"}, {"width": 1024, "height": 1024, "negative_prompt": "blur"}),
-        ("img2img", {"images": (RED,)}, REPAINT),
-        ("inpainting", {"images": (RED,), "mask": WHITE}, REPAINT | {"mask_image_base64": WHITE.base64()}),
+        ("img2img", {"images": (RED,)}, SOURCE | {"width": 512, "height": 512, "strength": 0.5}),
+        ("inpainting", {"images": (RED,), "mask": WHITE}, SOURCE | {"mask_image_base64": WHITE.base64()}),
     ],
 )
 async def test_the_exact_checkpoint_request(wire, action, asked, fields):
@@ -80,6 +81,11 @@ async def test_the_exact_checkpoint_request(wire, action, asked, fields):
     await wire.submit(wire.order("mine.safetensors", n=2, params=extra, **asked))
     request = {"model_name": "mine.safetensors", "prompt": "a tin robot", "image_num": 2} | SAMPLING | fields
     assert (wire.sent.path, wire.sent.json) == (f"/v3/async/{action}", {"request": request} | extra)
+
+
+async def test_inpainting_refuses_a_size_that_it_would_drop(wire):
+    with pytest.raises(BadInput, match="size"):
+        await wire.submit(wire.order("mine.safetensors", images=(RED,), mask=WHITE, size=Size(768, 768)))
 
 
 async def test_every_listed_model_sells_one_image(wire):
