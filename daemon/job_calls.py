@@ -130,7 +130,7 @@ class JobCalls:
                     await asyncio.wait(hooks)
         late = self._jobs.view(self._db, ended[:_SHOWN] if selection.ids else [])
         skipped = [Problem("JOB_ENDED", f"Job {job.id} is already {job.state}.") for job in late]
-        return Affected(len(unfinished), self._jobs.view(self._db, shown), skipped)
+        return Affected([*map(job_id, unfinished)], self._jobs.view(self._db, shown), skipped)
 
     async def remove(self, selection: Selection, caller: Caller) -> Affected:
         unfinished, ended = await self._choose(selection)
@@ -142,7 +142,7 @@ class JobCalls:
             )
             for name in map(job_id, unfinished[:_SHOWN])
         ]
-        return Affected(len(ended), skipped=skipped)
+        return Affected([*map(job_id, ended)], skipped=skipped)
 
     def delete(self, tx: Transaction, numbers: Sequence[int], batch: str | None = None) -> None:
         """Delete ended jobs, with the jobs that they replaced."""

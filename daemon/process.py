@@ -1,8 +1,8 @@
 """The daemon as a process: its lock, its socket, its signals and its exit."""
 
 import asyncio
-import fcntl
 import gc
+import importlib
 import os
 import resource
 import signal
@@ -11,10 +11,10 @@ import stat
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import entry_points
+from contextlib import suppress
 
 from paintonce.daemon import systemd
-from paintonce.ipc import VERSION
+from paintonce.ipc import VERSION, launch
 from paintonce.ipc.errors import DaemonUnavailable
 from paintonce.ipc.paths import Paths
 
@@ -22,30 +22,33 @@ _WORKER_THREADS = 16
 
 
 def run(paths: Paths, *, detached: bool = False) -> None:
-    """Serve until stopped. A detached daemon logs to a file, and closes stderr once it is ready."""
+    """Serve until stopped. Detached, it goes into the background and logs to a file."""
+    ready = _fork() if detached else lambda: None
     try:
         _prepare_folder(paths)
-        _lock(paths)
+        launch.take_lock(paths)
         listener = systemd.inherited_socket() or _bind(paths)
+    except BlockingIOError:
+        raise _rival(paths) from None
     except OSError as error:
-        raise DaemonUnavailable(
-            f"The data folder {paths.data} cannot be used: {error.strerror or error}.",
-            "Correct its permissions, or set PAINTONCE_HOME to another folder.",
-        ) from error
+        raise launch.unusable_folder(paths, error) from error
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     # These come after the lock, so that a daemon with a rival gives up in a moment.
     gc.disable()
+    _import_without_rich("structlog", "httpx")
     import uvloop
 
     from paintonce.daemon import logs
 
     logs.configure(paths.log if detached else None)
-    uvloop.run(_serve(paths, listener, _release_stderr if detached else lambda: None))
+    uvloop.run(_serve(paths, listener, ready))
 
 
 async def _serve(paths: Paths, listener: socket.socket, ready: Callable[[], None]) -> None:
+    from importlib.metadata import entry_points
+
     from paintonce.daemon.host import Daemon
 
     loop = asyncio.get_running_loop()
@@ -76,27 +79,33 @@ async def _serve(paths: Paths, listener: socket.socket, ready: Callable[[], None
     os._exit(0)
 
 
+def _import_without_rich(*names: str) -> None:
+    """These load rich if it is installed, for consoles that a daemon lacks, and that delays every restart."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        for name in names:
+            importlib.import_module(name)
+        del sys.modules["rich"]
+
+
 def _prepare_folder(paths: Paths) -> None:
     paths.data.mkdir(mode=0o700, parents=True, exist_ok=True)
     if stat.S_IMODE(paths.data.stat().st_mode) & 0o077:
         paths.data.chmod(0o700)
 
 
-def _lock(paths: Paths) -> None:
-    # The descriptor stays open, and the kernel drops the lock however the process ends.
-    lock = os.open(paths.lock, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise DaemonUnavailable(
-            f"Another daemon is already running on {paths.data}.",
-            "Use that one, or stop it with `paintonce daemon stop`.",
-            code="ALREADY_RUNNING",
-        ) from None
+def _rival(paths: Paths) -> DaemonUnavailable:
+    return DaemonUnavailable(
+        f"Another daemon is already running on {paths.data}.",
+        "Use that one, or stop it with `paintonce daemon stop`.",
+        code="ALREADY_RUNNING",
+    )
 
 
 def _bind(paths: Paths) -> socket.socket:
-    # With the lock held, a socket found here can only be stale.
+    # With the lock ours, a socket found here is stale, unless systemd is listening on it for the service.
+    with suppress(ConnectionError), launch.dial(paths):
+        raise _rival(paths)
     paths.socket.unlink(missing_ok=True)
     listener = socket.socket(socket.AF_UNIX)
     with paths.socket_address() as address:
@@ -105,5 +114,20 @@ def _bind(paths: Paths) -> socket.socket:
     return listener
 
 
-def _release_stderr() -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+def _fork() -> Callable[[], None]:
+    """The parent exits when the child calls the function given to it, or with the child's own exit code."""
+    reading, writing = os.pipe()
+    if child := os.fork():
+        os.close(writing)
+        os._exit(0 if os.read(reading, 1) else os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    os.setsid()
+    os.chdir("/")
+
+    def ready() -> None:
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for stream in (0, 1, 2):
+            os.dup2(nowhere, stream)
+        with suppress(BrokenPipeError):
+            os.write(writing, b"!")
+
+    return ready

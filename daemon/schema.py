@@ -31,7 +31,10 @@ def open_database(paths: Paths, plugin_migrations: Mapping[str, Sequence[str]]) 
     try:
         connection = connect(paths.database)
         connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
-        if size < _CHECKED_AT_START_BYTES and (verdict := connection.pragma("quick_check(1)")) != "ok":
+        if (
+            size < _CHECKED_AT_START_BYTES
+            and (verdict := connection.execute("PRAGMA quick_check(1)").get) != "ok"
+        ):
             raise damaged(paths.database, verdict)
         version = connection.pragma("user_version")
         found = dict(connection.execute("SELECT name, version FROM plugin_schema")) if version > 0 else {}

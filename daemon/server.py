@@ -44,10 +44,12 @@ class Server:
 
     async def close(self) -> None:
         self._server.close()
+        # Calls that change something get to answer. A client that was waiting asks the next daemon.
+        if changing := self.tasks.difference(*(connection.readers for connection in self.connections)):
+            await asyncio.wait(changing, timeout=2)
         for connection in list(self.connections):
             connection.transport.close()
-        if self.tasks:
-            await asyncio.wait(self.tasks, timeout=1)
+        await asyncio.sleep(0)
 
 
 class Connection(asyncio.Protocol):
@@ -55,7 +57,7 @@ class Connection(asyncio.Protocol):
         self._server = server
         self._frames = Frames(MAX_HELLO_BYTES)
         self._caller: Caller | None = None
-        self._readers: set[asyncio.Task[None]] = set()
+        self.readers: set[asyncio.Task[None]] = set()
         self._in_flight = 0
         self._writable = asyncio.Event()
         self._writable.set()
@@ -77,7 +79,7 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._server.connections.discard(self)
         self._hello_timer.cancel()
-        for task in self._readers:
+        for task in self.readers:
             task.cancel()
 
     def data_received(self, data: bytes) -> None:
@@ -119,7 +121,7 @@ class Connection(asyncio.Protocol):
         self._server.tasks.add(task := asyncio.create_task(self._answer(request)))
         known = self._server.methods.get(request.method)
         if not known or known[0].read_only:
-            self._readers.add(task)
+            self.readers.add(task)
         task.add_done_callback(self._done)
         return None
 
@@ -169,7 +171,7 @@ class Connection(asyncio.Protocol):
 
     def _done(self, task: "asyncio.Task[None]") -> None:
         self._server.tasks.discard(task)
-        self._readers.discard(task)
+        self.readers.discard(task)
         self._in_flight -= 1
         if not self._reading:
             self._throttle()

@@ -77,7 +77,7 @@ class Upkeep:
         daemon.stopping.set()
         # By then, only the jobs that shield a step are left.
         await asyncio.sleep(0.1)
-        contexts = [run.context for run in daemon.jobs.runs.values()]
+        contexts = [run.context for run in daemon.jobs.runs.values() if not run.task.done()]
         if params.now:
             asyncio.get_running_loop().call_later(0.05, daemon.forced.set)
         return Stopping(

@@ -167,9 +167,13 @@ class Event(Struct):
 
 
 class Affected(Struct):
-    count: int
-    jobs: list[Job] = []  # the first hundred
+    ids: list[str]
+    jobs: list[Job] = []  # the first hundred of them
     skipped: list[Problem] = []  # the first hundred that were left alone, and why
+
+    @property
+    def count(self) -> int:
+        return len(self.ids)
 
 
 class Scope(Params, kw_only=True):

@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -12,15 +13,16 @@ class Money(Struct, frozen=True):
     amount: Decimal
     currency: str
 
-    @classmethod
-    def parse(cls, text: str) -> "Money":
+    @staticmethod
+    @lru_cache(256)
+    def parse(text: str) -> "Money":
         match = re.fullmatch(r"\s*([0-9]{1,9}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})\s*([A-Za-z]{3})\s*", text)
         if not match:
             raise BadInput(
                 f"{text!r} is not an amount of money.",
                 "Write a number with a decimal point and no separators, then a currency code: '1.50 USD'.",
             )
-        return cls(Decimal(match[1]), match[2].upper())
+        return Money(Decimal(match[1]), match[2].upper())
 
     def times(self, factor: int | Decimal) -> "Money":
         return Money(self.amount * factor, self.currency)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-_LONGEST_SOCKET_PATH = 107
+LONGEST_SOCKET_PATH = 107
 
 
 class Paths(Struct, frozen=True):
@@ -53,7 +53,7 @@ class Paths(Struct, frozen=True):
     @contextmanager
     def socket_address(self) -> Iterator[str]:
         """The socket's path or, where that is too long for the kernel, a short way to the same file."""
-        if len(os.fsencode(self.socket)) <= _LONGEST_SOCKET_PATH:
+        if len(os.fsencode(self.socket)) <= LONGEST_SOCKET_PATH:
             yield str(self.socket)
             return
         folder = os.open(self.data, os.O_RDONLY)

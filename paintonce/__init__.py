@@ -1,0 +1,56 @@
+"""Buy AI images through a daemon that survives restarts and never pays twice without asking."""
+
+from typing import TYPE_CHECKING, Any
+
+from paintonce.ipc import VERSION as __version__
+from paintonce.ipc.batches import BatchStatus, Plan
+from paintonce.ipc.client import Client
+from paintonce.ipc.errors import (
+    BadInput,
+    Conflict,
+    DaemonUnavailable,
+    JobFailed,
+    NotFound,
+    PaintonceError,
+    Paused,
+    Problem,
+    StorageError,
+    WaitTimeout,
+)
+from paintonce.ipc.jobs import File, Job, State
+from paintonce.ipc.money import Money
+
+if TYPE_CHECKING:
+    from paintonce.ipc.async_client import AsyncClient
+else:
+
+    def __getattr__(name: str) -> Any:
+        # Importing asyncio would add half again to the start-up time of every command.
+        if name != "AsyncClient":
+            raise AttributeError(f"module 'paintonce' has no attribute {name!r}")
+        from paintonce.ipc.async_client import AsyncClient
+
+        return AsyncClient
+
+
+__all__ = [
+    "AsyncClient",
+    "BadInput",
+    "BatchStatus",
+    "Client",
+    "Conflict",
+    "DaemonUnavailable",
+    "File",
+    "Job",
+    "JobFailed",
+    "Money",
+    "NotFound",
+    "PaintonceError",
+    "Paused",
+    "Plan",
+    "Problem",
+    "State",
+    "StorageError",
+    "WaitTimeout",
+    "__version__",
+]

@@ -1,7 +1,16 @@
 """The public plugin API. Vendor transports have theirs in `paintonce.plugins.transport`."""
 
 from paintonce.ipc import VERSION
-from paintonce.ipc.errors import BadInput, Conflict, NotFound, PaintonceError, Paused, Problem, StorageError
+from paintonce.ipc.errors import (
+    BadInput,
+    Conflict,
+    NotFound,
+    PaintonceError,
+    Paused,
+    Problem,
+    StorageError,
+    suggest,
+)
 from paintonce.ipc.jobs import Job, Options, Pause, Selection, State
 from paintonce.ipc.upkeep import Check
 from paintonce.ipc.wire import Method, Params
@@ -61,5 +70,6 @@ __all__ = [
     "hookimpl",
     "job_id",
     "steps",
+    "suggest",
     "write_durably",
 ]

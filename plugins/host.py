@@ -126,7 +126,7 @@ class Jobs(Protocol):
     def running(self, batch: str) -> bool: ...
 
     async def changed(self) -> None:
-        """Wait until a job ends or a pause begins."""
+        """Wait until a job stops running or a pause begins."""
 
 
 class Host(Protocol):

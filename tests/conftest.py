@@ -1,6 +1,23 @@
 import pytest
 
+from tests.simulators.dashscope import DashScopeSimulator
+from tests.simulators.openai import OpenAISimulator
+
+pytest_plugins = ["paintonce.testing.fixtures"]
+
 
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+def task_vendor():
+    with DashScopeSimulator() as vendor:
+        yield vendor
+
+
+@pytest.fixture
+def direct_vendor():
+    with OpenAISimulator() as vendor:
+        yield vendor

@@ -203,6 +203,7 @@ class JobManager:
         states.requeue(tx, number, delay, problem, refund=refund)
         lane = next(tx.execute("SELECT queue, type, underway, batch FROM job WHERE number = ?", (number,)))
         self._ready(number, Lane(*lane))
+        tx.after_commit(self.feed.stir)
         if delay > 0:
             tx.after_commit(partial(self._alarm.set, time.time() + delay))
 

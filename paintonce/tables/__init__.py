@@ -1,14 +1,17 @@
 """Reads prompt files as people save them. A misread prompt costs money, so doubt is noted or refused."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
+
+import msgspec
 
 from paintonce.ipc.errors import BadInput
 from paintonce.ipc.tables import MAX_BYTES, PROMPT_COLUMN, Table, column_key
 from paintonce.tables import delimited, grid, jsonl, text, workbook
 from paintonce.tables.refusals import too_large
 
-__all__ = ["FORMATS", "read_table"]
+__all__ = ["FORMATS", "as_table", "read_table"]
 
 FORMATS = ("csv", "tsv", "xlsx", "jsonl", "lines")
 
@@ -59,6 +62,22 @@ def read_table(
         raise BadInput("The file is empty.")
     table.notes[:0] = notes
     return table
+
+
+def as_table(
+    rows: str | PathLike[str] | Table | Sequence[Mapping[str, object]], columns: Collection[str]
+) -> Table:
+    """What an app may pass as a batch: a file, a table that it has read, or its own rows."""
+    if isinstance(rows, Table):
+        return rows
+    if isinstance(rows, str | PathLike):
+        return read_table(Path(rows), columns=columns)
+    return read_table(
+        msgspec.json.Encoder(enc_hook=str).encode_lines(rows),
+        encoding="utf-8",
+        format="jsonl",
+        columns=columns,
+    )
 
 
 def _load(path: Path) -> bytes:

@@ -3,7 +3,7 @@
 from paintonce.ipc.errors import BadInput
 from paintonce.ipc.money import Money
 from paintonce.plugins.transport.base import Endpoint, Transport
-from paintonce.plugins.transport.models import Model, PriceRule, read_models
+from paintonce.plugins.transport.models import Model, PriceRule, extend_models, read_models
 from paintonce.plugins.transport.orders import InputImage, Order, Quote, Size
 from paintonce.plugins.transport.replies import (
     BadKey,
@@ -52,6 +52,7 @@ __all__ = [
     "Transport",
     "Unclear",
     "VendorError",
+    "extend_models",
     "read_json",
     "read_models",
 ]

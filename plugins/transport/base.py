@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Protocol
 
 import httpx
 
-from paintonce.ipc.money import Money
 from paintonce.plugins.transport.models import Model
 from paintonce.plugins.transport.orders import Order, Quote
 from paintonce.plugins.transport.replies import (
@@ -99,19 +98,14 @@ class Transport(ABC):
         """Raise `BadInput` for what the model's facts cannot express. It runs per row, so it does no I/O."""
 
     def quote(self, order: Order) -> Quote:
-        if self.free:
-            return Quote(free=True)
-        asked = {"size": order.size and order.size.text()} | order.params
-        rules = (rule.price for rule in order.model.prices if rule.when.items() <= asked.items())
-        price = next(rules, order.model.price)
-        total = Money.parse(price).times(order.n) if price else None
-        return Quote(total, total)
+        return Quote(free=True) if self.free else order.list_price()
 
     @classmethod
     def unlisted(cls, name: str) -> Model:
         """Facts to assume for a model that is not listed: everything that the transport can pass on."""
         return Model(
             name=name,
+            listed=False,
             task=cls.poll is not Transport.poll,
             max_count=16,
             sides=(1, 16384),

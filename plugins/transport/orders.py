@@ -55,6 +55,14 @@ class Order(Struct, frozen=True, kw_only=True):
         """The user's seed or, without one, a random seed that is the same after a crash."""
         return self.seed if self.seed is not None else int(self.token[:8] or "0", 16) >> 1
 
+    def list_price(self) -> "Quote":
+        """The price by the model's facts alone."""
+        asked = {"size": self.size and self.size.text()} | self.params
+        rules = (rule.price for rule in self.model.prices if rule.when.items() <= asked.items())
+        price = next(rules, self.model.price)
+        total = Money.parse(price).times(self.n) if price else None
+        return Quote(total, total)
+
 
 class Quote(Struct, frozen=True):
     """The price of a whole order. None is unknown, which is not the same as free."""

@@ -1,0 +1,56 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q
+
+.PHONY: demo test check test-install conformance storm fuzz interop bench
+
+demo: .venv/demo.stamp
+	@export PAINTONCE_HOME="$(CURDIR)/demo/home"; \
+	trap '$(BIN)/paintonce daemon stop >/dev/null' EXIT; \
+	$(BIN)/paintonce paint "a lighthouse at dusk" -m sketch -o demo/
+
+test: check
+	$(PYTEST) -n auto --maxprocesses 4
+
+check: .venv/test.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-install: .venv/test.stamp
+	$(PYTEST) -m slow tests/install
+
+conformance: .venv/test.stamp
+	$(PYTEST) -n auto --maxprocesses 4 -m "" tests/test_conformance.py
+
+storm: .venv/test.stamp
+	$(BIN)/python -m benchmarks.storm $(ARGS)
+
+fuzz: .venv/test.stamp
+	$(PYTEST) -m slow tests/daemon/test_frames.py
+
+interop: .venv/test.stamp .venv-interop/stamp .venv-litellm/stamp
+	$(PYTEST) -m slow tests/interop
+
+bench: .venv/test.stamp .venv-peers/stamp
+	$(BIN)/python -m benchmarks.bench $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo.stamp: pyproject.toml requirements-dev.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c requirements-dev.txt -e .
+	@touch $@
+
+.venv/test.stamp: pyproject.toml requirements-dev.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -r requirements-dev.txt -e .
+	@touch $@ .venv/demo.stamp
+
+.venv-interop/stamp: tests/interop/requirements.txt
+.venv-litellm/stamp: tests/interop/requirements-litellm.txt
+.venv-peers/stamp: benchmarks/requirements.txt
+.venv-interop/stamp .venv-litellm/stamp .venv-peers/stamp:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q -r $<
+	@touch $@

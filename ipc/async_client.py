@@ -1,0 +1,127 @@
+"""The asyncio client. Concurrent calls are pipelined on one connection."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import closing
+from typing import Any, Self, TypeVar, Unpack, cast
+
+from paintonce.ipc.errors import PaintonceError
+from paintonce.ipc.facade import Facade
+from paintonce.ipc.jobs import Job
+from paintonce.ipc.operations import Filter, select
+from paintonce.ipc.session import Call, Following, Outage, Session, Steps, result
+from paintonce.ipc.wire import Reply
+
+R = TypeVar("R")
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._inboxes: dict[int, asyncio.Queue[Reply | Exception]] = {}
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for reply in self._session.receive(data):
+                inbox = self._inboxes[reply.id] if reply.event else self._inboxes.pop(reply.id)
+                inbox.put_nowait(reply)
+                # A subscriber that falls behind leaves the backlog to the daemon, which bounds it.
+                if inbox.qsize() > 100:
+                    self.transport.pause_reading()
+        except PaintonceError as error:
+            self.connection_lost(error)
+            self.close()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        for inbox in self._inboxes.values():
+            inbox.put_nowait(
+                exc if isinstance(exc, PaintonceError) else ConnectionResetError("it closed the connection")
+            )
+
+    def send(self, call: Call) -> "asyncio.Queue[Reply | Exception]":
+        number, request = self._session.request(call)
+        if self.transport.is_closing():
+            raise ConnectionResetError("it closed the connection")
+        self._inboxes[number] = asyncio.Queue()
+        self.transport.write(request)
+        return self._inboxes[number]
+
+    async def next_reply(self, inbox: "asyncio.Queue[Reply | Exception]") -> Reply:
+        if inbox.empty() and not self.transport.is_closing():
+            self.transport.resume_reading()
+        if isinstance(reply := await inbox.get(), Exception):
+            raise reply
+        return reply
+
+    def close(self) -> None:
+        self.transport.close()
+
+
+class AsyncClient(Facade):
+    """`Client` for asyncio, with the same methods."""
+
+    def _prepare(self) -> None:
+        self._shared: _Connection | None = None
+        self._connecting = asyncio.Lock()
+
+    async def subscribe(
+        self, ids: Iterable[str] = (), *, since: int | None = None, **filter: Unpack[Filter]
+    ) -> AsyncIterator[Job]:
+        """The matching jobs as they are, then each change. With ids, it ends when those jobs have."""
+        following, outage = Following(select(ids, filter), since), Outage()
+        while not following.ended:
+            try:
+                with closing(await self._connect(outage)) as connection:
+                    inbox = connection.send(following.call)
+                    while not following.ended:
+                        for job in following.read(await connection.next_reply(inbox)):
+                            yield job
+            except ConnectionError as error:
+                await asyncio.sleep(outage.lost(error))
+
+    async def close(self) -> None:
+        if self._shared:
+            self._shared.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _run(self, steps: Steps[R]) -> R:
+        outage = Outage()
+        try:
+            call = next(steps)
+            while True:
+                try:
+                    answer = await self._ask(call, outage)
+                except ConnectionError as error:
+                    await asyncio.sleep(outage.lost(error))
+                    call = call if call.seconds is None else steps.throw(error)
+                else:
+                    call = steps.send(answer)
+        except StopIteration as done:
+            value: R = done.value
+            return value
+
+    async def _ask(self, call: Call, outage: Outage) -> Any:
+        async with self._connecting:
+            if not self._shared or self._shared.transport.is_closing():
+                self._shared = await self._connect(outage)
+        connection = self._shared
+        try:
+            async with asyncio.timeout(call.patience):
+                return result(call, await connection.next_reply(connection.send(call)))
+        except TimeoutError:
+            raise ConnectionAbortedError("it is not answering") from None
+
+    async def _connect(self, outage: Outage) -> _Connection:
+        channel = await asyncio.to_thread(self._dial, outage)
+        _, connection = await asyncio.get_running_loop().create_unix_connection(
+            lambda: _Connection(Session(self.name, self._environ)), sock=channel
+        )
+        return connection

@@ -1,0 +1,167 @@
+"""The calls for batches: a table and templates go in, and each cell becomes a painting."""
+
+import re
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from paintonce.ipc.errors import BadInput, Problem
+from paintonce.ipc.jobs import Job, Name, Priority, Seconds, State
+from paintonce.ipc.money import Money
+from paintonce.ipc.paintings import Price, Spent
+from paintonce.ipc.tables import Table
+from paintonce.ipc.wire import Method, Nothing, Params
+
+MAX_PAINTINGS = 200_000
+# What `out` may name besides the columns. A column of the same name wins.
+OUT_FIELDS = ("prompt", "model", "seed", "take", "row")
+_TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]+)\}|[{}]")
+
+
+class Templates(Params, kw_only=True):
+    """Each text may name columns as {column}."""
+
+    prompt: str = "{prompt}"
+    models: list[str] = []
+    n: str = "1"
+    size: str | None = None
+    aspect: str | None = None
+    seeds: list[str] = []
+    negative: str | None = None
+    images: list[str] = []
+    mask: str | None = None
+    params: dict[str, str] = {}  # each value is read by `parse_value` once it is filled in
+
+    def texts(self) -> list[str]:
+        optional = [self.size, self.aspect, self.negative, self.mask]
+        return [
+            self.prompt,
+            *self.models,
+            self.n,
+            *self.seeds,
+            *self.images,
+            *self.params.values(),
+            *filter(None, optional),
+        ]
+
+    def columns(self, out: str | None) -> set[str]:
+        """The columns that the table must have."""
+        named = {name for text in self.texts() for name in split_template(text)[1::2]}
+        return named | {name for name in split_template(out or "")[1::2] if name not in OUT_FIELDS}
+
+
+class Batch(Params, kw_only=True):
+    table: Table
+    folder: str  # what relative paths start from
+    templates: Templates = msgspec.field(default_factory=Templates)
+    source: str | None = None  # the file's absolute path; the same one means the same batch
+    name: Name | None = None
+    out: str | None = None
+    take: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
+    limit: Annotated[int, Meta(ge=1)] | None = None
+    budget: list[str] | None = None  # None keeps the last one
+    priority: Priority = -1
+    dry_run: bool = False
+    approved: int | None = None  # refuse if more paid paintings than this would be bought
+
+
+class Sample(Struct):
+    prompt: str
+    model: str
+    path: str
+
+
+class Plan(Struct):
+    name: str
+    rows: int
+    paintings: int
+    new: int
+    changed: int  # to be bought, in the place of an earlier picture
+    queued: int  # admitted by an earlier run, and not sent yet
+    bought: int
+    redeliver: int  # of those bought
+    unresolved: int  # perhaps billed, or paid and failed: never bought again by a rerun
+    dropped: int
+    repeated: int
+    price: Price  # of the new, changed and queued ones
+    budget: list[Money]
+    samples: list[Sample]
+    notes: list[str]
+    admitted: bool = False
+
+
+class BatchRef(Params):
+    name: str
+
+
+class Watch(Params, kw_only=True):
+    name: str
+    timeout: Seconds | None = 0  # how long to wait for the batch to finish or be paused
+
+
+class Cause(Struct):
+    count: int
+    problem: Problem  # one job's message, and the next step for them all
+
+
+class BatchStatus(Struct):
+    name: str
+    paintings: int
+    states: dict[State, int]
+    finished: bool
+    paused: list[Problem]
+    stalled: bool  # all that is left is paused
+    spent: list[Spent]
+    budget: list[Money]
+    failures: list[Cause]
+    folder: str
+
+
+class Layout(Struct):
+    table: Table
+    variants: list[str]  # the columns of the grid
+
+
+class Cells(Params, kw_only=True):
+    name: str
+    start: Annotated[int, Meta(ge=0)] = 0  # position; a page holds up to 2,000
+
+
+class Cell(Struct):
+    position: int  # row * len(variants) + variant
+    job: Job
+
+
+def split_template(template: str) -> list[str]:
+    """Literal text and column names, in turn, beginning and ending with text."""
+    parts, end = [""], 0
+    for token in _TOKEN.finditer(template):
+        parts[-1] += template[end : token.start()]
+        end = token.end()
+        if token[1]:
+            parts += [token[1], ""]
+        elif len(token[0]) == 2:
+            parts[-1] += token[0][0]
+        else:
+            raise BadInput(
+                f"The template {template[:80]!r} has a stray {token[0]}.",
+                "Double a brace to keep it: {{ and }}.",
+            )
+    parts[-1] += template[end:]
+    return parts
+
+
+def parse_value(text: str) -> Any:
+    """A parameter as typed: JSON if it is JSON, and otherwise text."""
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+BATCH = Method("batch.run", Batch, Plan)
+BATCH_NAMES = Method("batch.names", Nothing, list[str], read_only=True)
+BATCH_STATUS = Method("batch.status", Watch, BatchStatus, read_only=True)
+BATCH_LAYOUT = Method("batch.layout", BatchRef, Layout, read_only=True)
+BATCH_CELLS = Method("batch.cells", Cells, list[Cell], read_only=True)

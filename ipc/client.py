@@ -1,0 +1,112 @@
+"""The blocking client. Each thread's call takes a connection of its own, and no event loop is involved."""
+
+import os
+import socket
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import Any, Self, TypeVar, Unpack
+
+from paintonce.ipc.facade import Facade
+from paintonce.ipc.jobs import Job
+from paintonce.ipc.operations import Filter, select
+from paintonce.ipc.session import Call, Following, Outage, Session, Steps, result
+from paintonce.ipc.upkeep import Greeting
+from paintonce.ipc.wire import Reply
+
+R = TypeVar("R")
+
+
+class _Connection:
+    def __init__(self, channel: socket.socket, session: Session) -> None:
+        self.session = session
+        self.pid = os.getpid()
+        self._channel = channel
+
+    def replies(self, call: Call) -> Iterator[Reply]:
+        _, request = self.session.request(call)
+        if call.patience != self._channel.gettimeout():
+            self._channel.settimeout(call.patience)
+        try:
+            self._channel.sendall(request)
+            while data := self._channel.recv(1 << 16):
+                yield from self.session.receive(data)
+        except TimeoutError:
+            raise ConnectionAbortedError("it is not answering") from None
+        raise ConnectionResetError("it closed the connection")
+
+    def close(self) -> None:
+        self._channel.close()
+
+
+class Client(Facade):
+    """Talks to the user's daemon, starting it if need be. Safe across threads and inside an event loop."""
+
+    greeting: Greeting | None = None
+
+    def _prepare(self) -> None:
+        self._idle: list[_Connection] = []
+
+    def subscribe(
+        self, ids: Iterable[str] = (), *, since: int | None = None, **filter: Unpack[Filter]
+    ) -> Iterator[Job]:
+        """The matching jobs as they are, then each change. With ids, it ends when those jobs have."""
+        following, outage = Following(select(ids, filter), since), Outage()
+        while True:
+            try:
+                with closing(self._connect(outage)) as connection:
+                    for reply in connection.replies(following.call):
+                        yield from following.read(reply)
+                        if following.ended:
+                            return
+            except ConnectionError as error:
+                time.sleep(outage.lost(error))
+
+    def close(self) -> None:
+        while connection := self._take():
+            connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(self, steps: Steps[R]) -> R:
+        outage = Outage()
+        try:
+            call = next(steps)
+            while True:
+                try:
+                    answer = self._ask(call, outage)
+                except ConnectionError as error:
+                    time.sleep(outage.lost(error))
+                    call = call if call.seconds is None else steps.throw(error)
+                else:
+                    call = steps.send(answer)
+        except StopIteration as done:
+            value: R = done.value
+            return value
+
+    def _ask(self, call: Call, outage: Outage) -> Any:
+        connection = self._take() or self._connect(outage)
+        try:
+            reply = next(connection.replies(call))
+        except BaseException:
+            connection.close()
+            raise
+        self.greeting = connection.session.greeting
+        self._idle.append(connection)
+        return result(call, reply)
+
+    def _take(self) -> _Connection | None:
+        try:
+            # One that was opened before a fork is the parent's.
+            while (connection := self._idle.pop()).pid != os.getpid():
+                connection.close()
+        except IndexError:
+            return None
+        return connection
+
+    def _connect(self, outage: Outage) -> _Connection:
+        return _Connection(self._dial(outage), Session(self.name, self._environ))

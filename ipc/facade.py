@@ -1,0 +1,114 @@
+"""The methods of both clients, listed once. Each is an operation, carried out in its client's own way."""
+
+import functools
+import os
+import socket
+from collections.abc import Callable, Coroutine, Mapping
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+from paintonce.ipc import launch, operations
+from paintonce.ipc.paths import Paths
+from paintonce.ipc.session import Outage, Steps
+
+if TYPE_CHECKING:
+    from paintonce.ipc.async_client import AsyncClient
+    from paintonce.ipc.client import Client
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class _Operation(Generic[P, R]):
+    def __init__(self, steps: Callable[P, Steps[R]]) -> None:
+        self._steps = steps
+        self.__doc__ = steps.__doc__
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, R]: ...
+    @overload
+    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, Coroutine[Any, Any, R]]: ...
+    @overload
+    def __get__(self, client: None, owner: type) -> Callable[P, Steps[R]]: ...
+    def __get__(self, client: Any, owner: type) -> Any:
+        if client is None:
+            return self._steps
+
+        @functools.wraps(self._steps)
+        def method(*args: P.args, **kwargs: P.kwargs) -> Any:
+            return client._run(self._steps(*args, **kwargs))
+
+        vars(client)[self._name] = method
+        return method
+
+
+class Facade:
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        name: str = "app",
+        autostart: bool = True,
+        environ: Mapping[str, str] | None = None,
+    ) -> None:
+        """`home` stands in for PAINTONCE_HOME. `name` is recorded with this client's jobs and charges.
+
+        `environ` is where the daemon may look for this client's keys and proxies; by default, the process's.
+        """
+        self.paths = Paths.find(home)
+        self.name = name
+        self.autostart = autostart
+        self._environ = os.environ if environ is None else environ
+        self._connected_before = False
+        self._prepare()
+
+    def _prepare(self) -> None:
+        raise NotImplementedError
+
+    call = _Operation(operations.call)
+    enqueue = _Operation(operations.enqueue)
+    enqueue_many = _Operation(operations.enqueue_many)
+    get = _Operation(operations.get)
+    history = _Operation(operations.history)
+    jobs = _Operation(operations.list_jobs)
+    wait = _Operation(operations.wait)
+    wait_many = _Operation(operations.wait_many)
+    cancel = _Operation(operations.cancel)
+    cancel_many = _Operation(operations.cancel_many)
+    remove = _Operation(operations.remove)
+    pause = _Operation(operations.pause)
+    resume = _Operation(operations.resume)
+    paint = _Operation(operations.paint)
+    estimate = _Operation(operations.estimate)
+    recover = _Operation(operations.recover)
+    quote_resubmit = _Operation(operations.quote_resubmit)
+    resubmit = _Operation(operations.resubmit)
+    trace = _Operation(operations.trace)
+    spend = _Operation(operations.spend)
+    models = _Operation(operations.models)
+    providers = _Operation(operations.providers)
+    set_key = _Operation(operations.set_key)
+    batch = _Operation(operations.batch)
+    batch_names = _Operation(operations.batch_names)
+    batch_status = _Operation(operations.batch_status)
+    batch_results = _Operation(operations.batch_results)
+    status = _Operation(operations.status)
+    plugins = _Operation(operations.plugins)
+    doctor = _Operation(operations.doctor)
+    gc = _Operation(operations.gc)
+    backup = _Operation(operations.backup)
+
+    def _dial(self, outage: Outage) -> socket.socket:
+        """It can block for as long as the daemon takes to start."""
+        try:
+            channel = launch.dial(self.paths)
+        except ConnectionError:
+            if not self.autostart and not self._connected_before:
+                raise launch.not_running(self.paths) from None
+            if not self.autostart or not outage.may_start:
+                raise
+            channel = launch.start_and_dial(self.paths)
+        self._connected_before = True
+        return channel

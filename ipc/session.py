@@ -1,0 +1,150 @@
+"""A client's side of the protocol, with no I/O. The sync and async clients only move its bytes."""
+
+import itertools
+import time
+from collections.abc import Generator, Iterator, Mapping
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from paintonce.ipc import PROTOCOL
+from paintonce.ipc.errors import BadInput, DaemonUnavailable
+from paintonce.ipc.jobs import SUBSCRIBE, Event, Job, Selection, Subscribe
+from paintonce.ipc.upkeep import HELLO, Greeting, Hello
+from paintonce.ipc.wire import MAX_FRAME_BYTES, Frames, Method, Reply, frame, too_large
+
+P = TypeVar("P")
+R = TypeVar("R")
+
+_RECONNECT_SECONDS = 30
+# After a lost connection, whoever stopped the daemon gets a moment to start it their own way.
+_RESTART_GRACE_SECONDS = 1.5
+_decode_reply = msgspec.msgpack.Decoder(Reply).decode
+
+
+class Call(NamedTuple):
+    method: Method[Any, Any]
+    params: Any
+    # Set for a long wait: the operation hears of a lost connection, and asks again for the time that is left.
+    seconds: float | None = None
+
+    @property
+    def patience(self) -> float | None:
+        """After this long, a daemon that has not answered counts as lost."""
+        return None if self.seconds is None or self.seconds > 1e9 else self.seconds + 10
+
+
+Steps = Generator[Call, Any, R]
+
+
+def ask(method: Method[P, R], params: P, seconds: float | None = None) -> Steps[R]:
+    result: R = yield Call(method, params, seconds)
+    return result
+
+
+class Session:
+    """One connection."""
+
+    def __init__(self, client: str, environ: Mapping[str, str]) -> None:
+        self.greeting: Greeting | None = None
+        self._frames = Frames()
+        self._ids = itertools.count(2)
+        environ = {name: value for name, value in environ.items() if (name + value).isascii()}
+        # It goes out with the first request, and so costs no round trip.
+        self._unsent = frame({"id": 1, "method": HELLO.name, "params": Hello(PROTOCOL, client, environ)})
+
+    def request(self, call: Call) -> tuple[int, bytearray]:
+        number = next(self._ids)
+        try:
+            data = frame({"id": number, "method": call.method.name, "params": call.params})
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
+            cause = "some text or file name is not valid UTF-8" if isinstance(error, UnicodeError) else error
+            raise BadInput(f"The request cannot be sent: {cause}.", "Correct that value.") from None
+        if len(data) - 4 > MAX_FRAME_BYTES:
+            raise too_large(len(data), MAX_FRAME_BYTES)
+        if self._unsent:
+            data, self._unsent = self._unsent + data, bytearray()
+        return number, data
+
+    def receive(self, data: bytes) -> Iterator[Reply]:
+        """Raises if the daemon refuses the connection as a whole."""
+        for body in self._frames.feed(data):
+            try:
+                reply = _decode_reply(body)
+            except msgspec.DecodeError:
+                raise DaemonUnavailable(
+                    "What answers on the socket is not paintonce.", "Check PAINTONCE_HOME."
+                ) from None
+            if reply.id > 1:
+                yield reply
+            elif reply.error:
+                raise reply.error.exception()
+            else:
+                self.greeting = _decoder(Greeting)(reply.result)
+
+
+def result(call: Call, reply: Reply) -> Any:
+    if reply.error:
+        raise reply.error.exception()
+    kind: Any = call.method.result
+    return _decoder(kind)(reply.result)
+
+
+class Outage:
+    """Decides how to go on after a lost connection. Every call is safe to repeat."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+        self._last = 0.0
+
+    @property
+    def may_start(self) -> bool:
+        return self._since is None or time.monotonic() - self._since > _RESTART_GRACE_SECONDS
+
+    def lost(self, cause: Exception) -> float:
+        """How long to pause before the next try."""
+        now = time.monotonic()
+        # A connection that held for a while ends the outage before it.
+        if self._since is None or now - self._last > 10:
+            self._since = now
+        self._last = now
+        if now - self._since > _RECONNECT_SECONDS:
+            raise DaemonUnavailable(
+                f"The daemon has not answered for {_RECONNECT_SECONDS} seconds ({cause}).",
+                "Run `paintonce doctor`. Work that it accepted is safe, and a repeat with the same key buys nothing twice.",
+            )
+        return 0.05
+
+
+class Following:
+    """A subscription that can pick up where it was."""
+
+    def __init__(self, select: Selection, since: int | None) -> None:
+        self._params = Subscribe(select=select, since=since)
+        self._last: dict[str, Job] = {}
+        self.ended = False
+
+    @property
+    def call(self) -> Call:
+        return Call(SUBSCRIBE, self._params)
+
+    def read(self, reply: Reply) -> Iterator[Job]:
+        if not reply.event:
+            result(self.call, reply)
+            self.ended = True
+            return
+        event: Event = _decoder(Event)(reply.event)
+        self._params.since = event.cursor
+        for job in event.jobs:
+            # A snapshot after a reconnect repeats what has not changed.
+            if self._last.get(job.id) != job:
+                self._last[job.id] = job
+                yield job
+            if job.finished and self._params.select.ids is None:
+                del self._last[job.id]
+
+
+@cache
+def _decoder(kind: Any) -> Any:
+    return msgspec.msgpack.Decoder(kind).decode

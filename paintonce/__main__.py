@@ -1,0 +1,3 @@
+from paintonce.cli import main
+
+main()

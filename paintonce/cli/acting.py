@@ -1,0 +1,159 @@
+"""`cancel`, `recover`, `resubmit`, `rm`, `pause` and `resume`."""
+
+from typing import Any
+
+import click
+
+from paintonce import Client
+from paintonce.cli import following, options, output
+from paintonce.ipc.jobs import Affected
+
+_detach_option = click.option("--detach", is_flag=True, help="Return at once; the daemon carries on.")
+
+
+@click.command()
+@options.selection_options
+def cancel(**chosen: Any) -> None:
+    """Stop jobs. It says what was saved only where the vendor confirms it.
+
+    \b
+    Examples:
+      paintonce cancel 3f9a
+      paintonce cancel products --state pending
+    """
+    client = options.connect()
+    ids, filters = options.selection(client, **chosen)
+    affected = client.cancel_many(ids, **filters)
+    _tell_skipped(affected)
+    if output.wants_json():
+        return output.emit(affected.jobs or map(client.get, ids))
+    for job in affected.jobs:
+        if not job.finished:
+            output.say(
+                f"{job.id}: it is in a step that must finish, such as a request that has left. It ends after that."
+            )
+        elif ids or job.billed not in (None, "no"):
+            output.say(
+                f"{job.id}: {f'{job.error.message} {job.error.next_step}' if job.error else 'It had just completed.'}".strip()
+            )
+    return None if ids else output.say(f"Cancelled {output.count(affected.count, 'job')}.")
+
+
+@click.command()
+@options.selection_options
+@click.option("--task", "task_id", metavar="ID", help="The task's id, from the vendor's dashboard.")
+@_detach_option
+def recover(task_id: str | None, detach: bool, **chosen: Any) -> None:
+    """Fetch and deliver what was paid for. It is always free.
+
+    \b
+    Examples:
+      paintonce recover 3f9a
+      paintonce recover 3f9a --task 0c1d2e3f-4a5b-6c7d-8e9f-0a1b2c3d4e5f
+      paintonce recover products --code DOWNLOAD_FAILED
+    """
+    client = options.connect()
+    ids, filters = options.selection(client, **chosen)
+    _finish(client, client.recover(ids, task_id=task_id, **filters), detach, "recover")
+
+
+@click.command()
+@options.selection_options
+@options.yes_option
+@_detach_option
+def resubmit(yes: bool, detach: bool, **chosen: Any) -> None:
+    """Buy failed paintings again. It states the cost and asks; running it twice buys once.
+
+    \b
+    Examples:
+      paintonce resubmit 3f9a
+      paintonce resubmit products --code SUBMIT_UNCONFIRMED --yes
+    """
+    client = options.connect()
+    ids, filters = options.selection(client, **chosen)
+    quote = client.quote_resubmit(ids, **filters)
+    for problem in quote.skipped:
+        output.tell_problem(problem)
+    if not quote.ids:
+        output.tell("Nothing to resubmit, so nothing was bought.")
+        return output.emit(client.jobs(ids=ids)) if ids and output.wants_json() else None
+    output.tell(f"Buying {output.count(len(quote.ids), 'painting')} again costs {output.price(quote.price)}.")
+    if quote.recoverable:
+        output.tell(f"`paintonce recover` may still fetch {quote.recoverable:,} of them for free.")
+    if quote.price.paid and not yes:
+        options.confirm("Pay again?", "Nothing was bought.")
+    return _finish(client, client.resubmit(quote.ids), detach, "resubmit")
+
+
+@click.command()
+@options.selection_options
+@options.yes_option
+def rm(yes: bool, **chosen: Any) -> None:
+    """Forget ended jobs and their stored images. Delivered files and the record of spending stay.
+
+    \b
+    Examples:
+      paintonce rm 3f9a
+      paintonce rm products --yes
+    """
+    client = options.connect()
+    ids, filters = options.selection(client, **chosen)
+    if not (ids or yes) and any(filters.values()):
+        options.confirm("Remove them all? A rerun would buy them again.", "Nothing was removed.")
+    affected = client.remove(ids, **filters)
+    _tell_skipped(affected)
+    if output.wants_json():
+        output.emit([affected])
+    else:
+        output.say(f"Removed {output.count(affected.count, 'job')}.")
+    click.get_current_context().exit(int(bool(affected.skipped)))
+
+
+@click.command()
+@click.argument("name", metavar="PROVIDER_OR_BATCH")
+@options.json_option
+def pause(name: str) -> None:
+    """Send nothing more for a provider or a batch. Paid tasks are still collected.
+
+    \b
+    Example:
+      paintonce pause products
+    """
+    paused = options.connect().pause(name)
+    output.emit([paused]) if output.wants_json() else output.say(f"Paused {name}. {paused.reason.next_step}")
+
+
+@click.command()
+@click.argument("name", metavar="PROVIDER_OR_BATCH")
+@options.json_option
+def resume(name: str) -> None:
+    """Lift the pauses on a provider or a batch. Its queued work is then sent.
+
+    \b
+    Example:
+      paintonce resume fal
+    """
+    client = options.connect()
+    lifted = client.resume(name)
+    if output.wants_json():
+        return output.emit(lifted)
+    output.say(f"Resumed {name}." if lifted else f"{name} has no pause of its own.")
+    for reason in client.batch_status(name).paused if name in client.batch_names() else ():
+        output.tell_problem(reason, "It is still held. ")
+    return None
+
+
+def _tell_skipped(affected: Affected) -> None:
+    for problem in affected.skipped:
+        output.tell_problem(problem)
+
+
+def _finish(client: Client, affected: Affected, detach: bool, verb: str) -> None:
+    _tell_skipped(affected)
+    if not affected.count:
+        output.tell(f"Nothing to {verb}.")
+        click.get_current_context().exit(int(bool(affected.skipped)))
+    if detach:
+        output.emit(affected.jobs) if output.wants_json() else output.say("\n".join(affected.ids))
+    else:
+        click.get_current_context().exit(following.report_jobs(following.follow_jobs(client, affected.ids)))

@@ -1,0 +1,43 @@
+"""The live line on a terminal. Only this module loads rich."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    SpinnerColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+from rich.table import Column
+
+from paintonce.cli import output
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float, float | None], None]]:
+    text = TextColumn(
+        "{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True, overflow="ellipsis")
+    )
+    left = TimeRemainingColumn(compact=True)
+    columns = SpinnerColumn(), BarColumn(16), TimeElapsedColumn(), text, left
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, expand=True, speed_estimate_period=300
+    ) as bar:
+        task = bar.add_task("", total=None)
+        started = False
+
+        def draw(description: str, done: float, total: float | None) -> None:
+            nonlocal started
+            if not started:
+                # What was done before we looked must not count as speed.
+                bar.reset(task, completed=int(done))
+                started = True
+            bar.update(
+                task, description=output.clean(description).replace("\n", " "), completed=done, total=total
+            )
+
+        yield draw

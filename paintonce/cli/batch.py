@@ -1,0 +1,191 @@
+"""`batch`, `export` and `sheet`."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from paintonce import BadInput, Plan
+from paintonce.cli import following, options, output
+from paintonce.ipc.batches import Templates
+from paintonce.ipc.tables import MAX_BYTES
+from paintonce.tables import FORMATS, read_table
+
+
+@click.command()
+@click.argument("file", type=click.Path(allow_dash=True))
+@click.option("--prompt", default="{prompt}", metavar="TEMPLATE", help="Default: the column called prompt.")
+@click.option(
+    "--model", "-m", "models", multiple=True, metavar="PROVIDER[/MODEL]", help="Repeat it for a grid."
+)
+@click.option(
+    "--out",
+    "-o",
+    type=click.Path(),
+    metavar="DIR_OR_TEMPLATE",
+    help="Default: a folder named after the batch.",
+)
+@click.option("--name", help="The batch's name. Default: the file's.")
+@click.option("--seeds", "--seed", metavar="1,2,3", help="One picture for each.")
+@click.option("-n", default="1", metavar="N", help="Images per cell.")
+@click.option(
+    "--take",
+    type=click.IntRange(1, 1_000_000),
+    default=1,
+    metavar="N",
+    help="Fresh variations of every cell.",
+)
+@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the first N rows.")
+@click.option("--budget", multiple=True, metavar='"1.00 USD"', help="A hard limit. Once per currency.")
+@click.option("--priority", type=int, default=-1, help="Higher goes first; a single paint has 0.")
+@click.option("--encoding", help="The file's encoding, if the guess is wrong.")
+@click.option("--format", type=click.Choice(FORMATS), help="The file's format, if its ending misleads.")
+@click.option("--worksheet", metavar="NAME")
+@click.option("--dry-run", is_flag=True, help="Show the plan and stop.")
+@options.yes_option
+@options.look_options
+@click.pass_context
+def batch(
+    context: click.Context,
+    /,
+    file: str,
+    seeds: str | None,
+    budget: tuple[str, ...],
+    encoding: str | None,
+    format: str | None,
+    worksheet: str | None,
+    dry_run: bool,
+    yes: bool,
+    detach: bool,
+    **rest: Any,
+) -> None:
+    """Paint every row of a CSV, TSV, XLSX, JSONL or text file (- is stdin). A rerun buys only what changed.
+
+    Options may name columns as {column}. --out also knows {prompt}, {model}, {seed}, {take} and {row}.
+
+    \b
+    Examples:
+      paintonce batch prompts.txt --limit 10
+      paintonce batch products.csv -m bfl --prompt 'Studio photo of {title}' \\
+          --image 'photos/{sku}.jpg' --out 'shots/{sku}.png' --budget '120 USD'
+      paintonce batch prompts.tsv -m fal/flux-dev -m bfl --seeds 1,2,3 --out grid
+    """
+    rest |= {
+        "params": options.named_values(rest["params"]),
+        "seeds": [seed.strip() for seed in seeds.split(",")] if seeds else [],
+    }
+    templates = Templates(**{name: rest[name] for name in Templates.__struct_fields__})
+    source = sys.stdin.buffer.read(MAX_BYTES + 1) if file == "-" else Path(file)
+    table = read_table(
+        source, encoding=encoding, format=format, worksheet=worksheet, columns=templates.columns(rest["out"])
+    )
+    client = options.connect()
+    run = partial(client.batch, table, source=None if file == "-" else file, budget=budget or None, **rest)
+
+    plan = run(dry_run=dry_run or not yes)
+    json = output.wants_json()
+    _describe(plan, output.say if dry_run and not json else output.tell)
+    if not dry_run and not plan.admitted:
+        if plan.price.paid:
+            if file == "-" and sys.stderr.isatty():
+                with suppress(OSError):
+                    sys.stdin = open("/dev/tty")  # noqa: SIM115 - it replaces the used-up stdin
+            options.confirm("Buy them?", "This batch costs money, and nothing was sent.")
+        plan = run(approved=plan.price.paid)
+    if json and (dry_run or detach):
+        output.emit([plan])
+    elif detach and not dry_run:
+        output.tell(f"Follow it with `paintonce wait {shlex.quote(plan.name)}`.")
+        output.say(plan.name)
+    elif not dry_run:
+        context.exit(following.follow_batch(client, plan.name))
+
+
+@click.command()
+@click.argument("name", metavar="BATCH")
+@click.option("--out", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Default: stdout.")
+@click.option(
+    "--format", type=click.Choice(["csv", "jsonl"]), help="Default: by the ending of --out, or csv."
+)
+@options.json_option
+def export(name: str, out: Path | None, format: str | None) -> None:
+    """Write a batch's own rows, with each one's file, state, cost and error.
+
+    \b
+    Examples:
+      paintonce export products -o results.csv
+      paintonce export products --format jsonl
+    """
+    from paintonce.reports.export import as_csv, as_records
+
+    if out and out.exists() and not _is_export(out):
+        raise BadInput(f"{out} exists, and is not an earlier export.", "Choose another name.")
+    records = as_records(*options.connect().batch_results(name))
+    jsonl = (
+        format == "jsonl"
+        or output.wants_json()
+        or (not format and out and out.suffix.lower() in (".jsonl", ".json"))
+    )
+    if not out:
+        return output.emit(records) if jsonl else output.document(as_csv(records))
+    # Excel reads UTF-8 only after a byte order mark.
+    out.write_bytes(
+        msgspec.json.Encoder().encode_lines(records) if jsonl else as_csv(records).encode("utf-8-sig")
+    )
+    return output.say(str(out))
+
+
+@click.command()
+@click.argument("name", metavar="BATCH")
+@click.option(
+    "--out", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Default: beside the pictures."
+)
+@options.json_option
+def sheet(name: str, out: Path | None) -> None:
+    """Write an offline HTML contact sheet: prompts down, models and seeds across.
+
+    \b
+    Example:
+      paintonce sheet grid -o grid.html
+    """
+    from paintonce.reports.sheet import write_sheet
+
+    client = options.connect()
+    page = write_sheet(client.batch_status(name), *client.batch_results(name), out)
+    output.emit([{"path": str(page)}]) if output.wants_json() else output.say(str(page))
+
+
+def _is_export(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.readline(1 << 20)
+    return not head or all(word in head for word in (b"billed", b"state", b"job"))
+
+
+def _describe(plan: Plan, write: Callable[[str], None]) -> None:
+    write(f"Batch {plan.name}: {output.count(plan.rows, 'row')}, {output.count(plan.paintings, 'painting')}.")
+    write(f"  {plan.new:,} new, {plan.changed:,} changed, {plan.bought:,} already bought")
+    for number, what in (
+        (plan.queued, "queued earlier, and not sent yet"),
+        (plan.redeliver, "to deliver again from the store, for free"),
+        (
+            plan.unresolved,
+            f"paid or perhaps paid, with no picture; not bought again (see `paintonce status {shlex.quote(plan.name)}`)",
+        ),
+        (plan.dropped, "unsent that left the sheet, to be dropped"),
+        (plan.repeated, "repeated: each repeat gets a picture of its own"),
+    ):
+        if number:
+            write(f"  {number:,} {what}")
+    write(f"  Price: {output.price(plan.price)}")
+    if plan.budget:
+        write(f"  Budget: {' + '.join(map(str, plan.budget))}")
+    for sample in plan.samples:
+        write(f"  - {sample.model}: {output.cut(' '.join(sample.prompt.split()), 80)}\n    {sample.path}")
+    for note in plan.notes:
+        write(f"Note: {note}")

@@ -1,0 +1,145 @@
+"""Waiting for jobs and batches in the foreground, and saying how they ended."""
+
+import math
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+import msgspec
+
+from paintonce import BatchStatus, Client, Job, Paused, State, WaitTimeout
+from paintonce.cli import output
+from paintonce.ipc.jobs import MAX_JOBS_PER_CALL, WAIT, Wait
+
+Draw = Callable[[str, float, float | None], None]  # text, done, of how many
+
+_FRAME_SECONDS = 0.2
+
+
+def follow_jobs(client: Client, ids: Sequence[str], deadline: float = math.inf) -> list[Job]:
+    """The jobs once all have ended or are paused, or when the time is up."""
+    if len(ids) > MAX_JOBS_PER_CALL:
+        return [
+            job
+            for part in (ids[:MAX_JOBS_PER_CALL], ids[MAX_JOBS_PER_CALL:])
+            for job in follow_jobs(client, part, deadline)
+        ]
+    told: set[str] = set()
+    with _watching(" ".join(ids[:5])) as draw:
+        while True:
+            seconds = max(min(deadline - time.monotonic(), _FRAME_SECONDS if draw else 1), 0)
+            jobs = client.call(WAIT, Wait(ids=list(ids), timeout=seconds, until_paused=True))
+            moving = [job for job in jobs if not job.finished and not job.paused]
+            if not moving or time.monotonic() >= deadline:
+                return jobs
+            job, progress = moving[0], moving[0].progress
+            detail = progress.detail if progress else job.error.message if job.error else f"{job.state}"
+            if (job.error or (progress and progress.trouble)) and detail[:24] not in told:
+                told.add(detail[:24])
+                output.tell(f"{job.id}: {detail}")
+            if draw and len(jobs) > 1:
+                draw(f"{len(jobs) - len(moving)} of {len(jobs)} jobs", len(jobs) - len(moving), len(jobs))
+            elif draw:
+                percent = progress.percent if progress else None
+                draw(f"{job.id[:8]} {detail}", percent or 0, None if percent is None else 100)
+
+
+def report_jobs(jobs: Sequence[Job]) -> int:
+    """Print the results, and give the exit code."""
+    if output.wants_json():
+        output.emit(jobs)
+    for job in jobs:
+        if not output.wants_json():
+            for file in job.files:
+                output.say(file.path)
+            if job.output is not None:
+                output.say(msgspec.json.encode(job.output, enc_hook=repr).decode())
+        for note in job.notes:
+            output.tell(note)
+        billed = f", billed: {job.billed}" if job.billed else ""
+        if job.finished and job.error:
+            output.tell_problem(job.error, f"Job {job.id} {job.state} ({job.error.code}{billed}). ")
+        elif job.paused:
+            output.tell_problem(job.paused, f"Job {job.id} is paused. ")
+        elif not job.finished:
+            output.tell(
+                f"Job {job.id} is still {job.state}. It goes on; come back with `paintonce wait {job.id}`."
+            )
+        elif job.costs:
+            output.tell(f"Job {job.id}: {job.model}, cost {output.cost(job)}.")
+    return max(map(_exit_code, jobs), default=0)
+
+
+def follow_batch(client: Client, name: str, deadline: float = math.inf) -> int:
+    """Wait for a batch, print how it stands, and give the exit code."""
+    with _watching(shlex.quote(name)) as draw:
+        frame = 0.0
+        while True:
+            seconds = max(min(deadline - time.monotonic(), frame if draw else math.inf), 0)
+            status = client.batch_status(name, seconds)
+            if status.finished or status.stalled or time.monotonic() >= deadline:
+                break
+            # Counting a large batch takes the daemon a while, so it is done less often.
+            frame = max(2 * _FRAME_SECONDS, status.paintings / 30_000)
+            if draw:
+                ended = sum(
+                    status.states.get(state, 0) for state in (State.COMPLETED, State.FAILED, State.CANCELLED)
+                )
+                draw(f"{_counts(status)}; spent {output.spending(status.spent)}", ended, status.paintings)
+    if output.wants_json():
+        output.emit(cell.job for cell in client.batch_results(name)[1])
+    describe_batch(status, output.tell if output.wants_json() else output.say)
+    if not status.finished:
+        return Paused.exit_code if status.stalled else WaitTimeout.exit_code
+    return int(bool(status.failures))
+
+
+def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
+    stage = "finished" if status.finished else "paused" if status.stalled else "running"
+    write(f"Batch {status.name} is {stage}: {_counts(status)}.")
+    budget = f", of a budget of {' + '.join(map(str, status.budget))}" if status.budget else ""
+    write(f"Spent {output.spending(status.spent)}{budget}.")
+    if status.states.get(State.COMPLETED):
+        write(f"Pictures are in {status.folder}")
+    for cause in status.failures:
+        write(
+            f"\n{cause.count:,} x {cause.problem.code}: {cause.problem.message}\n  {cause.problem.next_step}"
+        )
+    for reason in status.paused:
+        write(f"\nPaused ({reason.code}): {reason.message}\n  {reason.next_step}")
+
+
+def _exit_code(job: Job) -> int:
+    if job.finished:
+        return int(job.state is not State.COMPLETED)
+    return Paused.exit_code if job.paused else WaitTimeout.exit_code
+
+
+def _counts(status: BatchStatus) -> str:
+    others = [
+        f"{count:,} {state}"
+        for state in State
+        if (count := status.states.get(state)) and state is not State.COMPLETED
+    ]
+    return ", ".join([f"{status.states.get(State.COMPLETED, 0):,} of {status.paintings:,} done", *others])
+
+
+@contextmanager
+def _watching(target: str) -> Iterator[Draw | None]:
+    """Gives a way to draw if there is a terminal. Ctrl-C detaches."""
+    try:
+        if sys.stderr.isatty():
+            from paintonce.cli.bar import progress_bar
+
+            with progress_bar() as draw:
+                yield draw
+        else:
+            yield None
+    except KeyboardInterrupt:
+        output.tell(
+            f"\nThe work goes on. Come back with `paintonce wait {target}`, or stop it with `paintonce cancel {target}`."
+        )
+        click.get_current_context().exit(130)

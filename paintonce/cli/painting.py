@@ -1,0 +1,76 @@
+"""`paint` and `wait`."""
+
+import math
+import time
+from typing import Any
+
+import click
+
+from paintonce import Paused
+from paintonce.cli import following, options, output
+from paintonce.ipc.batches import parse_value
+
+
+@click.command()
+@click.argument("prompt")
+@click.option("--model", "-m", metavar="PROVIDER[/MODEL]")
+@click.option(
+    "--out", "-o", type=click.Path(), default="./", help="A file or a folder. Default: this folder."
+)
+@click.option("-n", type=int, default=1, help="How many images.")
+@click.option("--seed", type=int)
+@click.option("--key", help="The same key gives the same job, and buys nothing more.")
+@click.option("--priority", type=int, default=0, help="Higher goes first.")
+@options.look_options
+@click.pass_context
+def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detach: bool, **look: Any) -> None:
+    """Make a picture, and print its path.
+
+    \b
+    Examples:
+      paintonce paint "a lighthouse at dusk" -o first.png
+      paintonce paint "a red fox" -m fal/flux-dev --aspect 16:9 --seed 7
+      paintonce paint "make it night" -m openai --image day.png -p quality=low
+    """
+    client, asked_at = options.connect(), time.time()
+    values = {name: parse_value(text) for name, text in options.named_values(params).items()}
+    job = client.paint(prompt, params=values, refuse_if_paused=not detach, **look)
+    if detach:
+        if output.wants_json():
+            output.emit([job])
+        else:
+            output.say(job.id)
+        if job.paused:
+            output.tell_problem(job.paused, "It is queued behind a pause. ")
+        return
+    (job,) = following.follow_jobs(client, [job.id])
+    if (reason := job.paused) and job.created_at >= asked_at:
+        # Left in the queue, it would spend later, when nobody expects it. Removing it also frees its key.
+        job = client.cancel(job.id)
+        if job.finished and job.billed == "no":
+            client.remove([job.id])
+            raise Paused(
+                f"{reason.message} Nothing was charged, and no job is left.",
+                reason.next_step,
+                code=reason.code,
+            )
+    context.exit(following.report_jobs([job]))
+
+
+@click.command()
+@click.argument("targets", nargs=-1, required=True, metavar="JOB_OR_BATCH...")
+@click.option("--timeout", type=options.SECONDS, metavar="SECONDS", help="Give up waiting, with exit code 4.")
+@options.json_option
+@click.pass_context
+def wait(context: click.Context, targets: tuple[str, ...], timeout: float | None) -> None:
+    """Wait for jobs or batches, and print their results. It outlives a daemon restart.
+
+    \b
+    Examples:
+      paintonce wait 3f9a
+      paintonce wait products --timeout 600
+    """
+    client, deadline = options.connect(), time.monotonic() + (math.inf if timeout is None else timeout)
+    ids, batches = options.split_targets(client, targets)
+    codes = [following.report_jobs(following.follow_jobs(client, ids, deadline))] if ids else []
+    context.exit(max(codes + [following.follow_batch(client, name, deadline) for name in batches]))

@@ -1,0 +1,92 @@
+"""How a painting's job fails. Every failure names the next command, and says whether that is free."""
+
+import re
+import shlex
+
+from paintonce.plugins import Fail, Problem
+from paintonce.plugins.painting.records import Purchase
+from paintonce.plugins.transport import BadRequest, Blocked, Expired, Lost, VendorError
+
+UNCONFIRMED = "SUBMIT_UNCONFIRMED"
+# After these the vendor may still have the result, so the daemon goes on trying in the background.
+STILL_FETCHABLE = {"DOWNLOAD_FAILED", "ACCOUNT_CHANGED"}
+_VERDICTS: dict[type[VendorError], str] = {
+    Blocked: "blocked it",
+    BadRequest: "refused it",
+    Lost: "has lost the task",
+    Expired: "no longer has the result",
+}
+
+
+def recover(job: str) -> str:
+    return f"`paintonce recover {job}` (free)"
+
+
+def resubmit(job: str) -> str:
+    return f"`paintonce resubmit {job}` (costs money; asks first)"
+
+
+def resume(name: str) -> str:
+    return f"`paintonce resume {shlex.quote(name)}`"
+
+
+def unconfirmed(job: str, provider: str, cause: str, *, has_tasks: bool, kept: bool) -> Fail:
+    steps = [f"Look in your {provider} account."]
+    if has_tasks:
+        steps.append(f"If the task is there: `paintonce recover {job} --task TASK_ID` (free).")
+    if kept:
+        steps.append(f"The reply was kept; {recover(job)} reads it again.")
+    steps.append(f"To buy it again: {resubmit(job)}.")
+    said = f"The request went to {provider} and got no clear answer, so it may be billed and was not sent again: {cause}"
+    return Fail(UNCONFIRMED, _sentence(said), " ".join(steps))
+
+
+def verdict(job: str, provider: str, error: VendorError, words: str, *, key_changed: bool = False) -> Fail:
+    step = f"To try it again as it is: {resubmit(job)}."
+    if isinstance(error, Blocked | BadRequest):
+        step = f"Change the request and paint again. {step}"
+    elif isinstance(error, Lost):
+        hint = "The key has changed since it was bought: put the earlier one back. " * key_changed
+        step = f"{hint}To look again: {recover(job)}. To buy it again: {resubmit(job)}."
+    return Fail(
+        error.code, _sentence(f"{provider} {_VERDICTS.get(type(error), 'made no image')}: {words}"), step
+    )
+
+
+def recoverable(job: str, code: str, message: str, first: str = "") -> Fail:
+    return Fail(
+        code, _sentence(message), f"{first} Then run {recover(job)}." if first else f"Run {recover(job)}."
+    )
+
+
+def cancelled(job: str, latest: Purchase | None) -> Problem:
+    if not latest:
+        said, step = "Cancelled before the vendor took it; nothing was charged.", ""
+    elif latest.good:
+        said, step = (
+            "Cancelled, but the picture had been made. It is in the store.",
+            f"To get it: {recover(job)}.",
+        )
+    elif latest.billed == "no":
+        said, step = (
+            "Cancelled." if latest.quote.free else "Cancelled; the vendor confirmed that nothing is charged.",
+            "",
+        )
+    elif latest.billed == "maybe" and not latest.task:
+        said, step = (
+            "Cancelled after the request went out unanswered, so it may be billed.",
+            f"To look for it: {recover(job)}.",
+        )
+    else:
+        said = "Cancelled here, but the vendor had taken it and has not confirmed any saving."
+        step = f"The result is still collected into the store. To get it: {recover(job)}."
+    return Problem("JOB_CANCELLED", said, step)
+
+
+def gist(message: str) -> str:
+    """A message without the ids and numbers that differ from one job to the next."""
+    return re.sub(r"(?<!HTTP )\b[\w-]*\d[\w-]*", "#", message)
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?", "。")) else f"{text}."

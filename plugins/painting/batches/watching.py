@@ -1,0 +1,162 @@
+"""Reporting on a batch. Its cells are what counts, whichever batch paid for their paintings."""
+
+import asyncio
+import os
+import shlex
+import time
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from paintonce.ipc import batches as calls
+from paintonce.ipc.batches import BatchRef, BatchStatus, Cause, Cell, Cells, Watch
+from paintonce.ipc.paintings import Spend
+from paintonce.ipc.wire import Nothing
+from paintonce.plugins import Caller, Methods, NotFound, Problem, Reader, State, as_json, job_id
+from paintonce.plugins.painting import ledger
+from paintonce.plugins.painting.budgets import Budget
+from paintonce.plugins.painting.studio import Studio
+
+_PAGE = 2000
+_CELLS = """cell CROSS JOIN painting ON painting.number = cell.painting CROSS JOIN job ON job.number = painting.job
+    WHERE cell.batch = ?"""
+
+
+class Watching:
+    def __init__(self, studio: Studio, admitting: asyncio.Lock) -> None:
+        self._host = studio.host
+        self._admitting = admitting
+
+    def methods(self) -> Methods:
+        return {
+            calls.BATCH_NAMES: self.names,
+            calls.BATCH_STATUS: self.status,
+            calls.BATCH_LAYOUT: self.layout,
+            calls.BATCH_CELLS: self.cells,
+        }
+
+    async def names(self, params: Nothing, caller: Caller) -> list[str]:
+        return [name for (name,) in self._host.db.execute("SELECT name FROM batch ORDER BY rowid")]
+
+    async def status(self, watch: Watch, caller: Caller) -> BatchStatus:
+        jobs = self._host.jobs
+        await self._find(watch.name)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(watch.timeout):
+                while watch.timeout != 0:
+                    changed = asyncio.ensure_future(jobs.changed())
+                    try:
+                        # Reading every cell is costly, and pointless while some job of the batch is running.
+                        if not jobs.running(watch.name):
+                            started = time.monotonic()
+                            status = await self._read(watch.name)
+                            if status.finished or status.stalled:
+                                return status
+                            await asyncio.sleep(5 * (time.monotonic() - started))
+                        await changed
+                    finally:
+                        changed.cancel()
+        return await self._read(watch.name)
+
+    async def layout(self, batch: BatchRef, caller: Caller) -> msgspec.Raw:
+        stored = self._host.files.path(await self._find(batch.name))
+        return msgspec.Raw(await asyncio.to_thread(stored.read_bytes))
+
+    async def cells(self, page: Cells, caller: Caller) -> list[Cell]:
+        def read(db: Reader) -> list[Cell]:
+            rows = list(
+                db.execute(
+                    f"SELECT position, job.number, painting.number, destination FROM {_CELLS} AND position >= ? ORDER BY 1 LIMIT ?",
+                    (page.name, page.start, _PAGE),
+                )
+            )
+            delivered: dict[tuple[int, str], list[str]] = {}
+            paths = "SELECT painting, destination, path FROM delivery WHERE painting IN (SELECT value FROM json_each(?)) ORDER BY position, rowid DESC"
+            for painting, destination, path in db.execute(paths, (as_json(row[2] for row in rows),)):
+                delivered.setdefault((painting, destination), []).append(path)
+            cells = []
+            for (position, _, painting, destination), job in zip(
+                rows, self._host.jobs.view(db, [row[1] for row in rows]), strict=True
+            ):
+                # A painting can be in several batches. Each shows its own copy.
+                if len(own := delivered.get((painting, destination), [])) == len(job.files):
+                    job.files = [
+                        msgspec.structs.replace(file, path=path)
+                        for file, path in zip(job.files, own, strict=True)
+                    ]
+                cells.append(Cell(position, job))
+            return cells
+
+        await self._find(page.name)
+        return await self._host.db.scan(read)
+
+    async def _find(self, name: str) -> str:
+        """The name of the batch's stored layout."""
+        for layout, admitting in self._host.db.execute(
+            "SELECT layout, admitting FROM batch WHERE name = ?", (name,)
+        ):
+            if admitting:
+                async with self._admitting:
+                    pass
+            return str(layout)
+        raise NotFound.among(
+            name, (name for (name,) in self._host.db.execute("SELECT name FROM batch")), "batch"
+        )
+
+    async def _read(self, name: str) -> BatchStatus:
+        await self._find(name)
+        return await self._host.db.scan(partial(self._summarize, name))
+
+    def _summarize(self, name: str, db: Reader) -> BatchStatus:
+        states: Counter[State] = Counter()
+        examples: dict[str, int] = {}
+        causes: Counter[str] = Counter()
+        paused: dict[Problem, None] = {}
+        moving = False
+        for state, queue, batch, underway, code, count, example in db.execute(
+            f"""SELECT state, queue, job.batch, underway, iif(ended, error ->> 'code', NULL), count(*), min(job.number)
+            FROM {_CELLS} GROUP BY 1, 2, 3, 4, 5""",
+            (name,),
+        ):
+            states[State(state)] += count
+            if code:
+                causes[code] += count
+                examples.setdefault(code, example)
+            elif state != State.COMPLETED:
+                holding = self._host.jobs.paused(queue, batch)
+                paused |= dict.fromkeys(pause.reason for pause in holding)
+                moving |= (
+                    state == State.RUNNING or underway or all(p.reason.code == "ADMITTING" for p in holding)
+                )
+        finished = not (states.keys() & {State.PENDING, State.DELAYED, State.RUNNING})
+        budget = Budget.load(db, "batch", name)
+        ends = next(
+            db.execute("SELECT min(destination), max(destination) FROM cell WHERE batch = ?", (name,))
+        )
+        return BatchStatus(
+            name,
+            states.total(),
+            dict(states),
+            finished,
+            list(paused),
+            not finished and not moving,
+            ledger.report(db, Spend(batch=name)),
+            list(budget.amounts.values()) if budget else [],
+            [
+                Cause(count, self._cause(db, name, code, examples[code]))
+                for code, count in causes.most_common()
+            ],
+            os.path.dirname(os.path.commonprefix(ends)) if ends[0] else "",
+        )
+
+    def _cause(self, db: Reader, name: str, code: str, example: int) -> Problem:
+        """One job's error, with its advice widened to all of the batch that failed in that way."""
+        (job,) = self._host.jobs.view(db, [example])
+        assert job.error
+        one = job_id(example)
+        step = job.error.next_step.replace(f"{one} --task", "JOB --task").replace(
+            one, f"{shlex.quote(name)} --code {code}"
+        )
+        return Problem(code, job.error.message, step or "Run the batch again to paint them.")

@@ -1,0 +1,176 @@
+"""Hard limits on spending. They are checked in the transaction that records the intent to buy."""
+
+import asyncio
+import datetime
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from paintonce.plugins import BadInput, Host, Pause, Problem, Reader, Transaction
+from paintonce.plugins.painting import ledger
+from paintonce.plugins.painting.settings import Settings
+from paintonce.plugins.transport import Money, Quote
+
+REACHED = "BUDGET_REACHED"
+_NO_LIMIT = 1 << 62
+_UNSENT = """SELECT cell.row, cell.currency, cell.worst FROM cell
+    CROSS JOIN painting ON painting.number = cell.painting CROSS JOIN job ON job.number = painting.job
+    WHERE cell.batch = ?1 AND job.batch = ?1 AND job.ended IS NULL AND NOT job.underway ORDER BY cell.position"""
+
+
+class Budget(NamedTuple):
+    kind: Literal["day", "batch", "client"]
+    name: str
+    amounts: dict[str, Money]
+
+    @classmethod
+    def parse(cls, kind: Literal["day", "batch", "client"], name: str, texts: Iterable[str]) -> "Budget":
+        amounts = [Money.parse(text) for text in texts]
+        by_currency = {amount.currency: amount for amount in amounts}
+        if len(by_currency) < len(amounts):
+            raise BadInput("A budget names one currency twice.", "Give one amount per currency.")
+        return cls(kind, name, by_currency)
+
+    @classmethod
+    def load(cls, db: Reader, kind: Literal["batch", "client"], name: str) -> "Budget | None":
+        for (amounts,) in list(
+            db.execute("SELECT amounts FROM budget WHERE kind = ? AND name = ?", (kind, name))
+        ):
+            return cls.parse(kind, name, msgspec.json.decode(amounts))
+        return None
+
+    def save(self, tx: Transaction) -> None:
+        amounts = msgspec.json.encode([str(amount) for amount in self.amounts.values()]).decode()
+        tx.execute("REPLACE INTO budget VALUES (?, ?, ?)", (self.kind, self.name, amounts))
+
+    def left(self, db: Reader, currency: str) -> int:
+        scope = {"day": "day = :day", "batch": "batch = :name", "client": "day = :day AND client = :name"}[
+            self.kind
+        ]
+        (spent,) = next(
+            db.execute(
+                f"SELECT coalesce(sum(reserved), 0) FROM spent WHERE {scope} AND billed != 'no' AND currency = :currency",
+                {"day": ledger.today(), "name": self.name, "currency": currency},
+            )
+        )
+        return ledger.units(self.amounts.get(currency)) - int(spent)
+
+    @property
+    def title(self) -> str:
+        return {"day": "daily_budget in the config", "batch": "the batch's budget"}.get(
+            self.kind, f"the daily budget of {self.name}"
+        )
+
+    def require_cover(self, provider: str, model: str, quote: Quote) -> None:
+        """Refuse a purchase that this budget could not count."""
+        if quote.free:
+            return
+        if not self.amounts:
+            raise BadInput(
+                f"{provider} costs money, and {self.name} has no budget, so only free providers serve.",
+                'The user can allow spending with --budget "5.00 USD".',
+                code="NO_BUDGET",
+            )
+        if not quote.worst:
+            raise BadInput(
+                f"{provider}/{model} has no known worst-case price, so {self.title} cannot hold it.",
+                f'Give one under [providers.{provider}] in the config: prices = {{ "{model}" = "0.05 USD" }}.',
+                code="PRICE_UNKNOWN",
+            )
+        if (currency := quote.worst.currency) not in self.amounts:
+            where = "daily_budget" if self.kind == "day" else "--budget"
+            raise BadInput(
+                f"{provider}/{model} is priced in {currency}, and {self.title} has no amount in {currency}.",
+                f'Add one to {where}, such as "10.00 {currency}". Currencies are never converted.',
+                code="BUDGET_CURRENCY",
+            )
+
+    def reached(self, currency: str) -> Problem:
+        next_step = {
+            "day": "Work goes on after midnight, or when you raise daily_budget.",
+            "batch": f"Rerun the batch with a higher --budget, or drop the rest: `paintonce cancel {shlex.quote(self.name)}`.",
+            "client": "It starts afresh at midnight. Only the user can raise it.",
+        }[self.kind]
+        return Problem(REACHED, f"Buying more could pass {self.title}, {self.amounts[currency]}.", next_step)
+
+
+class Budgets:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._frontiers: dict[str, tuple[int, str]] = {}
+        self._midnight: asyncio.TimerHandle | None = None
+
+    def daily(self) -> list[Budget]:
+        amounts = self._host.settings(Settings).daily_amounts
+        return [Budget.parse("day", "", amounts)] if amounts else []
+
+    def covering(self, db: Reader, batch: str, client: str) -> Iterator[Budget]:
+        yield from self.daily()
+        if batch and (budget := Budget.load(db, "batch", batch)):
+            yield budget
+        if budget := Budget.load(db, "client", client):
+            yield budget
+
+    def objection(
+        self, tx: Transaction, budget: Budget, painting: int, worst: Money | None
+    ) -> Problem | None:
+        if worst and ledger.units(worst) > budget.left(tx, worst.currency):
+            return budget.reached(worst.currency)
+        if budget.kind != "batch" or not worst:
+            return None
+        place = "SELECT min(row) FROM cell INDEXED BY cell_painting WHERE painting = ? AND batch = ?"
+        (row,) = next(tx.execute(place, (painting, budget.name)))
+        row = row or 0
+        # Rows before the frontier stay affordable. It is worked out afresh only when it would stop one.
+        frontier, currency = self._frontiers.get(budget.name, (0, ""))
+        if row >= frontier and not (currency and self._holding(budget.name)):
+            frontier, currency = self._frontiers[budget.name] = _first_unaffordable_row(tx, budget)
+        return budget.reached(currency) if row >= frontier else None
+
+    def hold(self, tx: Transaction, budget: Budget, provider: str, problem: Problem) -> None:
+        # Only this provider's part of the batch stops, so that the others can finish their rows.
+        self._host.jobs.pause(
+            tx, Pause(provider, budget.name if budget.kind == "batch" else "", problem, "budget")
+        )
+        if budget.kind == "day" and not self._midnight:
+            self._watch_for_midnight(ledger.today())
+
+    def reconsider(self, tx: Transaction, batch: str | None = None) -> None:
+        """There may be room again. Lifting a pause costs nothing, as every purchase is checked anyway."""
+        if held := self._holding(batch):
+            self._host.jobs.resume(tx, held)
+
+    def changed(self, tx: Transaction, batch: str) -> None:
+        """The batch has other rows to buy, or another budget."""
+        self._frontiers.pop(batch, None)
+        self.reconsider(tx, batch)
+
+    def _holding(self, batch: str | None) -> list[Pause]:
+        return [
+            p
+            for p in self._host.jobs.pauses
+            if p.token == "budget" and (batch is None or p.batch in ("", batch))
+        ]
+
+    def _watch_for_midnight(self, day: str) -> None:
+        if ledger.today() == day:
+            midnight = datetime.datetime.combine(datetime.date.today(), datetime.time.max).timestamp()
+            # In short sleeps, because the loop's clock stands still during a suspend.
+            delay = min(max(midnight - datetime.datetime.now().timestamp(), 1), 300)
+            self._midnight = asyncio.get_running_loop().call_later(delay, self._watch_for_midnight, day)
+        else:
+            self._midnight = None
+            self._host.db.write(self.reconsider, patient=True)
+
+
+def _first_unaffordable_row(db: Reader, budget: Budget) -> tuple[int, str]:
+    """Providers run at their own pace, so money is set aside in row order: a stop then leaves whole rows."""
+    left = Counter({currency: budget.left(db, currency) for currency in budget.amounts})
+    for row, currency, worst in db.execute(_UNSENT, (budget.name,)):
+        left[currency] -= worst
+        if currency in budget.amounts and left[currency] < 0:
+            return row, currency
+    return _NO_LIMIT, ""

@@ -1,0 +1,170 @@
+"""The calls that only look: models, providers and keys, what was spent, and where a file came from."""
+
+import asyncio
+import datetime
+import os
+from collections.abc import Iterator
+
+from yarl import URL
+
+from paintonce.ipc import paintings as calls
+from paintonce.ipc.paintings import FileRef, ModelInfo, ProviderInfo, SetKey, Spend, Spent
+from paintonce.ipc.wire import Nothing
+from paintonce.plugins import BadInput, Caller, Check, Job, Methods, NotFound
+from paintonce.plugins.painting import checks, destinations, ledger
+from paintonce.plugins.painting.providers import Provider
+from paintonce.plugins.painting.records import SOURCE, Painting, Spec
+from paintonce.plugins.painting.settings import Settings
+from paintonce.plugins.painting.studio import Studio
+from paintonce.plugins.transport import Model, Quote
+
+
+class Catalog:
+    def __init__(self, studio: Studio) -> None:
+        self._studio = studio
+        self._host = studio.host
+
+    def methods(self) -> Methods:
+        return {
+            calls.MODELS: self.models,
+            calls.PROVIDERS: self.providers,
+            calls.SET_KEY: self.set_key,
+            calls.SPEND: self.spend,
+            calls.TRACE: self.trace,
+        }
+
+    async def models(self, params: Nothing, caller: Caller) -> list[ModelInfo]:
+        return [info for provider in self._providers() for info in self._models(provider, caller)]
+
+    async def providers(self, params: Nothing, caller: Caller) -> list[ProviderInfo]:
+        return [self._provider(provider, caller) for provider in self._providers()]
+
+    async def set_key(self, request: SetKey, caller: Caller) -> ProviderInfo:
+        self._host.settings(Settings, fresh=True)
+        provider = self._studio.providers.get(request.provider)
+        await asyncio.to_thread(self._studio.accounts.store_key, provider, request.key)
+        self._studio.review(caller)
+        return self._provider(provider, caller)
+
+    async def spend(self, query: Spend, caller: Caller) -> list[Spent]:
+        try:
+            query.since = query.since and datetime.date.fromisoformat(query.since).isoformat()
+        except ValueError:
+            raise BadInput(f"{query.since!r} is not a date.", "Write it as 2027-01-31.") from None
+        return await self._host.db.scan(lambda db: ledger.report(db, query))
+
+    async def trace(self, file: FileRef, caller: Caller) -> Job:
+        """By content first, so that a picture is found after it was moved or renamed."""
+        db = self._host.db
+        sha = await asyncio.to_thread(destinations.content_of, os.path.realpath(file.path)) or "-"
+        here = [
+            n
+            for (n,) in db.execute(
+                "SELECT painting FROM delivery WHERE path = ? AND sha256 = ?", (file.path, sha)
+            )
+        ]
+        refs = "SELECT source_id FROM file_ref WHERE file > ?1 AND file < ?1 || '/' AND source_type = ?2 AND role = 'result'"
+        stored = self._host.jobs.resolve(db, [source for (source,) in db.execute(refs, (sha, SOURCE))])
+        converted = "SELECT painting FROM delivery WHERE sha256 = ? OR path = ?"
+        for number in (
+            here
+            or stored
+            or await db.scan(lambda db: [n for (n,) in db.execute(converted, (sha, file.path))])
+        ):
+            if painting := Painting.load(db, number):
+                return self._host.jobs.view(db, [painting.job])[0]
+        raise NotFound(
+            f"{file.path} is not a picture that paintonce knows.", "`paintonce ls` lists what it has made."
+        )
+
+    def checks(self, caller: Caller) -> list[Check]:
+        found = []
+        for name in self._studio.providers.names():
+            try:
+                provider = self._studio.providers.get(name)
+                if name in self._host.settings(Settings).providers or self._studio.is_set_up(
+                    provider, caller
+                ):
+                    info = self._provider(provider, caller)
+                    proxy = self._studio.accounts.proxies(provider.settings).for_url(URL(info.base_url))
+                    route = f"through the proxy {URL(proxy).with_user(None)}" if proxy else "with no proxy"
+                    key = (
+                        f"key from {info.key_source}"
+                        if info.key_source
+                        else f"no key. {info.advice}".strip(". ")
+                    )
+                    found.append(Check(f"provider {name}", info.ready, f"{info.base_url} {route}; {key}"))
+            except BadInput as error:
+                found.append(Check(f"provider {name}", False, str(error)))
+        if not found:
+            found.append(
+                Check(
+                    "providers",
+                    True,
+                    "no vendor is set up, so the offline sketch serves; see `paintonce keys`",
+                )
+            )
+        return found + [
+            Check(
+                f"pause {pause.batch or pause.queue}",
+                False,
+                f"{pause.reason.message} {pause.reason.next_step}",
+            )
+            for pause in self._host.jobs.pauses
+        ]
+
+    def _providers(self) -> list[Provider]:
+        for name in self._host.settings(Settings, fresh=True).providers:
+            self._studio.providers.get(name)
+        return self._studio.providers.working()
+
+    def _provider(self, provider: Provider, caller: Caller) -> ProviderInfo:
+        accounts = self._studio.accounts
+        key = accounts.key(provider, caller.environ)
+        ready = bool(key or not provider.transport.needs_key or provider.settings.free)
+        base_url = accounts.base_url(provider, caller.environ)
+        return ProviderInfo(
+            provider.name,
+            provider.transport_name,
+            base_url,
+            ready,
+            key and key.source,
+            "" if ready else accounts.advice(provider),
+        )
+
+    def _models(self, provider: Provider, caller: Caller) -> Iterator[ModelInfo]:
+        ready = provider.name == "sketch" or self._studio.is_set_up(provider, caller)
+        _, default = self._studio.choose(provider.name, caller)
+        transport = self._studio.accounts.unopened(provider)
+        for model in ({default.name: default} | provider.models).values():
+            try:
+                quote = provider.quote(transport, Spec(model.name, "a").order(model))
+            except BadInput:
+                quote = Quote()
+            varies = quote.worst != quote.expected or model.prices
+            price = f"{quote.expected}{'*' if varies else ''}" if quote.expected else None
+            yield ModelInfo(
+                f"{provider.name}/{model.name}",
+                model.name == default.name,
+                ready,
+                model.task,
+                quote.free,
+                price,
+                model.price_date if price else "",
+                model.max_count,
+                checks.describe_sizes(model),
+                _abilities(model),
+                list(model.aliases),
+            )
+
+
+def _abilities(model: Model) -> list[str]:
+    fewest, most = model.images
+    flags = {
+        "text": not fewest,
+        "image": most,
+        "mask": model.mask,
+        "seed": model.max_seed is not None,
+        "negative": model.negative,
+    }
+    return [name for name, able in flags.items() if able]

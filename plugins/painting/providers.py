@@ -1,0 +1,136 @@
+"""Providers: a transport with the user's settings for it. Each is one queue."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+
+from paintonce.plugins import BadInput, Host, NotFound, suggest
+from paintonce.plugins.painting.pacing import Limits, Pacer
+from paintonce.plugins.painting.settings import ProviderSettings, Settings
+from paintonce.plugins.painting.timing import Timing
+from paintonce.plugins.transport import Model, Order, Quote, Transport, extend_models
+
+TRANSPORTS = "register_transports"
+_DOWNLOADS_AT_ONCE = 32
+_RESUMING_SECONDS = 5
+
+
+class Provider:
+    def __init__(
+        self, name: str, settings: ProviderSettings, transport_name: str, transport: type[Transport]
+    ) -> None:
+        self.name = name
+        self.settings = settings
+        self.transport_name = transport_name
+        self.transport = transport
+        for option in settings.options.keys() - transport.option_names:
+            raise ValueError(f"unknown key `options.{option}`. {suggest(option, transport.option_names)}")
+        self.models = extend_models(transport.models, settings.models)
+        self._aliases = {alias: name for name, model in self.models.items() for alias in model.aliases}
+        self._own_prices = {
+            name for name, table in settings.models.items() if table.keys() & {"price", "prices"}
+        }
+        for model_name, price in settings.prices.items():
+            model = msgspec.structs.replace(
+                self.model(model_name), price=price, prices=(), price_date="config"
+            )
+            self.models[model.name] = model
+            self._own_prices.add(model.name)
+
+        self.concurrency = settings.concurrency or transport.concurrency
+        rate = settings.requests_per_second
+        self._documented = documented = not (rate or settings.concurrency)
+        self.pacer = Pacer(
+            Limits(self.concurrency, transport.submits_per_second if documented else rate),
+            transport.polls_per_second if documented else rate,
+        )
+        self.timings: dict[Hashable, Timing] = defaultdict(Timing)
+        self.downloads = asyncio.Semaphore(_DOWNLOADS_AT_ONCE)
+        self._resuming = 0
+        self._resumed = asyncio.Event()
+
+    def model(self, name: str) -> Model:
+        name = name if name in self.models else self._aliases.get(name, name)
+        return self.models.get(name) or msgspec.structs.replace(self.transport.unlisted(name), listed=False)
+
+    def limits(self, model: Model) -> Limits:
+        own = self._documented or self.settings.models.get(model.name, {}).keys() & {"tasks", "per_second"}
+        return Limits(model.tasks, model.per_second) if own else Limits()
+
+    def quote(self, transport: Transport, order: Order) -> Quote:
+        if self.settings.free:
+            return Quote(free=True)
+        if order.model.name in self._own_prices:
+            return order.list_price()
+        quote = transport.quote(order)
+        return order.list_price() if quote.free and self.settings.free is False else quote
+
+    @contextmanager
+    def resuming(self) -> Iterator[None]:
+        """Wraps the first look at work from before a restart, whose links may be about to expire."""
+        self._resuming += 1
+        self._resumed.clear()
+        try:
+            yield
+        finally:
+            self._resuming -= 1
+            if not self._resuming:
+                self._resumed.set()
+
+    async def let_downloads_go_first(self) -> None:
+        if self._resuming:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_RESUMING_SECONDS):
+                    await self._resumed.wait()
+        async with self.downloads:
+            pass
+
+
+class Providers:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._made: dict[str, Provider] = {}
+        self._unconfigured = ProviderSettings()
+
+    def names(self) -> list[str]:
+        return sorted({*self._host.settings(Settings).providers, *self._host.registered(TRANSPORTS)})
+
+    def get(self, name: str) -> Provider:
+        settings = self._host.settings(Settings).providers.get(name, self._unconfigured)
+        provider = self._made.get(name)
+        if not provider or (provider.settings is not settings and provider.settings != settings):
+            provider = self._made[name] = self._make(name, settings)
+        return provider
+
+    def working(self, names: Iterable[str] | None = None) -> list[Provider]:
+        found = []
+        for name in self.names() if names is None else names:
+            with suppress(BadInput):
+                found.append(self.get(name))
+        return found
+
+    def transport(self, name: str) -> type[Transport]:
+        if name not in (installed := self._host.registered(TRANSPORTS)):
+            raise NotFound.among(name, installed, "transport")
+        transport: type[Transport] = self._host.load(TRANSPORTS, name)
+        return transport
+
+    def _make(self, name: str, settings: ProviderSettings) -> Provider:
+        if name not in self.names():
+            error = NotFound.among(name, self.names(), "provider")
+            raise NotFound(
+                error.message,
+                f"{error.next_step} Write -m PROVIDER or -m PROVIDER/MODEL.",
+                code="UNKNOWN_PROVIDER",
+            )
+        transport_name = settings.transport or name
+        try:
+            return Provider(name, settings, transport_name, self.transport(transport_name))
+        except (ValueError, NotFound) as error:
+            where = f"[providers.{name}] in {self._host.paths.config}"
+            raise BadInput(
+                f"{where} cannot be used: {error}", "Correct the file and try again.", code="BAD_CONFIG"
+            ) from None

@@ -1,0 +1,77 @@
+"""The painting plugin's part of config.toml."""
+
+import re
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from paintonce.plugins import BadInput
+from paintonce.plugins.transport import Money
+
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+
+
+class ProviderSettings(Struct, forbid_unknown_fields=True):
+    transport: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    default_model: str | None = None
+    concurrency: Annotated[int, Meta(ge=1)] | None = None
+    requests_per_second: Positive | None = None
+    timeout: Positive = 600  # for one submit or download, and until a task counts as overdue
+    free: bool | None = None
+    proxy: str | None = None
+    allow_private_results: bool = False
+    prices: dict[str, str] = {}
+    models: dict[str, dict[str, Any]] = {}
+    headers: dict[str, str] = {}
+    options: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        _require_money(*self.prices.values(), *(m["price"] for m in self.models.values() if "price" in m))
+        if self.base_url is not None and (complaint := url_complaint(self.base_url)):
+            raise ValueError(f"base_url {complaint}")
+        # Echoing the value could put a key that was pasted here into a message.
+        if self.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
+            raise ValueError("api_key_env must be the name of a variable, not the key itself")
+
+
+class Settings(Struct):
+    default_model: str | None = None
+    daily_budget: list[str] | str = []
+    proxy: str | None = None
+    providers: dict[str, ProviderSettings] = {}
+
+    def __post_init__(self) -> None:
+        _require_money(*self.daily_amounts)
+        for name in self.providers:
+            if not re.fullmatch(r"\w[\w.-]*", name):
+                raise ValueError(
+                    f"the provider name {name!r} may hold only letters, digits, '.', '_' and '-'"
+                )
+
+    @property
+    def daily_amounts(self) -> list[str]:
+        return [self.daily_budget] if isinstance(self.daily_budget, str) else self.daily_budget
+
+
+def url_complaint(text: str) -> str | None:
+    try:
+        url = urlsplit(text)
+        url.port  # noqa: B018 - reading it checks it
+    except ValueError:
+        return "is not a valid URL"
+    if url.scheme not in ("http", "https") or not url.hostname or re.search(r"\s", text):
+        return "must be a URL that begins with http:// or https://"
+    return (
+        "must not hold a password or a query; use `headers` or a key" if url.username or url.query else None
+    )
+
+
+def _require_money(*amounts: object) -> None:
+    for amount in amounts:
+        try:
+            Money.parse(str(amount))
+        except BadInput as error:
+            raise ValueError(str(error).rstrip(".")) from None
