@@ -1,5 +1,7 @@
 """Tools for testing plugins and apps against a real daemon and a simulated vendor."""
 
+import sys
+
 from paintonce.testing.daemon import Daemon, until
 from paintonce.testing.faults import Cut, Drip, Drop, Hold, Refuse, Replace, Reply
 from paintonce.testing.simulator import Call, Rejected, Sale, Simulator, route
@@ -20,3 +22,7 @@ __all__ = [
     "route",
     "until",
 ]
+
+# Pytest explains a failed `assert` only in modules that it hears of before they are imported.
+if _pytest := sys.modules.get("pytest"):
+    _pytest.register_assert_rewrite("paintonce.testing.conformance")

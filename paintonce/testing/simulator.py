@@ -107,9 +107,11 @@ class Simulator:
         self.key = f"sk-{uuid.uuid4().hex}"
         self.seconds: float | Callable[[], float] = seconds  # until a sale is ready
         self.image_bytes = image_bytes  # pad each image to about this size
+        self.failing = False  # whether new sales end in the vendor's failure status
         self.sales: dict[str, Sale] = {}
         self.calls: list[Call] = []
         self.chaos: Callable[[Call], Fault | None] = lambda call: None
+        self._forgotten = 0
         self._faults: dict[Step, deque[Fault]] = defaultdict(deque)
         self._api, self._files = (socket.create_server(("127.0.0.1", 0), backlog=4096) for _ in range(2))
         self.origin, self.files_origin = (
@@ -126,7 +128,9 @@ class Simulator:
 
     def charge(self, prompt: str, n: int = 1, request: Any = None, id: str | None = None) -> Sale:
         seconds = self.seconds() if callable(self.seconds) else self.seconds
-        sale = Sale(id or str(uuid.uuid4()), prompt, n, request, time.monotonic() + seconds)
+        sale = Sale(
+            id or str(uuid.uuid4()), prompt, n, request, time.monotonic() + seconds, failed=self.failing
+        )
         # A vendor that lets the client choose the id still charges for a repeat.
         if sale.id in self.sales:
             self.sales[f"{sale.id}#{len(self.sales)}"] = self.sales[sale.id]
@@ -162,7 +166,7 @@ class Simulator:
 
     @property
     def charges(self) -> int:
-        return len(self.sales)
+        return len(self.sales) + self._forgotten
 
     def seen(self, step: Step) -> list[Call]:
         return [call for call in self.calls if call.step == step]
@@ -180,6 +184,11 @@ class Simulator:
         self.seconds = 0
         for sale in list(self.sales.values()):
             sale.ready_at = min(sale.ready_at, time.monotonic())
+
+    def forget(self) -> None:
+        """Lose every task, as a vendor can. Their charges stand."""
+        self._forgotten += len(self.sales)
+        self.sales = {}
 
     def __enter__(self) -> Self:
         self._loop = asyncio.new_event_loop()
