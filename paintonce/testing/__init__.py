@@ -3,7 +3,7 @@
 import sys
 
 from paintonce.testing.daemon import Daemon, until
-from paintonce.testing.faults import Cut, Drip, Drop, Hold, Refuse, Replace, Reply
+from paintonce.testing.faults import Cut, Drip, Drop, Hold, Refuse, Replace, Reply, Reset
 from paintonce.testing.simulator import Call, Rejected, Sale, Simulator, route
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Rejected",
     "Replace",
     "Reply",
+    "Reset",
     "Sale",
     "Simulator",
     "route",

@@ -32,6 +32,10 @@ class Drop:
     """Act on the request, then close the connection without a word."""
 
 
+class Reset(Drop):
+    """Act on the request, then reset the connection."""
+
+
 class Cut:
     """Act on the request, then send half of the answer and close."""
 

@@ -20,7 +20,7 @@ import msgspec
 from aiohttp import web
 from PIL import Image
 
-from paintonce.testing.faults import Cut, Drip, Drop, Fault, Hold, Refuse, Replace, Reply
+from paintonce.testing.faults import Cut, Drip, Drop, Fault, Hold, Refuse, Replace, Reply, Reset
 
 Step = Literal["submit", "poll", "download", "cancel", "other"]
 Refusal = Literal["busy", "bad_key", "no_credit", "blocked", "bad_request"]
@@ -112,6 +112,7 @@ class Simulator:
         self.calls: list[Call] = []
         self.chaos: Callable[[Call], Fault | None] = lambda call: None
         self._forgotten = 0
+        self._silent: set[web.RequestHandler] = set()
         self._faults: dict[Step, deque[Fault]] = defaultdict(deque)
         self._api, self._files = (socket.create_server(("127.0.0.1", 0), backlog=4096) for _ in range(2))
         self.origin, self.files_origin = (
@@ -168,6 +169,11 @@ class Simulator:
     def charges(self) -> int:
         return len(self.sales) + self._forgotten
 
+    @property
+    def silent_connections(self) -> int:
+        """Connections to the API on which no whole request has arrived."""
+        return len(self._silent)
+
     def seen(self, step: Step) -> list[Call]:
         return [call for call in self.calls if call.step == step]
 
@@ -212,10 +218,18 @@ class Simulator:
                 api.router.add_route(method, path, self._serving(step, getattr(self, name), keyed=True))
         files.router.add_get("/{id}/{index}.png", self._serving("download", self._file, keyed=False))
         runners = [web.AppRunner(app, access_log=None, shutdown_timeout=0.01) for app in (api, files)]
-        for runner, listener in zip(runners, (self._api, self._files), strict=True):
+        for runner in runners:
             await runner.setup()
-            await web.SockSite(runner, listener, backlog=4096).start()
+        await web.SockSite(runners[1], self._files, backlog=4096).start()
+
+        def connect() -> web.RequestHandler:
+            assert runners[0].server
+            self._silent.add(connection := runners[0].server())
+            return connection
+
+        server = await self._loop.create_server(connect, sock=self._api, backlog=4096)
         await self._stop.wait()
+        server.close()
         for runner in runners:
             await runner.cleanup()
 
@@ -244,6 +258,7 @@ class Simulator:
                 body,
             )
             self.calls.append(call)
+            self._silent.discard(request.protocol)
             fault = self._faults[step].popleft() if self._faults[step] else self.chaos(call)
             try:
                 if isinstance(fault, Refuse):
@@ -270,6 +285,9 @@ async def _answer(request: web.Request, reply: Reply, fault: Fault | None) -> we
             await asyncio.sleep(min(left, 0.02))
     response = web.Response(body=body, status=reply.status, headers=headers)
     if isinstance(fault, Drop | Cut | Drip) and (connection := request.transport):
+        if isinstance(fault, Reset):
+            no_linger = struct.pack("ii", 1, 0)
+            connection.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
         if not isinstance(fault, Drop):
             connection.write(
                 f"HTTP/1.1 {reply.status} OK\r\nContent-Length: {len(body) + 10**6}\r\n\r\n".encode()
