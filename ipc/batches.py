@@ -115,6 +115,7 @@ class BatchStatus(Struct):
     spent: list[Spent]
     budget: list[Money]
     failures: list[Cause]
+    trouble: str  # why its oldest unfinished job is being kept waiting, if it is
     folder: str
 
 

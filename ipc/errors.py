@@ -15,6 +15,9 @@ class Problem(Struct, frozen=True):
     message: str
     next_step: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.message} {self.next_step}".strip()
+
 
 class PaintonceError(Exception):
     """Something failed. `code` is stable; `message` and `next_step` are for people."""

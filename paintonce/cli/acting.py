@@ -33,9 +33,7 @@ def cancel(**chosen: Any) -> None:
                 f"{job.id}: it is in a step that must finish, such as a request that has left. It ends after that."
             )
         elif ids or job.billed not in (None, "no"):
-            output.say(
-                f"{job.id}: {f'{job.error.message} {job.error.next_step}' if job.error else 'It had just completed.'}".strip()
-            )
+            output.say(f"{job.id}: {job.error or 'It had just completed.'}")
     return None if ids else output.say(f"Cancelled {output.count(affected.count, 'job')}.")
 
 

@@ -175,7 +175,7 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
         (plan.redeliver, "to deliver again from the store, for free"),
         (
             plan.unresolved,
-            f"paid or perhaps paid, with no picture; not bought again (see `paintonce status {shlex.quote(plan.name)}`)",
+            "paid or perhaps paid, with no picture: a rerun never buys these again",
         ),
         (plan.dropped, "unsent that left the sheet, to be dropped"),
         (plan.repeated, "repeated: each repeat gets a picture of its own"),

@@ -37,9 +37,8 @@ def follow_jobs(client: Client, ids: Sequence[str], deadline: float = math.inf) 
                 return jobs
             job, progress = moving[0], moving[0].progress
             detail = progress.detail if progress else job.error.message if job.error else f"{job.state}"
-            if (job.error or (progress and progress.trouble)) and detail[:24] not in told:
-                told.add(detail[:24])
-                output.tell(f"{job.id}: {detail}")
+            if job.error or (progress and progress.trouble):
+                _tell_once(f"{job.id}: {detail}", told)
             if draw and len(jobs) > 1:
                 draw(f"{len(jobs) - len(moving)} of {len(jobs)} jobs", len(jobs) - len(moving), len(jobs))
             elif draw:
@@ -60,7 +59,9 @@ def report_jobs(jobs: Sequence[Job]) -> int:
         for note in job.notes:
             output.tell(note)
         billed = f", billed: {job.billed}" if job.billed else ""
-        if job.finished and job.error:
+        if job.replaced_by:
+            output.tell(f"Job {job.id} {job.state}, and job {job.replaced_by} has taken over from it.")
+        elif job.finished and job.error:
             output.tell_problem(job.error, f"Job {job.id} {job.state} ({job.error.code}{billed}). ")
         elif job.paused:
             output.tell_problem(job.paused, f"Job {job.id} is paused. ")
@@ -76,12 +77,13 @@ def report_jobs(jobs: Sequence[Job]) -> int:
 def follow_batch(client: Client, name: str, deadline: float = math.inf) -> int:
     """Wait for a batch, print how it stands, and give the exit code."""
     with _watching(shlex.quote(name)) as draw:
-        frame = 0.0
+        frame, told = 0.0, set[str]()
         while True:
-            seconds = max(min(deadline - time.monotonic(), frame if draw else math.inf), 0)
+            seconds = max(min(deadline - time.monotonic(), frame if draw else 5), 0)
             status = client.batch_status(name, seconds)
             if status.finished or status.stalled or time.monotonic() >= deadline:
                 break
+            _tell_once(status.trouble, told)
             # Counting a large batch takes the daemon a while, so it is done less often.
             frame = max(2 * _FRAME_SECONDS, status.paintings / 30_000)
             if draw:
@@ -104,6 +106,8 @@ def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
     write(f"Spent {output.spending(status.spent)}{budget}.")
     if status.states.get(State.COMPLETED):
         write(f"Pictures are in {status.folder}")
+    if status.trouble:
+        write(f"Delayed: {status.trouble}")
     for cause in status.failures:
         write(
             f"\n{cause.count:,} x {cause.problem.code}: {cause.problem.message}\n  {cause.problem.next_step}"
@@ -116,6 +120,13 @@ def _exit_code(job: Job) -> int:
     if job.finished:
         return int(job.state is not State.COMPLETED)
     return Paused.exit_code if job.paused else WaitTimeout.exit_code
+
+
+def _tell_once(trouble: str, told: set[str]) -> None:
+    # Its beginning says what kind of trouble it is. The rest changes with every try.
+    if trouble and trouble[:36] not in told:
+        told.add(trouble[:36])
+        output.tell(trouble)
 
 
 def _counts(status: BatchStatus) -> str:
@@ -140,6 +151,6 @@ def _watching(target: str) -> Iterator[Draw | None]:
             yield None
     except KeyboardInterrupt:
         output.tell(
-            f"\nThe work goes on. Come back with `paintonce wait {target}`, or stop it with `paintonce cancel {target}`."
+            f"\nThe work goes on. To come back: `paintonce wait {target}`. To stop it: `paintonce cancel {target}`."
         )
         click.get_current_context().exit(130)

@@ -149,9 +149,8 @@ def plugins() -> None:
     if output.wants_json():
         return output.emit(found)
     for plugin in found:
-        output.say(
-            f"{plugin.name} ({plugin.package}): {f'BROKEN. {plugin.problem}' if plugin.problem else ', '.join(plugin.provides)}"
-        )
+        state = f"BROKEN. {plugin.problem}" if plugin.problem else ", ".join(plugin.provides)
+        output.say(f"{plugin.name} ({plugin.package}): {state}")
     return None
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -30,6 +31,13 @@ from paintonce.plugins.painting.providers import Provider
 from paintonce.plugins.painting.records import JOB_TYPE, SOURCE, Painting, Spec, Work
 from paintonce.plugins.painting.studio import Studio
 from paintonce.plugins.transport import Money, Quote
+
+
+class NewPainting(NamedTuple):
+    spec: Spec
+    free: bool
+    identity: str | None = None
+    turn: int = 0
 
 
 class Admission:
@@ -82,7 +90,7 @@ class Admission:
                 queue=provider.name, priority=request.priority, key=request.key, metadata=request.metadata
             )
             (number,) = add_paintings(
-                host, tx, [(spec, quote.free, None)], stored, options, caller.client, ""
+                host, tx, [NewPainting(spec, quote.free)], stored, options, caller.client, ""
             )
             if request.out is not None:
                 name = os.path.join(request.out, f"{destinations.slug(spec.prompt)}-{job_id(number)[:6]}")
@@ -170,23 +178,30 @@ async def copy_inputs(host: Host, paths: Mapping[str, str], names: Iterable[str]
     return stored
 
 
+def next_turn(db: Reader) -> int:
+    """Later than every turn so far, with room to add a row's number."""
+    return int(next(db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'job'"))[0]) << 18
+
+
 def add_paintings(
     host: Host,
     tx: Transaction,
-    wanted: Sequence[tuple[Spec, bool, str | None]],
+    wanted: Sequence[NewPainting],
     inputs: Mapping[str, StoredFile],
     options: Options,
     client: str,
     batch: str,
 ) -> range:
-    """Add a job and a painting for each spec, whether it is free, and its identity."""
     numbers = host.jobs.add(tx, JOB_TYPE, [Work()] * len(wanted), options, client=client, batch=batch)
-    rows = [
-        (n, options.queue, identity, free, spec.encode())
-        for n, (spec, free, identity) in zip(numbers, wanted, strict=True)
-    ]
-    tx.executemany("INSERT INTO painting VALUES (?1, ?1, ?2, ?3, ?4, ?5)", rows)
-    for number, (spec, _, _) in zip(numbers, wanted, strict=True) if inputs else ():
-        for image in spec.inputs:
+    added = list(zip(numbers, wanted, strict=True))
+    tx.executemany(
+        "INSERT INTO painting VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6)",
+        [
+            (number, options.queue, new.identity, new.free, new.turn, new.spec.encode())
+            for number, new in added
+        ],
+    )
+    for number, new in added if inputs else ():
+        for image in new.spec.inputs:
             host.files.refer(tx, inputs[image.name], SOURCE, job_id(number), "input")
     return numbers

@@ -26,6 +26,10 @@ def resubmit(job: str) -> str:
     return f"`paintonce resubmit {job}` (costs money; asks first)"
 
 
+def either(job: str) -> str:
+    return f"To look again: {recover(job)}. To buy it again: {resubmit(job)}."
+
+
 def resume(name: str) -> str:
     return f"`paintonce resume {shlex.quote(name)}`"
 
@@ -37,7 +41,7 @@ def unconfirmed(job: str, provider: str, cause: str, *, has_tasks: bool, kept: b
     if kept:
         steps.append(f"The reply was kept; {recover(job)} reads it again.")
     steps.append(f"To buy it again: {resubmit(job)}.")
-    said = f"The request went to {provider} and got no clear answer, so it may be billed and was not sent again: {cause}"
+    said = f"{provider} gave no clear answer ({cause}). The request may be billed, so it was not sent again"
     return Fail(UNCONFIRMED, _sentence(said), " ".join(steps))
 
 
@@ -47,7 +51,7 @@ def verdict(job: str, provider: str, error: VendorError, words: str, *, key_chan
         step = f"Change the request and paint again. {step}"
     elif isinstance(error, Lost):
         hint = "The key has changed since it was bought: put the earlier one back. " * key_changed
-        step = f"{hint}To look again: {recover(job)}. To buy it again: {resubmit(job)}."
+        step = hint + either(job)
     return Fail(
         error.code, _sentence(f"{provider} {_VERDICTS.get(type(error), 'made no image')}: {words}"), step
     )

@@ -3,7 +3,7 @@
 import asyncio
 import datetime
 import shlex
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
@@ -15,10 +15,10 @@ from paintonce.plugins.painting.settings import Settings
 from paintonce.plugins.transport import Money, Quote
 
 REACHED = "BUDGET_REACHED"
-_NO_LIMIT = 1 << 62
 _UNSENT = """SELECT cell.row, cell.currency, cell.worst FROM cell
     CROSS JOIN painting ON painting.number = cell.painting CROSS JOIN job ON job.number = painting.job
-    WHERE cell.batch = ?1 AND job.batch = ?1 AND job.ended IS NULL AND NOT job.underway ORDER BY cell.position"""
+    WHERE cell.batch = ?1 AND job.batch = ?1 AND job.ended IS NULL AND NOT job.underway
+    ORDER BY job.priority DESC, painting.turn"""
 
 
 class Budget(NamedTuple):
@@ -52,7 +52,8 @@ class Budget(NamedTuple):
         ]
         (spent,) = next(
             db.execute(
-                f"SELECT coalesce(sum(reserved), 0) FROM spent WHERE {scope} AND billed != 'no' AND currency = :currency",
+                f"""SELECT coalesce(sum(reserved), 0) FROM spent
+                WHERE {scope} AND billed != 'no' AND currency = :currency""",
                 {"day": ledger.today(), "name": self.name, "currency": currency},
             )
         )
@@ -91,7 +92,7 @@ class Budget(NamedTuple):
     def reached(self, currency: str) -> Problem:
         next_step = {
             "day": "Work goes on after midnight, or when you raise daily_budget.",
-            "batch": f"Rerun the batch with a higher --budget, or drop the rest: `paintonce cancel {shlex.quote(self.name)}`.",
+            "batch": f"Rerun it with a higher --budget, or drop the rest: `paintonce cancel {shlex.quote(self.name)}`.",
             "client": "It starts afresh at midnight. Only the user can raise it.",
         }[self.kind]
         return Problem(REACHED, f"Buying more could pass {self.title}, {self.amounts[currency]}.", next_step)
@@ -100,7 +101,7 @@ class Budget(NamedTuple):
 class Budgets:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._frontiers: dict[str, tuple[int, str]] = {}
+        self._affordable: dict[str, tuple[set[int], str]] = {}
         self._midnight: asyncio.TimerHandle | None = None
 
     def daily(self) -> list[Budget]:
@@ -123,12 +124,11 @@ class Budgets:
             return None
         place = "SELECT min(row) FROM cell INDEXED BY cell_painting WHERE painting = ? AND batch = ?"
         (row,) = next(tx.execute(place, (painting, budget.name)))
-        row = row or 0
-        # Rows before the frontier stay affordable. It is worked out afresh only when it would stop one.
-        frontier, currency = self._frontiers.get(budget.name, (0, ""))
-        if row >= frontier and not (currency and self._holding(budget.name)):
-            frontier, currency = self._frontiers[budget.name] = _first_unaffordable_row(tx, budget)
-        return budget.reached(currency) if row >= frontier else None
+        # Rows that were affordable stay so. They are worked out afresh only when this one would be stopped.
+        rows, short = self._affordable.get(budget.name, (set(), ""))
+        if row is not None and row not in rows and not (short and self._holding(budget.name)):
+            rows, short = self._affordable[budget.name] = _affordable_rows(tx, budget)
+        return budget.reached(short) if short and row is not None and row not in rows else None
 
     def hold(self, tx: Transaction, budget: Budget, provider: str, problem: Problem) -> None:
         # Only this provider's part of the batch stops, so that the others can finish their rows.
@@ -145,7 +145,7 @@ class Budgets:
 
     def changed(self, tx: Transaction, batch: str) -> None:
         """The batch has other rows to buy, or another budget."""
-        self._frontiers.pop(batch, None)
+        self._affordable.pop(batch, None)
         self.reconsider(tx, batch)
 
     def _holding(self, batch: str | None) -> list[Pause]:
@@ -166,11 +166,22 @@ class Budgets:
             self._host.db.write(self.reconsider, patient=True)
 
 
-def _first_unaffordable_row(db: Reader, budget: Budget) -> tuple[int, str]:
-    """Providers run at their own pace, so money is set aside in row order: a stop then leaves whole rows."""
-    left = Counter({currency: budget.left(db, currency) for currency in budget.amounts})
+def _affordable_rows(db: Reader, budget: Budget) -> tuple[set[int], str]:
+    """The rows that the money covers whole, and the currency that then runs out, if any does.
+
+    Providers run at their own pace, so without this a fast one would spend what a slow one needs to finish
+    the same rows. Rows are taken in the order in which their jobs start.
+    """
+    left = {currency: budget.left(db, currency) for currency in budget.amounts}
+    unsent: dict[int, list[tuple[str, int]]] = defaultdict(list)
     for row, currency, worst in db.execute(_UNSENT, (budget.name,)):
-        left[currency] -= worst
-        if currency in budget.amounts and left[currency] < 0:
-            return row, currency
-    return _NO_LIMIT, ""
+        unsent[row].append((currency, worst))
+    rows: set[int] = set()
+    for row, cells in unsent.items():
+        for currency, worst in cells:
+            if currency in left:
+                left[currency] -= worst
+                if left[currency] < 0:
+                    return rows, currency
+        rows.add(row)
+    return rows, ""

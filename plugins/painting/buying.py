@@ -167,7 +167,7 @@ def _reserve(painter: Painter, purchase: Purchase, tx: Transaction) -> Snooze | 
         except BadInput as error:
             problem = error.problem
         if problem and budget.kind == "client":
-            return Snooze(_CLIENT_BUDGET_SECONDS, f"{problem.message} {problem.next_step}")
+            return Snooze(_CLIENT_BUDGET_SECONDS, str(problem))
         if problem:
             budgets.hold(tx, budget, painting.provider, problem)
             return Snooze(0)
@@ -224,5 +224,6 @@ def _account_problem(painter: Painter, refusal: VendorError) -> Problem:
     return Problem(
         refusal.code,
         f"{name} rejected {f'the key from {key.source}' if key else 'a request with no key'} ({words}).",
-        f"{painter.studio.accounts.advice(painter.provider)} A new key lifts the pause; with the same one, run {advice.resume(name)}.",
+        f"{painter.studio.accounts.advice(painter.provider)} "
+        f"A new key lifts the pause; with the same one, run {advice.resume(name)}.",
     )

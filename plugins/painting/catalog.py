@@ -63,7 +63,8 @@ class Catalog:
                 "SELECT painting FROM delivery WHERE path = ? AND sha256 = ?", (file.path, sha)
             )
         ]
-        refs = "SELECT source_id FROM file_ref WHERE file > ?1 AND file < ?1 || '/' AND source_type = ?2 AND role = 'result'"
+        refs = """SELECT source_id FROM file_ref INDEXED BY file_ref_file
+            WHERE file > ?1 AND file < ?1 || '/' AND source_type = ?2 AND role = 'result'"""
         stored = self._host.jobs.resolve(db, [source for (source,) in db.execute(refs, (sha, SOURCE))])
         converted = "SELECT painting FROM delivery WHERE sha256 = ? OR path = ?"
         for number in (
@@ -108,7 +109,7 @@ class Catalog:
             Check(
                 f"pause {pause.batch or pause.queue}",
                 False,
-                f"{pause.reason.message} {pause.reason.next_step}",
+                str(pause.reason),
             )
             for pause in self._host.jobs.pauses
         ]

@@ -94,7 +94,9 @@ class Collector:
         if not painter.turn:
             painter.turn = provider.pacer.resumed(order.model.name, provider.limits(order.model))
         age = max(time.time() - purchase.sent_at, 1) if self._resumed else 0
-        watch = provider.timings[order.model.name, order.size, order.n].watch(age)
+        watch = provider.timings[order.model.name, order.size, order.n].watch(
+            age, crowded=provider.pacer.crowded
+        )
         painter.context.report_progress(None, f"{painter.painting.provider} is painting")
         lost = 0
         try:
@@ -237,7 +239,7 @@ class Collector:
                 f"under [providers.{name}] in the config.",
             )
         if isinstance(error, _Refused) and error.expired:
-            step = f"To try the link again: {advice.recover(painter.id)}. To buy it again: {advice.resubmit(painter.id)}."
+            step = advice.either(painter.id)
             return Fail(
                 Expired.code, f"The picture was made and paid for, but its link has expired: {words}.", step
             )

@@ -29,6 +29,7 @@ class Courier:
     def __init__(self, painter: Painter, purchase: Purchase) -> None:
         self._painter = painter
         self._purchase = purchase
+        self.at = ""  # the destination being served
         self._made: list[Delivery] = []
         self._served: set[str] = set()
 
@@ -37,6 +38,7 @@ class Courier:
         db, painting = self._painter.host.db, self._painter.painting
         count = max(painting.spec.n, len(self._purchase.results))
         for destination in self.unserved(db):
+            self.at = destination
             for position, image in self._purchase.good.items():
                 earlier = db.execute(_DELIVERED, (painting.number, destination, position))
                 # A picture that the user has retouched since is theirs now, and is left as it is.
@@ -88,5 +90,6 @@ def _write(source: Path, ours: dict[str, str | None]) -> tuple[str, str, str]:
                     note = f"{wanted} is someone else's file, so the picture went beside it."
                     continue
                 write_durably(Path(path), data, replace=True)
+                note = f"{note} It took the place of an earlier picture, which is still in the store.".strip()
         break
     return path, sha, note

@@ -117,7 +117,7 @@ class Generate(Handler[Work, None]):
             try:
                 await courier.deliver()
             except OSError as error:
-                said = f"The picture is safe in the store, but cannot be saved at {courier.unserved(self.host.db)[0]}: {error.strerror}."
+                said = f"The picture is safe in the store, but cannot be saved at {courier.at}: {error.strerror}."
                 if painter.context.input.buy:
                     # A batch has one destination, so one failure there speaks for every row.
                     limit = 1 if painter.batch else LONGEST_STREAK

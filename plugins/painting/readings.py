@@ -89,9 +89,11 @@ async def record_failure(
     if isinstance(reading, Done):
         reading = Failed(
             NoImage(reading.note or "the reply holds nothing that is an image"),
-            "yes" if purchase.task else "maybe",
+            "maybe",
         )
-    purchase.billed = "no" if purchase.quote.free else reading.billed
+    # An accepted task stays billed unless its vendor says that this failure is free.
+    if not purchase.quote.free and (reading.billed == "no" or not purchase.task):
+        purchase.billed = reading.billed
     await painter.save(purchase, files)
     return await refused(painter, reading, key_changed=purchase.origin.key != painter.account.fingerprint)
 

@@ -24,6 +24,7 @@ from paintonce.plugins import (
     steps,
 )
 from paintonce.plugins.painting import advice, ledger, records, views
+from paintonce.plugins.painting.admission import next_turn
 from paintonce.plugins.painting.records import SOURCE, Painting, Purchase, Work
 from paintonce.plugins.painting.settings import Settings
 from paintonce.plugins.painting.studio import Studio
@@ -76,8 +77,11 @@ class Repairs:
             if not case.ended:
                 return case.painting.job
             if task_id:
-                if not latest or latest.good:
-                    return case.skip("has no purchase that lacks its picture")
+                # A mistyped id must not push out one that the vendor itself gave.
+                if not latest or latest.good or (latest.task and latest.billed == "yes"):
+                    return case.skip(
+                        "has no purchase with an unknown task", f"Run {advice.recover(case.id)}."
+                    )
                 latest.task, latest.results, latest.reply = Task(task_id), [], None
                 ledger.update(tx, latest)
             elif case.painting.free and not (latest and latest.collected):
@@ -124,10 +128,8 @@ class Repairs:
                 return case.painting.job
             if objection := _objection(tx, case, case.painting.job):
                 return objection
-            tx.execute(
-                "UPDATE painting SET free = 0 WHERE number = ? AND ?",
-                (case.painting.number, case.code == "NO_LONGER_FREE"),
-            )
+            again = "UPDATE painting SET free = free AND ?, turn = ? WHERE number = ?"
+            tx.execute(again, (case.code != "NO_LONGER_FREE", next_turn(tx), case.painting.number))
             self._studio.budgets.changed(tx, case.batch)
             return follow_up(self._host, tx, case.painting.number, case.painting.job, buy=True)
 
@@ -245,7 +247,7 @@ def _was_resubmitted(db: Reader, job: int) -> bool:
 
 
 def _later_work(db: Reader, job: int) -> Iterator[Work]:
-    successor = "SELECT next.number, next.input FROM job JOIN job AS next ON next.number = job.replaced_by WHERE job.number = ?"
+    successor = "SELECT number, input FROM job WHERE number = (SELECT replaced_by FROM job WHERE number = ?)"
     while rows := list(db.execute(successor, (job,))):
         job = rows[0][0]
         yield records.decode_work(rows[0][1])

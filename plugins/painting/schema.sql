@@ -6,6 +6,8 @@ CREATE TABLE painting (
     identity TEXT,
     -- Admitted as free, so it may never be sent at a price.
     free INTEGER NOT NULL,
+    -- Rises as job numbers do, but is equal across a row of a grid. A budget is handed out in this order.
+    turn INTEGER NOT NULL,
     spec BLOB NOT NULL
 ) STRICT;
 CREATE UNIQUE INDEX painting_identity ON painting (identity) WHERE identity IS NOT NULL;

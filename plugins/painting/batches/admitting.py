@@ -15,7 +15,7 @@ from msgspec import Struct
 from paintonce.ipc.batches import Layout
 from paintonce.plugins import Host, Options, Pause, Problem, StoredFile, Transaction, as_json, steps
 from paintonce.plugins.painting import ledger, views
-from paintonce.plugins.painting.admission import add_paintings, copy_inputs
+from paintonce.plugins.painting.admission import NewPainting, add_paintings, copy_inputs
 from paintonce.plugins.painting.batches.expanding import Wanted
 from paintonce.plugins.painting.batches.planning import Planner
 from paintonce.plugins.painting.batches.standing import Stage, look_up
@@ -30,6 +30,7 @@ class _Staged(Struct):
     name: str
     client: str
     priority: int
+    first_turn: int
     layout: StoredFile
     inputs: dict[str, StoredFile]
     buying: set[int]
@@ -53,6 +54,7 @@ async def admit(studio: Studio, planner: Planner) -> None:
         name,
         planner.caller.client,
         request.priority,
+        next_turn(host.db),
         layout,
         inputs,
         planner.buying,
@@ -119,7 +121,8 @@ def _write_cells(host: Host, staged: _Staged, cells: Sequence[Wanted], start: in
         if not standing:
             new[cell.provider] += [cell] * buying
         elif standing.stage is Stage.UNBOUGHT and buying:
-            tx.execute("UPDATE painting SET free = ? WHERE number = ?", (cell.quote.free, standing.painting))
+            again = "UPDATE painting SET free = ?, turn = ? WHERE number = ?"
+            tx.execute(again, (cell.quote.free, staged.first_turn + cell.row, standing.painting))
             follow_up(host, tx, standing.painting, standing.job, buy=True, batch=staged.name)
         elif standing.stage is Stage.QUEUED and standing.batch != staged.name:
             adopted.append(standing.job)
@@ -156,7 +159,9 @@ def _write_cells(host: Host, staged: _Staged, cells: Sequence[Wanted], start: in
 def _add(
     host: Host, tx: Transaction, staged: _Staged, provider: str, cells: Sequence[Wanted]
 ) -> Mapping[str, int]:
-    wanted = [(cell.spec, cell.quote.free, cell.identity) for cell in cells]
+    wanted = [
+        NewPainting(cell.spec, cell.quote.free, cell.identity, staged.first_turn + cell.row) for cell in cells
+    ]
     options = Options(queue=provider, priority=staged.priority)
     numbers = add_paintings(host, tx, wanted, staged.inputs, options, staged.client, staged.name)
     return {cell.identity: number for cell, number in zip(cells, numbers, strict=True)}

@@ -192,7 +192,8 @@ class Planner:
                 yield f"{provider.name} has no key yet. {self._studio.accounts.advice(provider)}"
         for worst in ledger.total(cell.quote for cell in unsent).worst if budget else ():
             if budget and (left := budget.left(self._db, worst.currency)) < ledger.units(worst):
-                yield f"{ledger.money(max(left, 0), worst.currency)} of the budget is left, so the batch may pause before its end."
+                room = ledger.money(max(left, 0), worst.currency)
+                yield f"{room} of the budget is left, so the batch may pause before its end."
 
 
 def _name(db: Reader, request: Batch) -> str:

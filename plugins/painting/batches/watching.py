@@ -68,12 +68,14 @@ class Watching:
         def read(db: Reader) -> list[Cell]:
             rows = list(
                 db.execute(
-                    f"SELECT position, job.number, painting.number, destination FROM {_CELLS} AND position >= ? ORDER BY 1 LIMIT ?",
+                    f"""SELECT position, job.number, painting.number, destination FROM {_CELLS}
+                    AND position >= ? ORDER BY position LIMIT ?""",
                     (page.name, page.start, _PAGE),
                 )
             )
             delivered: dict[tuple[int, str], list[str]] = {}
-            paths = "SELECT painting, destination, path FROM delivery WHERE painting IN (SELECT value FROM json_each(?)) ORDER BY position, rowid DESC"
+            paths = """SELECT painting, destination, path FROM delivery
+                WHERE painting IN (SELECT value FROM json_each(?)) ORDER BY position"""
             for painting, destination, path in db.execute(paths, (as_json(row[2] for row in rows),)):
                 delivered.setdefault((painting, destination), []).append(path)
             cells = []
@@ -114,7 +116,7 @@ class Watching:
         examples: dict[str, int] = {}
         causes: Counter[str] = Counter()
         paused: dict[Problem, None] = {}
-        moving = False
+        moving, trouble = False, ""
         for state, queue, batch, underway, code, count, example in db.execute(
             f"""SELECT state, queue, job.batch, underway, iif(ended, error ->> 'code', NULL), count(*), min(job.number)
             FROM {_CELLS} GROUP BY 1, 2, 3, 4, 5""",
@@ -126,6 +128,7 @@ class Watching:
                 examples.setdefault(code, example)
             elif state != State.COMPLETED:
                 holding = self._host.jobs.paused(queue, batch)
+                trouble = trouble or self._trouble(db, example)
                 paused |= dict.fromkeys(pause.reason for pause in holding)
                 moving |= (
                     state == State.RUNNING or underway or all(p.reason.code == "ADMITTING" for p in holding)
@@ -150,6 +153,12 @@ class Watching:
             ],
             os.path.dirname(os.path.commonprefix(ends)) if ends[0] else "",
         )
+
+    def _trouble(self, db: Reader, number: int) -> str:
+        (job,) = self._host.jobs.view(db, [number])
+        if job.progress:
+            return job.progress.detail if job.progress.trouble else ""
+        return job.error.message if job.error else ""
 
     def _cause(self, db: Reader, name: str, code: str, example: int) -> Problem:
         """One job's error, with its advice widened to all of the batch that failed in that way."""

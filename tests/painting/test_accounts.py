@@ -1,0 +1,168 @@
+"""Keys go only where they belong, and a task stays with the account that bought it."""
+
+import stat
+
+import pytest
+
+from paintonce import BadInput, Client
+from paintonce.testing import Refuse, Replace, Reply, until
+from tests.painting.conftest import content, linking, only_sale, picture
+from tests.simulators.dashscope import DashScopeSimulator
+from tests.simulators.openai import OpenAISimulator, error
+
+
+def visitor(daemon, **environ):
+    return Client(daemon.paths.data, autostart=False, environ=environ)
+
+
+def test_the_key_reaches_the_api_but_no_other_host_even_by_redirect(direct):
+    vendor = direct.vendor
+    elsewhere = vendor.links(sale := vendor.charge("made earlier"))[0]
+
+    class Gateway(OpenAISimulator):
+        def file(self, call):
+            return Reply(status=302, headers={"Location": elsewhere})
+
+        file.routes = [("GET", "/files/1.png", "download")]
+
+    with Gateway() as gateway:
+        gateway.key = vendor.key
+        direct.configure(base_url=gateway.base_url)
+        gateway.inject("submit", Replace(linking("/files/1.png")))
+        assert content(direct.paint()) == vendor.image(sale)
+        assert vendor.key in gateway.seen("download")[0].headers["Authorization"]
+        assert "Authorization" not in vendor.seen("download")[0].headers
+        assert gateway.charges == 1
+
+
+def test_a_key_that_the_vendor_echoes_is_in_no_stored_byte(direct):
+    key = direct.vendor.key
+    direct.vendor.inject(
+        "submit", Refuse(error(400, "odd", f"You sent {key}.")), Replace(Reply({"echo": key}))
+    )
+    refused, unreadable = direct.paint(), direct.paint()
+    assert "You sent [key]" in refused.error.message
+    assert key not in repr(unreadable)
+    stored = [
+        *direct.daemon.paths.data.glob("paintonce.db*"),
+        *direct.daemon.paths.files.iterdir(),
+        direct.daemon.log,
+    ]
+    assert not [path for path in stored if key.encode() in path.read_bytes()]
+
+
+def test_a_wrong_key_pauses_and_a_new_one_lifts_the_pause(direct):
+    direct.client.set_key(direct.name, "sk-a-wrong-key")
+    job = direct.paint()
+    assert (job.state, job.paused.code, job.billed) == ("pending", "BAD_KEY", "no")
+    direct.client.set_key(direct.name, f"{direct.vendor.key}\n")
+    assert (direct.client.wait(job.id, 60).state, direct.vendor.charges) == ("completed", 1)
+    assert stat.S_IMODE((direct.daemon.paths.keys / direct.name).stat().st_mode) == 0o600
+
+
+def test_a_usual_variable_serves_only_its_own_provider_and_host(daemon, direct_vendor):
+    base_url, key = direct_vendor.base_url, direct_vendor.key
+    daemon.configure(
+        providers={"openai": {"base_url": base_url}, "other": {"transport": "openai", "base_url": base_url}}
+    )
+    with visitor(daemon, OPENAI_API_KEY=key, API_KEY=key) as client:
+        for provider in ("openai", "other"):
+            with pytest.raises(BadInput, match=f"keys set {provider}"):
+                client.paint("a fox", model=provider)
+    assert direct_vendor.calls == []
+
+    # The daemon started without the variables. They come with the client, and name the only vendor.
+    daemon.configure(providers={})
+    with visitor(daemon, OPENAI_API_KEY=key, OPENAI_BASE_URL=direct_vendor.origin) as client:
+        assert client.wait(client.paint("a fox").id, 60).model == "openai/gpt-image-2.6-flare"
+    assert direct_vendor.charges == 1
+
+
+def test_the_sketch_never_stands_in_for_a_vendor(daemon):
+    with visitor(daemon, FAL_KEY="k", BFL_API_KEY="k") as client, pytest.raises(BadInput, match="bfl, fal"):
+        client.estimate("a fox")
+    assert daemon.client.estimate("a fox").model == "sketch/abstract"
+    daemon.configure(providers={"fal": {"concurrency": 2}})
+    with pytest.raises(BadInput, match="FAL_KEY"):
+        daemon.client.paint("a fox")
+
+
+def leave_polling(shop):
+    shop.vendor.seconds = 3600
+    job = shop.start()
+    until(lambda: shop.client.get(job.id).task_id)
+    shop.daemon.kill()
+    shop.vendor.finish()
+    return job
+
+
+def test_a_task_is_polled_at_the_host_that_accepted_it(mortal):
+    job = leave_polling(mortal)
+    with DashScopeSimulator() as other:
+        mortal.configure(base_url=other.base_url)
+        mortal.daemon.start()
+        assert (mortal.wait(job).state, other.calls, mortal.vendor.charges) == ("completed", [], 1)
+
+
+def test_a_new_host_and_key_neither_leak_nor_buy_again(mortal):
+    job = leave_polling(mortal)
+    calls = len(mortal.vendor.calls)
+    with DashScopeSimulator() as other:
+        mortal.daemon.use(other, mortal.name)
+        mortal.daemon.start()
+        failed = mortal.wait(job)
+        assert (failed.error.code, failed.billed) == ("ACCOUNT_CHANGED", "yes")
+        assert (other.calls, len(mortal.vendor.calls)) == ([], calls)
+    mortal.daemon.use(mortal.vendor, mortal.name)
+    assert content(mortal.recover(failed)) == mortal.vendor.image(only_sale(mortal.vendor))
+
+
+def test_a_paid_task_waits_for_a_key_that_only_a_client_has(mortal):
+    job = leave_polling(mortal)
+    (mortal.daemon.paths.keys / mortal.name).unlink()
+    mortal.configure(api_key_env="MY_KEY")
+    mortal.daemon.start()
+    until(lambda: (progress := mortal.client.get(job.id).progress) and "has no key" in progress.detail)
+    with visitor(mortal.daemon, MY_KEY=mortal.vendor.key) as client:
+        assert (client.wait(job.id, 60).state, mortal.vendor.charges) == ("completed", 1)
+
+
+def test_a_reply_cannot_point_at_a_local_file(direct):
+    (secret := direct.folder / "secret.png").write_bytes(picture())
+    direct.vendor.inject("submit", Replace(linking(secret.as_uri())))
+    assert (direct.paint().error.code, direct.files, direct.vendor.charges) == ("LINK_REFUSED", [], 1)
+
+
+def test_a_private_link_is_kept_and_followed_once_the_user_allows_it(direct):
+    # The simulator's own file host, under a name that the provider's base URL does not vouch for.
+    vendor = direct.vendor
+    link = vendor.links(sale := vendor.charge("made earlier"))[0].replace("127.0.0.1", "[::ffff:127.0.0.1]")
+    vendor.inject("submit", Replace(linking(link)))
+    job = direct.paint()
+    assert ("allow_private_results" in job.error.next_step, vendor.seen("download")) == (True, [])
+    direct.configure(allow_private_results=True)
+    assert (content(direct.recover(job)), len(vendor.seen("submit"))) == (vendor.image(sale), 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("default_modle = 'fal'", "`default_modle`. Did you mean 'default_model'"),
+        ("[providers.fal]\nconcurency = 2", "unknown key `concurency`"),
+        ("[providers.fal]\nprices = { a = '$1' }", "not an amount of money"),
+        ("[providers.fal]\nbase_url = 'fal.run'", "http://"),
+        ("[providers.fal]\napi_key_env = 'sk-12:34'", "name of a variable"),
+        ("[providers.fal", "line 1"),
+        ("[providers.sketch]\ntransport = 'skech'", "Did you mean 'sketch'"),
+        ("[providers.sketch.models.big]\nlike = 'nothing'", "not a known model"),
+    ],
+)
+def test_a_broken_config_names_its_fault(shared_daemon, text, words):
+    shared_daemon.paths.config.write_text(text + "\n")
+    try:
+        with pytest.raises(BadInput, match=words) as refusal:
+            shared_daemon.client.paint("a fox", model="sketch")
+    finally:
+        shared_daemon.configure()
+    assert str(shared_daemon.paths.config) in refusal.value.message
+    assert "sk-12" not in str(refusal.value)

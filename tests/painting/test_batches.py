@@ -1,0 +1,229 @@
+"""A rerun buys only the difference, and a budget is hard."""
+
+import shutil
+import threading
+
+import pytest
+
+from paintonce import BadInput, Client, DaemonUnavailable
+from paintonce.testing import Drop, Refuse, until
+from tests.painting.conftest import Shop, picture
+from tests.simulators.openai import OpenAISimulator
+
+PRODUCTS = [{"sku": f"{number:03}", "title": f"mug {number}", "stock": "1"} for number in range(30)]
+
+
+def run_products(shop, rows, **options):
+    return shop.run_batch(rows, **{"prompt": "Photo of {Title}", "out": shop.out / "{ SKU }.png"} | options)
+
+
+def snapshot(shop):
+    return {path.name: path.read_bytes() for path in shop.files}
+
+
+def priced(shop, price="0.30 USD", **settings):
+    shop.configure(prices={shop.vendor.model: price}, **settings)
+    return shop
+
+
+def test_a_rerun_buys_only_what_changed(direct):
+    run_products(direct, PRODUCTS)
+    before = snapshot(direct)
+    rows = [row | {"stock": "0"} for row in reversed(PRODUCTS)] + [
+        {"sku": "new", "title": "a jug", "stock": "1"}
+    ]
+    rows[0]["title"] = "a better mug"
+    plan, status = run_products(direct, rows)
+    assert (plan.new, plan.changed, plan.bought, status.states) == (1, 1, 29, {"completed": 31})
+    assert {name for name, data in snapshot(direct).items() if data != before.get(name)} == {
+        "029.png",
+        "new.png",
+    }
+    assert before["029.png"] in [path.read_bytes() for path in direct.daemon.paths.files.iterdir()]
+
+    plan, status = run_products(direct, rows, name=f"{direct.name}-renamed")
+    assert (plan.bought, len(direct.client.jobs(batch=plan.name)), direct.vendor.charges) == (31, 31, 32)
+
+
+def test_a_new_or_deleted_folder_is_served_from_the_store(direct):
+    direct.run_batch("abc")
+    before = snapshot(direct)
+    shutil.rmtree(direct.out)
+    assert direct.run_batch("abc")[0].redeliver == 3
+    assert snapshot(direct) == before
+    direct.out = direct.folder / "elsewhere"
+    direct.run_batch("abc")
+    assert (snapshot(direct), direct.vendor.charges) == (before, 3)
+
+
+def test_a_sample_a_take_and_a_changed_photo_each_buy_once(direct):
+    (photo := direct.folder / "a.png").write_bytes(picture())
+    for options, charges in [
+        ({"limit": 2}, 2),
+        ({}, 3),
+        ({"limit": 1}, 3),
+        ({"take": 2}, 6),
+        ({"take": 2}, 6),
+    ]:
+        _, status = direct.run_batch("abc", images=[str(photo)], **options)
+        assert (direct.vendor.charges, status.paintings) == (charges, min(charges, 3))
+    photo.write_bytes(picture(colour="blue"))
+    assert direct.run_batch("abc", images=[str(photo)])[0].changed == 3
+    assert (len(direct.files), direct.vendor.charges) == (6, 9)
+
+
+def test_repeated_rows_are_each_a_picture_and_keep_it(direct):
+    rows = [{"sku": sku, "title": "a mug"} for sku in "abc"]
+    assert run_products(direct, rows)[0].repeated == 2
+    before = snapshot(direct)
+    run_products(direct, rows[:0:-1])
+    assert (snapshot(direct), len(set(before.values())), direct.vendor.charges) == (before, 3, 3)
+
+
+def test_a_rerun_never_rebuys_what_is_in_flight_or_in_doubt(direct):
+    direct.configure(concurrency=1)
+    direct.vendor.inject("submit", Drop(), Refuse(direct.vendor.refusal("blocked")))
+    held = direct.vendor.hold("submit")
+    direct.batch(["doubtful", "refused", "in flight", "queued", "withdrawn"])
+    until(held.reached.is_set)
+    direct.out = direct.folder / "elsewhere"
+    plan = direct.batch(["queued", "in flight", "refused", "doubtful"])
+    assert (plan.unresolved, plan.new + plan.changed, plan.bought, plan.queued, plan.dropped) == (
+        1,
+        1,
+        1,
+        1,
+        1,
+    )
+    held.release()
+    assert direct.settle(plan).states == {"completed": 3, "failed": 1}
+    assert (sorted(direct.prompts), len(direct.files)) == (["doubtful", "in flight", "queued", "refused"], 3)
+
+
+def test_all_faults_are_reported_by_line_before_anything_is_sent(direct):
+    (direct.folder / "a.png").write_bytes(picture())
+    direct.out.mkdir()
+    (direct.out / "mine.png").write_text("the user's own")
+    rows = [("1", "fine", "a"), ("2", " ", "a"), ("3", "x", "gone"), ("1", "clash", "a"), ("mine", "y", "a")]
+    with pytest.raises(BadInput) as refusal:
+        table = [dict(zip(("sku", "title", "photo"), row, strict=True)) for row in rows]
+        run_products(direct, table, images=[f"{direct.folder}/{{photo}}.png"])
+    lines = refusal.value.message.splitlines()[1:]
+    for line, (number, words) in zip(
+        lines, enumerate(["is empty", "gone.png", "file of line 1", "exists"], 2), strict=True
+    ):
+        assert line.startswith(f"  line {number}: ")
+        assert words in line
+    assert (direct.vendor.calls, direct.client.jobs(queue=direct.name)) == ([], [])
+
+
+def test_cells_stay_text_and_never_leave_the_folder(direct):
+    long = "雪山下的狐狸，" * 100
+    prompts = ["{title}", "../../etc/x", "A/B", "-rf", long + "一", long + "二", "007", "007"]
+    direct.run_batch(prompts, out=direct.out / "{prompt}.png")
+    assert sorted(direct.prompts) == sorted(prompts)
+    assert {path.parent for path in direct.files} == {direct.out}
+    assert {"{title}.png", "A_B.png", "_rf.png", "007.png", "007_2.png"} < {
+        path.name for path in direct.files
+    }
+    assert len(direct.files) == len(prompts)
+
+
+def test_a_run_of_identical_refusals_pauses_the_batch_alone(direct):
+    direct.configure(concurrency=1)
+    _, status = direct.run_batch(map(str, range(40)), params={"unheard_of": "1"})
+    assert (status.states, direct.pauses) == ({"failed": 5, "pending": 35}, ["REPEATED_REFUSALS"])
+    assert (direct.paint().state, direct.vendor.charges) == ("completed", 1)
+
+
+def test_a_budget_holds_across_concurrency_restarts_reruns_and_resubmit(daemon, direct_vendor, tmp_path):
+    shop, rows = priced(Shop(daemon, direct_vendor, tmp_path), concurrency=8), list(map(str, range(20)))
+    held = direct_vendor.hold("submit")
+    plan = shop.batch(rows, budget=["1.00 USD"])
+    until(lambda: held.reached.is_set() and len(shop.files) == 2)
+    daemon.restart()
+    assert [reason.code for reason in shop.settle(plan).paused] == ["BUDGET_REACHED"]
+    shop.client.resume(plan.name)
+    shop.client.resubmit(shop.client.quote_resubmit(batch=plan.name).ids)
+    assert shop.run_batch(rows)[1].stalled
+    assert direct_vendor.charges == 3
+
+    assert shop.run_batch(rows[::-1], budget=["1.50 USD"])[1].stalled
+    assert direct_vendor.charges == 5
+
+
+@pytest.mark.parametrize(
+    ("model", "budget", "words"),
+    [
+        ("unpriced", "1 USD", "prices = "),
+        ("", "1 CNY", "no amount in USD"),
+        ("", "1,000 USD", "not an amount"),
+    ],
+)
+def test_a_budget_that_could_not_hold_is_refused(direct, model, budget, words):
+    with pytest.raises(BadInput, match=words):
+        direct.batch("ab", models=[f"{direct.name}/{model}"], budget=[budget])
+    assert direct.vendor.calls == []
+
+
+def test_a_budget_stop_leaves_whole_rows_though_one_provider_is_slow(open_shop, direct):
+    with OpenAISimulator() as vendor:
+        slow, held = priced(open_shop(vendor), "0.10 USD", concurrency=1), vendor.hold("submit")
+        plan = priced(direct, "0.10 USD").batch(
+            "abcdefgh", models=[direct.model, slow.model], budget=["0.70 USD"]
+        )
+        until(lambda: len(direct.files) == 3 and direct.pauses)
+        held.release()
+        assert direct.settle(plan).stalled
+        assert sorted(direct.prompts) == sorted(slow.prompts) == ["a", "b", "c"]
+
+
+def test_what_a_cheap_picture_leaves_of_its_reservation_is_used(direct):
+    worst = direct.client.estimate("a", model=direct.model).price.worst[0]
+    _, status = direct.run_batch("abcde", budget=[str(worst.times(2))])
+    assert (status.states, direct.vendor.charges) == ({"completed": 5}, 5)
+
+
+def test_a_single_paint_does_not_wait_behind_a_batch(direct):
+    direct.configure(concurrency=1)
+    held = direct.vendor.hold("submit")
+    plan = direct.batch("abcdef")
+    until(held.reached.is_set)
+    direct.start("urgent")
+    held.release()
+    direct.settle(plan)
+    assert direct.prompts[:3] == ["a", "urgent", "b"]
+
+
+def test_more_than_was_approved_is_not_bought(direct):
+    with pytest.raises(BadInput, match="2 were approved"):
+        direct.batch("abc", approved=2)
+    assert direct.batch("abc", dry_run=True).price.paid == 3
+    assert (direct.vendor.calls, direct.out.exists()) == ([], False)
+
+
+def test_removing_a_batch_spares_the_pictures_that_another_wants(direct):
+    first, _ = direct.run_batch("ab")
+    second, _ = direct.run_batch("bc", name=f"{direct.name}-second")
+    direct.client.remove(batch=first.name)
+    assert first.name not in direct.client.batch_names()
+    assert sorted(job.prompt for job in direct.client.jobs(queue=direct.name)) == ["b", "c"]
+    assert (direct.settle(second).states, direct.vendor.charges) == ({"completed": 2}, 3)
+
+
+def test_a_batch_cut_off_while_being_written_is_admitted_whole(mortal, monkeypatch):
+    monkeypatch.setattr("paintonce.ipc.session._RECONNECT_SECONDS", 0)
+    mortal.client.pause(mortal.name)
+    rows = [{"prompt": str(number)} for number in range(20_000)]
+
+    def admit():
+        with Client(mortal.daemon.paths.data, autostart=False) as client, pytest.raises(DaemonUnavailable):
+            client.batch(rows, models=[mortal.model], name="big", out=mortal.out)
+
+    (thread := threading.Thread(target=admit)).start()
+    written = until(lambda: mortal.client.status().queues.get(mortal.name, {}).get("pending"))
+    mortal.daemon.kill()
+    thread.join()
+    mortal.daemon.start()
+    assert written < mortal.client.batch_status("big").paintings == 20_000
+    assert (mortal.client.status().queues[mortal.name], mortal.pauses) == ({"pending": 20_000}, ["PAUSED"])
