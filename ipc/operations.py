@@ -86,7 +86,11 @@ def history(id: str) -> Steps[History]:
 
 
 def list_jobs(
-    ids: Iterable[str] = (), *, limit: int | None = 100, before: str | None = None, **filter: Unpack[Filter]
+    ids: Iterable[str] | None = None,
+    *,
+    limit: int | None = 100,
+    before: str | None = None,
+    **filter: Unpack[Filter],
 ) -> Steps[list[Job]]:
     """The matching jobs, newest first. `before` is the last id of the previous page."""
     found: list[Job] = []
@@ -130,11 +134,11 @@ def cancel(id: str) -> Steps[Job]:
     return affected.jobs[0] if affected.jobs else (yield from get(id))
 
 
-def cancel_many(ids: Iterable[str] = (), **filter: Unpack[Filter]) -> Steps[Affected]:
+def cancel_many(ids: Iterable[str] | None = None, **filter: Unpack[Filter]) -> Steps[Affected]:
     return ask(jobs.CANCEL, select(ids, filter))
 
 
-def remove(ids: Iterable[str] = (), **filter: Unpack[Filter]) -> Steps[Affected]:
+def remove(ids: Iterable[str] | None = None, **filter: Unpack[Filter]) -> Steps[Affected]:
     """Forget ended jobs, and let their stored images go. Delivered files and the record of spending stay."""
     return ask(jobs.REMOVE, select(ids, filter))
 
@@ -180,13 +184,13 @@ def estimate(prompt: str, **look: Unpack[Look]) -> Steps[Estimate]:
 
 
 def recover(
-    ids: Iterable[str] = (), *, task_id: str | None = None, **filter: Unpack[Filter]
+    ids: Iterable[str] | None = None, *, task_id: str | None = None, **filter: Unpack[Filter]
 ) -> Steps[Affected]:
     """Fetch and deliver what was paid for. Always free. Each painting gets a new job."""
     return ask(paintings.RECOVER, paintings.Recover(select=select(ids, filter), task_id=task_id))
 
 
-def quote_resubmit(ids: Iterable[str] = (), **filter: Unpack[Filter]) -> Steps[Resubmission]:
+def quote_resubmit(ids: Iterable[str] | None = None, **filter: Unpack[Filter]) -> Steps[Resubmission]:
     """What buying these again would cost. Pass its `ids` to `resubmit`."""
     return ask(paintings.QUOTE_RESUBMIT, select(ids, filter))
 
@@ -327,10 +331,12 @@ def backup(folder: AnyPath) -> Steps[upkeep.BackedUp]:
     return ask(upkeep.BACKUP, upkeep.Backup(_absolute(folder)))
 
 
-def select(ids: Iterable[str], filter: Filter) -> Selection:
+def select(ids: Iterable[str] | None, filter: Filter) -> Selection:
     fields: dict[str, Any] = dict(filter)
     states = fields.pop("state", None)
-    return Selection(ids=_many(ids) or None, states=_many(states) if states else None, **fields)  # type: ignore[arg-type]
+    return Selection(
+        ids=None if ids is None else _many(ids), states=_many(states) if states else None, **fields
+    )  # type: ignore[arg-type]
 
 
 def _long_call(method: Method[Any, R], params: jobs.Wait | batches.Watch, deadline: float) -> Steps[R]:

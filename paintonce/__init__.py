@@ -17,8 +17,9 @@ from paintonce.ipc.errors import (
     StorageError,
     WaitTimeout,
 )
-from paintonce.ipc.jobs import File, Job, State
+from paintonce.ipc.jobs import Affected, Cost, File, History, Job, Pause, Progress, State
 from paintonce.ipc.money import Money
+from paintonce.ipc.paintings import Estimate, ModelInfo, Price, ProviderInfo, Resubmission, Spent
 
 if TYPE_CHECKING:
     from paintonce.ipc.async_client import AsyncClient
@@ -34,21 +35,32 @@ else:
 
 
 __all__ = [
+    "Affected",
     "AsyncClient",
     "BadInput",
     "BatchStatus",
     "Client",
     "Conflict",
+    "Cost",
     "DaemonUnavailable",
+    "Estimate",
     "File",
+    "History",
     "Job",
     "JobFailed",
+    "ModelInfo",
     "Money",
     "NotFound",
     "PaintonceError",
+    "Pause",
     "Paused",
     "Plan",
+    "Price",
     "Problem",
+    "Progress",
+    "ProviderInfo",
+    "Resubmission",
+    "Spent",
     "State",
     "StorageError",
     "WaitTimeout",

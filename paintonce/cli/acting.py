@@ -26,7 +26,7 @@ def cancel(**chosen: Any) -> None:
     affected = client.cancel_many(ids, **filters)
     _tell_skipped(affected)
     if output.wants_json():
-        return output.emit(affected.jobs or map(client.get, ids))
+        return output.emit(affected.jobs or map(client.get, ids or ()))
     for job in affected.jobs:
         if not job.finished:
             output.say(

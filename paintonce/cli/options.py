@@ -102,11 +102,13 @@ def selection(
     provider: str | None,
     state: Sequence[str],
     code: str | None,
-) -> tuple[list[str], Filter]:
+) -> tuple[list[str] | None, Filter]:
     ids, batches = split_targets(client, [*targets, *filter(None, [batch])])
     if len(batches) > 1 or (batches and ids and not batch):
         raise BadInput("Give either job ids or one batch.", "Run the command once for each.")
-    return ids, Filter(batch=batch or next(iter(batches), None), queue=provider, state=state, code=code)
+    return ids or None, Filter(
+        batch=batch or next(iter(batches), None), queue=provider, state=state, code=code
+    )
 
 
 def confirm(question: str, refusal: str) -> None:

@@ -15,7 +15,7 @@ from msgspec import Struct
 from paintonce.ipc.batches import Layout
 from paintonce.plugins import Host, Options, Pause, Problem, StoredFile, Transaction, as_json, steps
 from paintonce.plugins.painting import ledger, views
-from paintonce.plugins.painting.admission import NewPainting, add_paintings, copy_inputs
+from paintonce.plugins.painting.admission import NewPainting, add_paintings, copy_inputs, next_turn
 from paintonce.plugins.painting.batches.expanding import Wanted
 from paintonce.plugins.painting.batches.planning import Planner
 from paintonce.plugins.painting.batches.standing import Stage, look_up

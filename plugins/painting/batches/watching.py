@@ -151,6 +151,7 @@ class Watching:
                 Cause(count, self._cause(db, name, code, examples[code]))
                 for code, count in causes.most_common()
             ],
+            trouble,
             os.path.dirname(os.path.commonprefix(ends)) if ends[0] else "",
         )
 
