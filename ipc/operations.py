@@ -333,10 +333,8 @@ def backup(folder: AnyPath) -> Steps[upkeep.BackedUp]:
 
 def select(ids: Iterable[str] | None, filter: Filter) -> Selection:
     fields: dict[str, Any] = dict(filter)
-    states = fields.pop("state", None)
-    return Selection(
-        ids=None if ids is None else _many(ids), states=_many(states) if states else None, **fields
-    )  # type: ignore[arg-type]
+    states: Any = _many(state) if (state := fields.pop("state", None)) else None
+    return Selection(ids=None if ids is None else _many(ids), states=states, **fields)
 
 
 def _long_call(method: Method[Any, R], params: jobs.Wait | batches.Watch, deadline: float) -> Steps[R]:
