@@ -126,7 +126,9 @@ class DashScope(Transport):
         return Running(detail="queued" if output["task_status"] == "PENDING" else "")
 
     async def cancel(self, task: Task, order: Order) -> bool:
-        return (await self.send("POST", f"{_task_path(task)}/cancel")).is_success
+        # A proxy's page can come with a 200 too, and confirms nothing.
+        response = await self.send("POST", f"{_task_path(task)}/cancel")
+        return response.is_success and "request_id" in (body := read_json(response)) and not body.get("code")
 
     def sort(self, status: int, code: str, message: str) -> type[VendorError]:
         if message.startswith("Free allocated quota exceeded"):

@@ -1,9 +1,11 @@
 """The tests that every transport must pass. They run it in a real daemon, against its simulator.
 
-pytest_plugins = ["paintonce.testing.fixtures"]
+In a test file:
 
-class TestAcme(Conformance):
-    simulator = AcmeSimulator
+    pytest_plugins = ["paintonce.testing.fixtures"]
+
+    class TestAcme(Conformance):
+        simulator = AcmeSimulator
 """
 
 import uuid
@@ -253,10 +255,13 @@ class Conformance:
         else:
             trial.assert_collected_after_cancel(job)
 
-    def test_a_refused_cancel_claims_no_saving(self, trial: Trial) -> None:
+    @pytest.mark.parametrize(
+        "reply", [Reply({"error": "It is too late."}, 400), Reply(_PAGE)], ids=["refused", "page-200"]
+    )
+    def test_an_unconfirmed_cancel_claims_no_saving(self, trial: Trial, reply: Reply) -> None:
         if trial.vendor.free:
             pytest.skip("this vendor charges nothing")
-        trial.vendor.inject("cancel", Refuse(Reply({"error": "It is too late."}, 400)))
+        trial.vendor.inject("cancel", Refuse(reply))
         job = trial.paint_until_polled()
         assert trial.client.cancel(job.id).billed == "yes"
         trial.vendor.finish()
