@@ -1,0 +1,184 @@
+"""An offline contact sheet: prompts down, models and seeds across."""
+
+import os
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+import jinja2
+
+from paintonce.ipc.batches import BatchStatus, Cell, Layout
+from paintonce.ipc.errors import BadInput
+from paintonce.ipc.jobs import Cost, File, Job, State
+from paintonce.ipc.money import Money
+from paintonce.reports.sheet_thumbnails import refresh_thumbnails, write_whole
+
+# How an earlier sheet is told from a file of the user's.
+_SIGNATURE = b"<!doctype html><!-- paintonce contact sheet -->\n"
+
+
+class Picture(NamedTuple):
+    link: str
+    thumbnail: str | None
+    file: File
+
+
+class Gap(NamedTuple):
+    """Why a picture is missing."""
+
+    kind: str
+    detail: str = ""
+
+
+class Frame(NamedTuple):
+    job: Job | None
+    pictures: list[Picture]
+    gaps: list[Gap]
+
+
+class Row(NamedTuple):
+    number: int
+    prompt: str
+    other_text: str  # the rest of the user's row, for the filter
+    frames: list[Frame]
+
+
+class ModelTotals(NamedTuple):
+    model: str
+    pictures: int
+    completed: int
+    paintings: int
+    cost: str
+    median_time: str
+
+
+def write_sheet(status: BatchStatus, layout: Layout, cells: list[Cell], out: Path | None) -> Path:
+    """Write the page and, beside it, a folder of thumbnails. Gives the page's path."""
+    name = re.sub(r"[^\w.-]+", "-", status.name)[:50].strip(".-") or "batch"
+    page = out or Path(status.folder, f"{name}.sheet.html")
+    try:
+        if not out:
+            page.parent.mkdir(parents=True, exist_ok=True)
+        # A browser follows ".." by the letter, so links must start from the real folder.
+        page = Path(os.path.realpath(page.parent), page.name)
+        if os.path.lexists(page) and not _is_sheet(page):
+            raise BadInput(f"{page} exists, and is not an earlier sheet.", "Choose another name with --out.")
+        thumbnails = refresh_thumbnails(
+            page.with_name(f"{page.name}.thumbnails"),
+            (file.path for cell in cells for file in cell.job.files),
+        )
+        frames = {cell.position: _frame(cell.job, thumbnails, page.parent) for cell in cells}
+        write_whole(page, _SIGNATURE + _render(status, layout, frames).encode(errors="replace"))
+    except (OSError, ValueError) as error:
+        raise BadInput(
+            f"The sheet cannot be saved as {page}: {getattr(error, 'strerror', error)}.",
+            "Choose another place with --out.",
+        ) from None
+    return page
+
+
+def _is_sheet(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_SIGNATURE)) == _SIGNATURE
+
+
+def _render(status: BatchStatus, layout: Layout, frames: Mapping[int, Frame]) -> str:
+    jobs = [frame.job for frame in frames.values() if frame.job]
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template("sheet.html").render(
+        status=status,
+        columns=[variant.partition(" seed ")[::2] for variant in layout.variants],
+        rows=_rows(layout, frames),
+        models=_totals(jobs),
+        kinds=sorted({gap.kind for frame in frames.values() for gap in frame.gaps}),
+        describe_cost=_describe_cost,
+    )
+
+
+def _rows(layout: Layout, frames: Mapping[int, Frame]) -> list[Row]:
+    width, removed = len(layout.variants), Frame(None, [], [Gap("Removed")])
+    rows = []
+    for index in sorted({position // width for position in frames}):
+        across = [frames.get(index * width + column, removed) for column in range(width)]
+        prompt = next(frame.job.prompt or "" for frame in across if frame.job)
+        others = " ".join(text for text in layout.table.rows[index] if text not in prompt)
+        rows.append(Row(index + 1, prompt, others, across))
+    return rows
+
+
+def _frame(job: Job, thumbnails: Mapping[str, Path | None], folder: Path) -> Frame:
+    pictures, gaps = [], []
+    for file in job.files:
+        if file.path in thumbnails:
+            small = thumbnails[file.path]
+            original = os.path.realpath(file.path)
+            pictures.append(Picture(_link(original, folder), _link(small, folder) if small else None, file))
+        else:
+            gaps.append(Gap("File deleted", "Run the batch again to get it back for free."))
+    if job.flagged:
+        gaps.append(Gap("Flagged", "The vendor's filter flagged it, so it was not delivered."))
+    elif job.finished and job.error:
+        gaps.append(Gap(job.state.capitalize(), job.error.message))
+    elif job.paused:
+        gaps.append(Gap("Paused", job.paused.message))
+    elif not job.finished:
+        gaps.append(Gap("Pending", "Being painted." if job.state is State.RUNNING else "Waiting its turn."))
+    return Frame(job, pictures, gaps)
+
+
+def _link(target: str | Path, folder: Path) -> str:
+    return quote(os.fsencode(os.path.relpath(target, folder)))
+
+
+def _totals(jobs: Sequence[Job]) -> list[ModelTotals]:
+    by_model = defaultdict(list)
+    for job in jobs:
+        by_model[job.model or ""].append(job)
+    return [
+        ModelTotals(
+            model,
+            sum(len(job.files) for job in own),
+            sum(job.state is State.COMPLETED for job in own),
+            len(own),
+            _describe_cost([cost for job in own for cost in job.costs]),
+            _median_time(own),
+        )
+        for model, own in by_model.items()
+    ]
+
+
+def _describe_cost(costs: Sequence[Cost]) -> str:
+    sums: dict[tuple[bool, str], Decimal] = defaultdict(Decimal)
+    estimated = {cost.money.currency for cost in costs if cost.money and cost.estimated}
+    for cost in costs:
+        if cost.money:
+            sums[cost.billed == "maybe", cost.money.currency] += cost.money.amount
+    parts = [
+        f"{'perhaps ' if perhaps else 'about ' * (currency in estimated)}{Money(amount, currency)}"
+        for (perhaps, currency), amount in sorted(sums.items())
+    ]
+    if unknown := sum(not cost.money for cost in costs):
+        parts.append(f"{unknown:,} at an unknown price")
+    return " + ".join(parts) or "no charge"
+
+
+def _median_time(jobs: Sequence[Job]) -> str:
+    times = [
+        job.finished_at - job.started_at
+        for job in jobs
+        if job.state is State.COMPLETED and job.started_at and job.finished_at
+    ]
+    return f"{statistics.median(times):,.1f} s" if times else "unknown"

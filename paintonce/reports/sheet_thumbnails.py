@@ -1,0 +1,69 @@
+"""Small JPEGs of large pictures."""
+
+import hashlib
+import io
+import os
+import re
+import secrets
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+SIDE = 400
+# Pillow's other decoders are rarely used, and one of them starts Ghostscript.
+_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "AVIF", "BMP", "TIFF")
+_OURS = re.compile(r"thumb-[0-9a-f]{24}\.jpg")
+
+
+def thumbnail(path: str) -> bytes | None:
+    """None if the file cannot be read as a picture."""
+    # A damaged file can make a decoder raise nearly anything.
+    with suppress(Exception), Image.open(path, formats=_FORMATS) as original:
+        original.draft("RGB", (SIDE, SIDE))
+        picture = original if original.mode == "RGB" else original.convert("RGBA")
+        picture.thumbnail((SIDE, SIDE), reducing_gap=1.0)
+        picture = ImageOps.exif_transpose(picture)
+        flat, buffer = Image.new("RGB", picture.size, "white"), io.BytesIO()
+        flat.paste(picture, mask=picture if picture.mode == "RGBA" else None)
+        flat.save(buffer, "JPEG", quality=80)
+        return buffer.getvalue()
+    return None
+
+
+def refresh_thumbnails(folder: Path, pictures: Iterable[str]) -> dict[str, Path | None]:
+    """Make the folder hold a thumbnail of each picture that exists, and no stale ones."""
+    folder.mkdir(exist_ok=True)
+    present = [picture for picture in set(pictures) if os.path.isfile(picture)]
+    # Decoding releases the GIL. The cap bounds the memory that decoded pictures take.
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+        made = dict(zip(present, threads.map(partial(_cached, folder), present), strict=True))
+    for stale in set(folder.iterdir()) - set(made.values()):
+        if _OURS.fullmatch(stale.name):
+            stale.unlink(missing_ok=True)
+    return made
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """An interrupted write must not leave half a file, which the next run would trust."""
+    part = path.with_name(f".paintonce-{secrets.token_hex(8)}.part")
+    try:
+        part.write_bytes(data)
+        part.replace(path)
+    finally:
+        part.unlink(missing_ok=True)
+
+
+def _cached(folder: Path, picture: str) -> Path | None:
+    # Not the vendor's hash: the user may have retouched the file since.
+    facts = os.stat(picture)
+    version = hashlib.sha256(repr((picture, facts.st_size, facts.st_mtime_ns, SIDE)).encode())
+    path = folder / f"thumb-{version.hexdigest()[:24]}.jpg"
+    if not path.exists():
+        if not (data := thumbnail(picture)):
+            return None
+        write_whole(path, data)
+    return path
