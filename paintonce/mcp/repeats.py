@@ -1,0 +1,44 @@
+"""What makes two calls the same, and what a repeat may do about the job that it finds."""
+
+import hashlib
+import os
+import re
+
+import msgspec
+
+from paintonce import BadInput, Job, State
+from paintonce.ipc.operations import Look
+from paintonce.mcp.arguments import Paint
+from paintonce.mcp.folder import content_digest
+
+# After these, the vendor or the store may still have the picture.
+_FETCHABLE = {"JOB_CANCELLED", "DELIVERY_FAILED", "DOWNLOAD_FAILED", "TASK_OVERDUE", "ACCOUNT_CHANGED"}
+
+
+def identity(name: str, root: str, call: Paint, look: Look, out: str) -> str:
+    """Input images count by their content. How long the agent waits does not count."""
+    images, mask = [str(path) for path in look["images"]], look["mask"]
+    stem, ending = map(re.escape, os.path.splitext(out))
+    if any(
+        re.fullmatch(rf"{stem}(-\d+)?{ending}" if call.n > 1 else stem + ending, str(path))
+        for path in [*images, mask]
+    ):
+        raise BadInput(
+            "The result would replace its own input, and a repeat would then buy another edit.",
+            "Give another out.",
+        )
+    contents = {"images": [*map(content_digest, images)], "mask": mask and content_digest(str(mask))}
+    facts = [name, root, call.prompt, {**look, **contents}, out.rstrip("/"), call.variation]
+    return hashlib.sha256(msgspec.json.encode(facts, order="sorted")).hexdigest()
+
+
+def came_to_nothing(job: Job) -> bool:
+    """Trying again would be the first purchase, not a second."""
+    return job.state in (State.FAILED, State.CANCELLED) and job.billed == "no"
+
+
+def is_fetchable(job: Job) -> bool:
+    """Whether a free `recover` could put a missing picture in its place."""
+    if job.state is State.COMPLETED:
+        return not all(file.delivered and os.path.lexists(file.path) for file in job.files)
+    return job.finished and job.billed == "yes" and job.error is not None and job.error.code in _FETCHABLE
