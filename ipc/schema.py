@@ -17,7 +17,7 @@ METHODS: dict[str, Method[Any, Any]] = {
 
 
 def schema() -> dict[str, Any]:
-    kinds = [Failure, jobs.Event]
+    kinds: list[Any] = [Failure, jobs.Event]
     kinds += [kind for method in METHODS.values() for kind in (method.params, method.result)]
     schemas, definitions = msgspec.json.schema_components(kinds)
     of = dict(zip(kinds, schemas, strict=True))
