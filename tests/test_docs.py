@@ -19,19 +19,24 @@ import subprocess
 import sys
 import textwrap
 import tomllib
+from importlib.metadata import entry_points
 from itertools import groupby
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import click
 import pytest
 from markdown_it import MarkdownIt
 
-from paintonce import AsyncClient, Client, Job
+from paintonce import AsyncClient, BadInput, Client, Job
 from paintonce.cli import cli
 from paintonce.daemon.config import Config
+from paintonce.daemon.registry import Registry
 from paintonce.ipc.operations import Filter, JobOptions, Look
+from paintonce.ipc.paths import Paths
 from paintonce.plugins import Handler, Host, JobContext, hooks
+from paintonce.plugins.painting.providers import Providers
 from paintonce.plugins.painting.settings import Settings
 from paintonce.plugins.transport import Model, Order, Transport, VendorError
 
@@ -39,7 +44,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNNERS = {"python": [sys.executable, "-c"], "sh": ["bash", "-e", "-c"]}
 FOREIGN_TABLES = {"build-system", "project", "tool", "mcp_servers"}
-FORBIDDEN_PROGRAMS = "systemctl loginctl journalctl systemd-run sudo pip pipx uv uvx npm curl wget make"
+FORBIDDEN_PROGRAMS = """systemctl loginctl journalctl systemd-run sudo pip pipx uv uvx npm npx git make
+    curl wget claude codex gemini"""
 
 # A block could store a key, or name a provider that needs none, so a clean environment is not enough.
 OFFLINE_DAEMON = """
@@ -109,7 +115,7 @@ def paintonce_commands(script):
             continue
         lexer = shlex.shlex(re.sub(r"\s\d?>>?\s*\S+", "", line), posix=True, punctuation_chars=True)
         lexer.whitespace_split = True
-        for _, group in groupby(lexer, lambda word: bool(re.fullmatch(r"[();<>|&]+", word))):
+        for _, group in groupby(lexer, lambda word: bool(re.fullmatch(r"[();<>|&]+|--", word))):
             words = list(group)
             while words and re.fullmatch(r"\w+=.*|\$|if|then|do|exec|time", words[0]):
                 del words[0]
@@ -128,6 +134,15 @@ def parse(words, command=cli, parent=None):
         raise click.UsageError(f"extra arguments: {rest}")
 
 
+def load_config(text, paths):
+    paths.config.write_text(text, "utf-8")
+    config, registry = Config(paths.config, [Settings]), Registry(entry_points(group="paintonce"))
+    host = SimpleNamespace(settings=config.get, registered=registry.names, load=registry.load, paths=paths)
+    # A provider's transport, options and model facts are checked only when it is made.
+    for name in config.get(Settings).providers.keys() - {"acme"}:  # the example plugin is not installed
+        Providers(host).get(name)
+
+
 def check_without_running(block, folder):
     if block.source:
         whole = block.source.read_text("utf-8")
@@ -136,8 +151,7 @@ def check_without_running(block, folder):
         for words in paintonce_commands(block.text):
             parse(words)
     elif block.language == "toml" and not FOREIGN_TABLES & tomllib.loads(block.text).keys():
-        (folder / "config.toml").write_text(block.text, "utf-8")
-        Config(folder / "config.toml", [Settings])
+        load_config(block.text, Paths.find(folder))
     elif block.language == "json":
         lines = block.text.splitlines()
         for value in lines if all(re.fullmatch(r"\{.*\}", line) for line in lines) else [block.text]:
@@ -174,18 +188,20 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    ("language", "text"),
+    ("language", "text", "complaint"),
     [
-        ("shell", "paintonce pant fox"),
-        ("shell", "KEY=1 paintonce paint fox \\\n  --sed 7 > log"),
-        ("shell", "id=$(paintonce paint a fox)"),
-        ("shell", "echo key | paintonce keys put fal  # it's stored"),
-        ("toml", "[providers.fal]\nconcurency = 2"),
-        ("bash", "true"),
+        ("shell", "paintonce pant fox", "pant"),
+        ("shell", "KEY=1 paintonce paint fox \\\n  --sed 7 > log", "--sed"),
+        ("shell", "id=$(paintonce paint a fox)", "extra"),
+        ("shell", "echo key | paintonce keys put fal  # it's stored", "put"),
+        ("shell", "host add paintonce -- paintonce mcp --buget 5", "--buget"),
+        ("toml", "[providers.fal]\nconcurency = 2", "concurency"),
+        ("toml", "[providers.fal.models.mine]\nmax_cuont = 2", "max_cuont"),
+        ("bash", "true", "escape"),
     ],
 )
-def test_a_wrong_block_is_caught(language, text, tmp_path):
-    with pytest.raises(Exception, match=r"pant|--sed|extra|put|concurency|escape"):
+def test_a_wrong_block_is_caught(language, text, complaint, tmp_path):
+    with pytest.raises((click.UsageError, BadInput, AssertionError), match=complaint):
         check_without_running(Block("", language, text, None), tmp_path)
 
 
