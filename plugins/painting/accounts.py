@@ -91,6 +91,11 @@ class Accounts:
 
     def of(self, name: str, origin: Origin) -> Account:
         """The account that holds an earlier purchase: its host, and only a key that belongs there."""
+        with suppress(BadInput):
+            provider = self._providers.get(name)
+            account = self.current(provider)
+            if Origin(provider.transport_name, account.base_url, account.fingerprint) == origin:
+                return account
         known = self._providers.working(dict.fromkeys([name, *self._host.settings(Settings).providers]))
         transport = self._providers.transport(origin.transport)
         own = known[0] if known and known[0].name == name else None

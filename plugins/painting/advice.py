@@ -87,6 +87,12 @@ def cancelled(job: str, latest: Purchase | None) -> Problem:
     return Problem("JOB_CANCELLED", said, step)
 
 
+def after_our_fault(job: str, problem: Problem, latest: Purchase | None) -> Problem:
+    """The JobManager's own errors know nothing of money."""
+    step = f"To go on from where it stopped: {recover(job)}." if latest else f"To try again: {resubmit(job)}."
+    return Problem(problem.code, problem.message, f"{problem.next_step} {step}".strip())
+
+
 def gist(message: str) -> str:
     """A message without the ids and numbers that differ from one job to the next."""
     return re.sub(r"(?<!HTTP )\b[\w-]*\d[\w-]*", "#", message)

@@ -127,9 +127,10 @@ class Collector:
 
     async def _poll(self, task: Task) -> Running | Done | Failed | None:
         painter = self._painter
-        await painter.provider.pacer.before_poll()
         try:
-            reading = await painter.account.transport.poll(task, painter.order)
+            async with painter.provider.polls:
+                await painter.provider.pacer.before_poll()
+                reading = await painter.account.transport.poll(task, painter.order)
         except Exception as error:
             if isinstance(error, Busy):
                 painter.provider.pacer.poll_refused(error.retry_after)

@@ -15,6 +15,7 @@ from paintonce.plugins.transport import Model, Order, Quote, Transport, extend_m
 
 TRANSPORTS = "register_transports"
 _DOWNLOADS_AT_ONCE = 32
+_POLLS_AT_ONCE = 64
 _RESUMING_SECONDS = 5
 
 
@@ -48,6 +49,7 @@ class Provider:
             transport.polls_per_second if documented else rate,
         )
         self.timings: dict[Hashable, Timing] = defaultdict(Timing)
+        self.polls = asyncio.Semaphore(_POLLS_AT_ONCE)
         self.downloads = asyncio.Semaphore(_DOWNLOADS_AT_ONCE)
         self._resuming = 0
         self._resumed = asyncio.Event()

@@ -49,6 +49,8 @@ def describe(db: Reader, files: Files, jobs: Mapping[int, Job]) -> None:
         job.costs = [Cost(p.price, not p.reported, p.billed) for p in purchases if p.billed != "no"]
         if job.state is State.CANCELLED:
             job.error = advice.cancelled(job.id, latest)
+        elif job.error and job.finished and job.error.code.startswith("JOB_"):
+            job.error = advice.after_our_fault(job.id, job.error, latest)
         if latest:
             job.task_id = latest.task.id if latest.task else None
             _add_files(job, latest, delivered[painting], files)
