@@ -35,6 +35,7 @@ def back_up(paths: Paths, folder: Path) -> BackedUp:
             files = copy.execute(
                 "SELECT name, size FROM file_entry WHERE name IN (SELECT file FROM file_ref)"
             ).fetchall()
+        unfinished.chmod(0o600)
         for name, _ in files:
             shutil.copy(paths.files / str(name), target.files / str(name))
         # The database gets its name last, so that a backup which was cut short cannot pass for whole.

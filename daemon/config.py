@@ -49,9 +49,11 @@ class Config:
         """Say whether the settings changed. A broken file changes nothing, and sets `problem`."""
         try:
             stat = self.path.stat()
-            stamp = stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino
-        except OSError:
+            stamp: object = stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino
+        except FileNotFoundError:
             stamp = None
+        except OSError as error:
+            stamp = error.errno  # reading it says why
         if stamp == self._stamp:
             return False
         self._stamp = stamp

@@ -11,7 +11,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -52,27 +52,38 @@ class Database:
     def __init__(self, writer: apsw.Connection) -> None:
         self.path = Path(writer.filename)
         self.trouble: StorageError | None = None
+        self.after_rollback: Callable[[Reader], None] = lambda db: None
         self.before_commit: Callable[[Transaction], None] = lambda tx: None
         self._writer = writer
         self._reader = connect(self.path, read_only=True)
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[_Change] = deque()
         self._busy = False
+        self._damage: StorageError | None = None
         self._commits: queue.SimpleQueue[Callable[[apsw.Error | None], None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._commit_forever, name="commit", daemon=True)
         self._thread.start()
 
     def execute(self, sql: str, bindings: Bindings = (), /) -> Iterator[Any]:
         # Reading every row now ends the snapshot, so that the next read cannot see an old one.
-        return iter(self._reader.execute(sql, bindings).fetchall())
+        try:
+            return iter(self._reader.execute(sql, bindings).fetchall())
+        except apsw.CorruptError as error:
+            raise self._damaged(error) from error
 
     async def scan(self, query: Callable[[Reader], T]) -> T:
         def run() -> T:
             with closing(connect(self.path, read_only=True)) as connection:
                 connection.execute("BEGIN")
-                return query(connection)
+                try:
+                    return query(connection)
+                except StopIteration as error:
+                    raise _raisable(error) from error
 
-        return await asyncio.to_thread(run)
+        try:
+            return await asyncio.to_thread(run)
+        except apsw.CorruptError as error:
+            raise self._damaged(error) from error
 
     def write(self, change: Callable[[Transaction], T], *, patient: bool = False) -> "asyncio.Future[T]":
         result: asyncio.Future[T] = self._loop.create_future()
@@ -86,6 +97,7 @@ class Database:
         self._commits.put(None)
         self._thread.join()
         self._waiting.clear()
+        self._writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(bool(self._damage)))
         self._reader.close()
         self._writer.close()
 
@@ -97,8 +109,8 @@ class Database:
         outcomes: list[tuple[Any, Exception | None]] = []
         deadline = time.monotonic() + _LONGEST_GROUP_SECONDS
         try:
-            if self.trouble and self.trouble.code == "DATABASE_DAMAGED":
-                raise self.trouble
+            if self._damage:
+                raise self._damage.with_traceback(None)
             tx.execute("BEGIN IMMEDIATE")
             while self._waiting and time.monotonic() < deadline:
                 group.append(change := self._waiting.popleft())
@@ -118,10 +130,11 @@ class Database:
             value = change.apply(tx)
         except _STORAGE_ERRORS:
             raise
-        except Exception as error:
+        except BaseException as error:
             tx.execute("ROLLBACK TO change; RELEASE change")
             del tx.callbacks[callbacks:]
-            return None, error
+            self.after_rollback(tx)
+            return None, _raisable(error)
         tx.execute("RELEASE change")
         return value, None
 
@@ -137,11 +150,11 @@ class Database:
     def _end(
         self, tx: _Transaction, group: list[_Change], outcomes: list[tuple[Any, Exception | None]]
     ) -> None:
-        self.trouble = None
+        self.trouble = self._damage
         for callback in tx.callbacks:
             try:
                 callback()
-            except Exception:
+            except BaseException:
                 log.exception("after_commit_failed")
         for change, (value, error) in zip(group, outcomes, strict=True):
             if change.result.cancelled():
@@ -163,11 +176,10 @@ class Database:
         if not self.trouble:
             log.error("write_failed", cause=repr(cause))
         if isinstance(cause, apsw.CorruptError):
-            self._writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
-            self.trouble = damaged(self.path, cause)
-        elif cause is not self.trouble:
-            self.trouble = unwritable(self.path, cause)
-        assert self.trouble
+            self._damaged(cause)
+        self.trouble = self._damage or unwritable(self.path, cause)
+        with suppress(apsw.Error, StorageError):
+            self.after_rollback(self)
         changes, self._waiting = [*group, *self._waiting], deque()
         for change in changes:
             if change.patient:
@@ -176,3 +188,17 @@ class Database:
                 change.result.set_exception(self.trouble)
         # Even with nothing waiting: the claims of the lost transaction must be made again.
         self._loop.call_later(_RETRY_SECONDS, self._begin)
+
+    def _damaged(self, cause: apsw.Error) -> StorageError:
+        """From here on nothing is written, so that the file stays as a repair would need it."""
+        self.trouble = self._damage = damaged(self.path, cause)
+        return self._damage
+
+
+def _raisable(error: BaseException) -> Exception:
+    # A future refuses StopIteration, which `next` raises for a missing row, and SystemExit would end the loop.
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    wrapper = RuntimeError(f"the function raised {type(error).__name__}")
+    wrapper.__cause__ = error
+    return wrapper

@@ -1,6 +1,7 @@
 """Bytes stored by content hash: the file first, then its row."""
 
 import asyncio
+import gc
 import hashlib
 import os
 import threading
@@ -67,6 +68,8 @@ class FileStore:
     async def sweep(self, grace: float, *, dry_run: bool = False) -> list[int]:
         """Remove the files that nothing refers to, and give their sizes."""
         async with self.frozen:
+            if self._in_use:
+                gc.collect()  # in an idle daemon, an ended job's garbage could hold its files for days
             orphans = await self._db.scan(partial(self._orphans, time.time() - grace))
             if dry_run:
                 return list(orphans.values())

@@ -23,7 +23,7 @@ from paintonce.daemon.server import Server
 from paintonce.daemon.subscriptions import Subscriptions
 from paintonce.daemon.upkeep import Upkeep
 from paintonce.ipc.paths import Paths
-from paintonce.plugins import Caller, Extension, Handler
+from paintonce.plugins import Caller, Extension, Handler, Methods
 
 T = TypeVar("T")
 
@@ -41,36 +41,36 @@ class Daemon:
             [kind.settings for kind in self._kinds if kind.settings],
             lenient=any(plugin.problem for plugin in self.registry.plugins),
         )
+        self.extensions: list[Extension] = []
+        self._handlers: dict[str, Handler[Any, Any]] = {}
         connection = open_database(paths, {kind.name: kind.migrations for kind in self._kinds})
         for kind in list(self._kinds):
             try:
                 migrate_plugin(connection, kind.name, kind.migrations)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._set_aside(kind, error)
         self.db = Database(connection)
         self.files = FileStore(paths.files, self.db)
         self.blame = Blame(paths.data)
-        self.extensions: list[Extension] = []
-        self._handlers: dict[str, Handler[Any, Any]] = {}
         self.jobs = JobManager(self.db, self.config, self._handlers, self.blame)
         self.calls = JobCalls(self.db, self.jobs, self.files)
         self._upkeep = Upkeep(self)
-        self._methods = {**self.calls.methods(), **self._upkeep.methods()}
+        self._own_methods: Methods = {**self.calls.methods(), **self._upkeep.methods()}
 
     async def start(self, listener: socket.socket) -> None:
         for kind in list(self._kinds):
             try:
                 self._add(kind(self))
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._set_aside(kind, error)
         await self.db.write(partial(recover, self.jobs, self.blame.culprit))
         for extension in list(self.extensions):
             try:
                 await extension.start()
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._set_aside(type(extension), error)
         self.jobs.start()
-        self._server = Server(self._methods, Subscriptions(self.db, self.jobs), self._notice_changes)
+        self._server = Server(self._methods(), Subscriptions(self.db, self.jobs), self._notice_changes)
         await self._server.listen(listener)
         self._sweeper = asyncio.create_task(self._upkeep.sweep_forever())
 
@@ -79,7 +79,10 @@ class Daemon:
         await self._server.close()
         self._sweeper.cancel()
         for extension in self.extensions:
-            await extension.close()
+            try:
+                await extension.close()
+            except Exception:
+                self.log.exception("close_threw", plugin=extension.name)
         self.db.close()
 
     def settings(self, kind: type[T], *, fresh: bool = False) -> T:
@@ -93,19 +96,24 @@ class Daemon:
     def load(self, hook: str, name: str) -> Any:
         return self.registry.load(hook, name)
 
+    def _methods(self) -> Methods:
+        tables = [self._own_methods, *(extension.methods() for extension in self.extensions)]
+        return {method: serve for table in tables for method, serve in table.items()}
+
     def _add(self, extension: Extension) -> None:
-        methods = extension.methods()
-        if taken := {method.name for method in methods} & {method.name for method in self._methods}:
+        if taken := {method.name for method in extension.methods()} & {
+            method.name for method in self._methods()
+        }:
             raise ValueError(f"the method {min(taken)} belongs to another plugin")
-        self._methods.update(methods)
         self.extensions.append(extension)
         if isinstance(extension, Handler):
             self._handlers[extension.name] = extension
 
-    def _set_aside(self, kind: type[Extension], error: Exception) -> None:
+    def _set_aside(self, kind: type[Extension], error: BaseException) -> None:
         self.registry.report(self.registry.owner(HANDLERS, kind.name), error)
         self._kinds.remove(kind)
         self._handlers.pop(kind.name, None)
+        self.extensions = [extension for extension in self.extensions if type(extension) is not kind]
 
     def _notice_changes(self, newcomer: Caller | None) -> None:
         if reloaded := self.config.reload():

@@ -10,15 +10,12 @@ import socket
 import stat
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from paintonce.daemon import systemd
 from paintonce.ipc import VERSION, launch
 from paintonce.ipc.errors import DaemonUnavailable
 from paintonce.ipc.paths import Paths
-
-_WORKER_THREADS = 16
 
 
 def run(paths: Paths, *, detached: bool = False) -> None:
@@ -43,7 +40,13 @@ def run(paths: Paths, *, detached: bool = False) -> None:
     from paintonce.daemon import logs
 
     logs.configure(paths.log if detached else None)
-    uvloop.run(_serve(paths, listener, ready))
+    loop = uvloop.new_event_loop()
+    serving = loop.create_task(_serve(paths, listener, ready))
+    while not serving.done():
+        # asyncio ends the loop when any task raises one of these, and a handler may start tasks.
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_until_complete(serving)
+    serving.result()
 
 
 async def _serve(paths: Paths, listener: socket.socket, ready: Callable[[], None]) -> None:
@@ -52,11 +55,12 @@ async def _serve(paths: Paths, listener: socket.socket, ready: Callable[[], None
     from paintonce.daemon.host import Daemon
 
     loop = asyncio.get_running_loop()
-    loop.set_default_executor(ThreadPoolExecutor(_WORKER_THREADS))
     daemon = Daemon(paths, entry_points(group="paintonce"))
-    daemon.blame.record_faults()
+    daemon.blame.install(loop)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        loop.add_signal_handler(number, daemon.stopping.set)
+        # Under nohup, a closed terminal is no reason to stop.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            loop.add_signal_handler(number, daemon.stopping.set)
     await daemon.start(listener)
     # What exists now lives as long as the process, so no collection needs to visit it.
     gc.freeze()
@@ -89,8 +93,13 @@ def _import_without_rich(*names: str) -> None:
 
 
 def _prepare_folder(paths: Paths) -> None:
+    if str(paths.data).encode(errors="replace") != bytes(paths.data):
+        raise OSError("its name is not valid UTF-8")
     paths.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if stat.S_IMODE(paths.data.stat().st_mode) & 0o077:
+    folder = paths.data.stat()
+    if folder.st_uid != os.geteuid() or folder.st_mode & stat.S_ISVTX:
+        raise OSError("it must be private, and it is shared or belongs to another user")
+    if folder.st_mode & 0o077:
         paths.data.chmod(0o700)
 
 

@@ -6,14 +6,23 @@ from collections.abc import Iterable
 from importlib.metadata import EntryPoint
 from typing import Any
 
+import msgspec
 import pluggy
 import structlog
 
 from paintonce.ipc.errors import BadInput
 from paintonce.ipc.upkeep import Plugin
-from paintonce.plugins import API_VERSION, Extension, hooks
+from paintonce.plugins import API_VERSION, Extension, Handler, RetryPolicy, hooks
+from paintonce.plugins.handler import Recovery
 
 HANDLERS = "register_handlers"
+_DECLARED: dict[str, Any] = {
+    "name": str,
+    "retry": RetryPolicy,
+    "timeout": float | None,
+    "grace": float | None,
+    "recovery": Recovery,
+}
 
 log = structlog.get_logger()
 
@@ -83,8 +92,8 @@ class Registry:
                 raise ImportError(f"there is no hook called {caller.name}")
 
             def register(first: Any, value: Any = None, hook: str = caller.name) -> None:
-                if hook == HANDLERS and not issubclass(first, Extension):
-                    raise TypeError(f"{first.__name__} is not a Handler")
+                if hook == HANDLERS:
+                    _check(first)
                 offered.append((hook, first.name, first) if hook == HANDLERS else (hook, first, value))
 
             others = self._manager.get_plugins() - {module}
@@ -95,3 +104,19 @@ class Registry:
         for hook, name, value in offered:
             self._entries[hook][name] = plugin, value
             plugin.provides.append(name)
+
+
+def _check(kind: type) -> None:
+    """A mistake in these would otherwise surface inside the engine, among other plugins' jobs."""
+    if not issubclass(kind, Extension):
+        raise TypeError(f"{kind.__name__} is not a Handler")
+    if kind.settings:
+        msgspec.msgpack.Decoder(kind.settings)
+    if issubclass(kind, Handler):
+        for part in ("input", "output"):
+            msgspec.msgpack.Decoder(getattr(kind, part))
+        for name, wanted in _DECLARED.items():
+            try:
+                msgspec.convert(getattr(kind, name), wanted)
+            except msgspec.ValidationError as error:
+                raise TypeError(f"{kind.__name__}.{name} is not valid: {error}") from None

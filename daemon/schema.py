@@ -50,9 +50,8 @@ def open_database(paths: Paths, plugin_migrations: Mapping[str, Sequence[str]]) 
         ).fetchall()
         if version < len(MIGRATIONS):
             with connection:
-                connection.execute(
-                    f"{';'.join(MIGRATIONS[version:])}; PRAGMA user_version = {len(MIGRATIONS)}"
-                )
+                _run(connection, MIGRATIONS[version:])
+                connection.pragma("user_version", len(MIGRATIONS))
     except (apsw.CorruptError, apsw.NotADBError, apsw.SQLError) as error:
         raise damaged(paths.database, error) from error
     except apsw.Error as error:
@@ -65,8 +64,14 @@ def migrate_plugin(connection: apsw.Connection, name: str, scripts: Sequence[str
     version = connection.execute("SELECT version FROM plugin_schema WHERE name = ?", (name,)).get or 0
     if version < len(scripts):
         with connection:
-            connection.execute(";".join(scripts[version:]))
+            _run(connection, scripts[version:])
             connection.execute("REPLACE INTO plugin_schema VALUES (?, ?)", (name, len(scripts)))
+
+
+def _run(connection: apsw.Connection, scripts: Sequence[str]) -> None:
+    for script in scripts:
+        # apsw stops at the first statement that gives a row, until that row is read.
+        connection.execute(script).fetchall()
 
 
 def damaged(path: Path, cause: object) -> StorageError:

@@ -37,7 +37,7 @@ class Server:
         self.tasks: set[asyncio.Task[None]] = set()
 
     async def listen(self, listener: socket.socket) -> None:
-        # From a descriptor alone the loop cannot learn the path, so it never unlinks an inherited socket.
+        # Not create_unix_server, which on closing unlinks the socket, even one inherited from systemd.
         self._server = await asyncio.get_running_loop().create_server(
             partial(Connection, self), sock=listener, backlog=4096
         )
@@ -118,7 +118,7 @@ class Connection(asyncio.Protocol):
         if not self._caller and request.method != STOP.name:
             return self._fail(request.id, BadInput("The first request must be hello.", code="BAD_MESSAGE"))
         self._in_flight += 1
-        self._server.tasks.add(task := asyncio.create_task(self._answer(request)))
+        self._server.tasks.add(task := asyncio.Task(self._answer(request)))
         known = self._server.methods.get(request.method)
         if not known or known[0].read_only:
             self.readers.add(task)

@@ -7,7 +7,7 @@ from typing import Protocol
 import msgspec
 
 from paintonce.daemon.database import Database
-from paintonce.daemon.jobs.manager import JobManager
+from paintonce.daemon.jobs.board import JobBoard
 from paintonce.daemon.jobs.queries import OPEN
 from paintonce.ipc.jobs import Subscribe
 from paintonce.plugins import Reader, Selection, as_json, steps
@@ -29,9 +29,7 @@ class _Subscriber:
 class _Topic:
     """The subscribers with one selection share one query and one encoding per commit."""
 
-    def __init__(
-        self, db: Database, jobs: JobManager, selection: Selection, numbers: set[int] | None
-    ) -> None:
+    def __init__(self, db: Database, jobs: JobBoard, selection: Selection, numbers: set[int] | None) -> None:
         self.subscribers: list[_Subscriber] = []
         self._db = db
         self._jobs = jobs
@@ -62,7 +60,7 @@ class _Topic:
 
 
 class Subscriptions:
-    def __init__(self, db: Database, jobs: JobManager) -> None:
+    def __init__(self, db: Database, jobs: JobBoard) -> None:
         self._db = db
         self._jobs = jobs
         self._topics: dict[bytes, _Topic] = {}

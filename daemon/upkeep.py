@@ -17,7 +17,18 @@ from paintonce.daemon.schema import damaged
 from paintonce.ipc import upkeep as calls
 from paintonce.ipc.upkeep import BackedUp, Backup, Plugin, Status, Stop, Stopping, Sweep, Swept
 from paintonce.ipc.wire import Nothing
-from paintonce.plugins import VERSION, Caller, Check, Methods, Problem, Reader, as_json, steps
+from paintonce.plugins import (
+    VERSION,
+    Caller,
+    Check,
+    Extension,
+    Methods,
+    Problem,
+    Reader,
+    StorageError,
+    as_json,
+    steps,
+)
 
 if TYPE_CHECKING:
     from paintonce.daemon.host import Daemon
@@ -95,7 +106,11 @@ class Upkeep:
             paths.socket.exists() and not (paths.socket.stat().st_mode | paths.data.stat().st_mode) & 0o077
         )
         broken = daemon.config.problem
-        damage = await daemon.db.scan(_damage)
+        try:
+            verdict = await daemon.db.scan(_damage)
+            damage = damaged(paths.database, verdict) if verdict else None
+        except StorageError as error:
+            damage = error
         return [
             Check(
                 "config",
@@ -107,7 +122,7 @@ class Upkeep:
                 private,
                 f"{paths.socket}{'' if private else ' is missing or open to others. Run `paintonce daemon stop`.'}",
             ),
-            Check("database", not damage, str(damaged(paths.database, damage) if damage else paths.database)),
+            Check("database", not damage, str(damage or paths.database)),
             Check(
                 "disk",
                 not full,
@@ -117,7 +132,7 @@ class Upkeep:
                 Check(f"plugin {p.name}", not p.problem, p.problem or p.package)
                 for p in daemon.registry.load_all()
             ),
-            *(check for extension in daemon.extensions for check in extension.checks(caller)),
+            *(check for extension in daemon.extensions for check in _checks(extension, caller)),
         ]
 
     async def sweep(self, params: Sweep, caller: Caller | None = None) -> Swept:
@@ -128,9 +143,14 @@ class Upkeep:
             AND type IN (SELECT value FROM json_each(?))"""
         cutoff = time.time() - settings.jobs.keep_days * 86400
         numbers = await daemon.db.scan(lambda db: [number for (number,) in db.execute(old, (cutoff, types))])
-        for step in () if params.dry_run else steps(numbers):
-            await daemon.db.write(partial(daemon.calls.delete, numbers=step))
         grace = 0 if params.now else settings.files.grace_hours * 3600
+        try:
+            for step in () if params.dry_run else steps(numbers):
+                await daemon.db.write(partial(daemon.calls.delete, numbers=step))
+        except StorageError as error:
+            if error.code != "DISK_FULL":
+                raise
+            numbers = []  # they can go once the sweep below has made room
         sizes = await daemon.files.sweep(grace, dry_run=params.dry_run)
         return Swept(len(sizes), sum(sizes), len(numbers))
 
@@ -147,6 +167,14 @@ class Upkeep:
     async def backup(self, params: Backup, caller: Caller) -> BackedUp:
         async with self._daemon.files.frozen:
             return await asyncio.to_thread(back_up, self._daemon.paths, Path(params.folder))
+
+
+def _checks(extension: Extension, caller: Caller) -> list[Check]:
+    try:
+        return extension.checks(caller)
+    except Exception as error:
+        log.exception("checks_threw", plugin=extension.name)
+        return [Check(extension.name, False, f"Its checks failed with {type(error).__name__}; see the log.")]
 
 
 def _damage(db: Reader) -> str | None:

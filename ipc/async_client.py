@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import closing
 from typing import Any, Self, TypeVar, Unpack, cast
 
-from paintonce.ipc.errors import PaintonceError
+from paintonce.ipc.errors import DaemonUnavailable, PaintonceError
 from paintonce.ipc.facade import Facade
 from paintonce.ipc.jobs import Job
 from paintonce.ipc.operations import Filter, select
@@ -15,10 +15,17 @@ from paintonce.ipc.wire import Reply
 R = TypeVar("R")
 
 
+class _Inbox(asyncio.Queue[Reply | Exception]):
+    def __init__(self, call: Call) -> None:
+        super().__init__()
+        self.call = call
+
+
 class _Connection(asyncio.Protocol):
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._inboxes: dict[int, asyncio.Queue[Reply | Exception]] = {}
+        self._inboxes: dict[int, _Inbox] = {}
+        self._refusal: PaintonceError | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -32,29 +39,31 @@ class _Connection(asyncio.Protocol):
                 if inbox.qsize() > 100:
                     self.transport.pause_reading()
         except PaintonceError as error:
-            self.connection_lost(error)
-            self.close()
+            self.end(error)
 
     def connection_lost(self, exc: Exception | None) -> None:
         for inbox in self._inboxes.values():
-            inbox.put_nowait(
-                exc if isinstance(exc, PaintonceError) else ConnectionResetError("it closed the connection")
-            )
+            inbox.put_nowait(self._refusal or self._session.closed(inbox.call))
 
-    def send(self, call: Call) -> "asyncio.Queue[Reply | Exception]":
+    def send(self, call: Call) -> _Inbox:
         number, request = self._session.request(call)
         if self.transport.is_closing():
-            raise ConnectionResetError("it closed the connection")
-        self._inboxes[number] = asyncio.Queue()
+            raise self._refusal or self._session.closed(call)
+        self._inboxes[number] = _Inbox(call)
         self.transport.write(request)
         return self._inboxes[number]
 
-    async def next_reply(self, inbox: "asyncio.Queue[Reply | Exception]") -> Reply:
+    async def next_reply(self, inbox: _Inbox) -> Reply:
         if inbox.empty() and not self.transport.is_closing():
             self.transport.resume_reading()
         if isinstance(reply := await inbox.get(), Exception):
             raise reply
         return reply
+
+    def end(self, error: PaintonceError) -> None:
+        """Have the calls in flight raise this, in place of connecting again."""
+        self._refusal = error
+        self.close()
 
     def close(self) -> None:
         self.transport.close()
@@ -68,7 +77,7 @@ class AsyncClient(Facade):
         self._connecting = asyncio.Lock()
 
     async def subscribe(
-        self, ids: Iterable[str] = (), *, since: int | None = None, **filter: Unpack[Filter]
+        self, ids: Iterable[str] | None = None, *, since: int | None = None, **filter: Unpack[Filter]
     ) -> AsyncIterator[Job]:
         """The matching jobs as they are, then each change. With ids, it ends when those jobs have."""
         following, outage = Following(select(ids, filter), since), Outage()
@@ -84,7 +93,7 @@ class AsyncClient(Facade):
 
     async def close(self) -> None:
         if self._shared:
-            self._shared.close()
+            self._shared.end(DaemonUnavailable("The client was closed during the call.", "Its jobs go on."))
 
     async def __aenter__(self) -> Self:
         return self

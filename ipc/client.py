@@ -4,7 +4,7 @@ import os
 import socket
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, Self, TypeVar, Unpack
 
 from paintonce.ipc.facade import Facade
@@ -28,12 +28,14 @@ class _Connection:
         if call.patience != self._channel.gettimeout():
             self._channel.settimeout(call.patience)
         try:
-            self._channel.sendall(request)
+            # A daemon that has hung up may have said why first.
+            with suppress(ConnectionError):
+                self._channel.sendall(request)
             while data := self._channel.recv(1 << 16):
                 yield from self.session.receive(data)
         except TimeoutError:
             raise ConnectionAbortedError("it is not answering") from None
-        raise ConnectionResetError("it closed the connection")
+        raise self.session.closed(call)
 
     def close(self) -> None:
         self._channel.close()
@@ -48,7 +50,7 @@ class Client(Facade):
         self._idle: list[_Connection] = []
 
     def subscribe(
-        self, ids: Iterable[str] = (), *, since: int | None = None, **filter: Unpack[Filter]
+        self, ids: Iterable[str] | None = None, *, since: int | None = None, **filter: Unpack[Filter]
     ) -> Iterator[Job]:
         """The matching jobs as they are, then each change. With ids, it ends when those jobs have."""
         following, outage = Following(select(ids, filter), since), Outage()

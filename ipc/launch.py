@@ -7,18 +7,23 @@ import socket
 import struct
 import sys
 import time
+from contextlib import suppress
 
 from paintonce.ipc.errors import BadInput, DaemonUnavailable
 from paintonce.ipc.paths import Paths, unit_folder
 
 _START_SECONDS = 60
+_BIND_SECONDS = 3
 # Not flock, which cannot be tested without being taken.
 _WHOLE_FILE = struct.pack("hhqqi", fcntl.F_WRLCK, 0, 0, 0, 0)
 
 
 def take_lock(paths: Paths) -> None:
     """Raises `BlockingIOError` if a daemon has it. The kernel lets it go however the process ends."""
-    fcntl.fcntl(os.open(paths.lock, os.O_RDWR | os.O_CREAT, 0o600), fcntl.F_OFD_SETLK, _WHOLE_FILE)
+    lock = os.open(paths.lock, os.O_RDWR | os.O_CREAT, 0o600)
+    fcntl.fcntl(lock, fcntl.F_OFD_SETLK, _WHOLE_FILE)
+    with suppress(OSError):
+        os.write(lock, f"{os.getpid():<10}\n".encode())
 
 
 def is_running(paths: Paths) -> bool:
@@ -45,6 +50,22 @@ def dial(paths: Paths) -> socket.socket:
     return connection
 
 
+def dial_running(paths: Paths) -> socket.socket | None:
+    """Wait for a daemon that is starting or stopping. None if there is no daemon, or once it has gone."""
+    began = time.monotonic()
+    while is_running(paths):
+        with suppress(ConnectionError):
+            return dial(paths)
+        if time.monotonic() - began > (_START_SECONDS if paths.socket.exists() else _BIND_SECONDS):
+            pid = paths.lock.read_text().strip()
+            raise DaemonUnavailable(
+                f"The daemon runs as pid {pid}, but cannot be reached at {paths.socket}.",
+                f"Stop it with `kill {pid}`, which loses nothing. The next command starts a new one.",
+            )
+        time.sleep(0.02)
+    return None
+
+
 def not_running(paths: Paths) -> DaemonUnavailable:
     return DaemonUnavailable(
         f"No daemon answers at {paths.socket}.", "Any other paintonce command starts it.", code="NOT_RUNNING"
@@ -65,10 +86,9 @@ def start_and_dial(paths: Paths) -> socket.socket:
             try:
                 return dial(paths)
             except ConnectionError:
-                if is_running(paths):
-                    time.sleep(0.02)
-                else:
-                    _start(paths)
+                if connection := dial_running(paths):
+                    return connection
+                _start(paths)
     finally:
         os.close(queue)
     raise DaemonUnavailable(f"The daemon did not start listening at {paths.socket}.", f"See {paths.log}.")

@@ -43,6 +43,10 @@ def ask(method: Method[P, R], params: P, seconds: float | None = None) -> Steps[
     return result
 
 
+class _Interrupted(ConnectionResetError):
+    """A daemon had answered, and went away during a call that cannot have been the cause."""
+
+
 class Session:
     """One connection."""
 
@@ -83,6 +87,10 @@ class Session:
             else:
                 self.greeting = _decoder(Greeting)(reply.result)
 
+    def closed(self, call: Call) -> ConnectionError:
+        kind = _Interrupted if self.greeting and call.method.read_only else ConnectionResetError
+        return kind("it closed the connection")
+
 
 def result(call: Call, reply: Reply) -> Any:
     if reply.error:
@@ -105,14 +113,14 @@ class Outage:
     def lost(self, cause: Exception) -> float:
         """How long to pause before the next try."""
         now = time.monotonic()
-        # A connection that held for a while ends the outage before it.
-        if self._since is None or now - self._last > 10:
+        # A connection that was answered, or held for a while, ends the outage before it.
+        if self._since is None or now - self._last > 10 or isinstance(cause, _Interrupted):
             self._since = now
         self._last = now
         if now - self._since > _RECONNECT_SECONDS:
             raise DaemonUnavailable(
                 f"The daemon has not answered for {_RECONNECT_SECONDS} seconds ({cause}).",
-                "Run `paintonce doctor`. Work that it accepted is safe, and a repeat with the same key buys nothing twice.",
+                "Run `paintonce doctor`. Accepted work is safe, and a repeat with the same key buys nothing twice.",
             )
         return 0.05
 

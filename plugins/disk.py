@@ -18,6 +18,10 @@ def write_durably(path: Path, data: bytes, *, replace: bool = False, mode: int =
         if replace or not _link_unnamed(folder, path.name, data, mode):
             _rename_into_place(folder, path, data, mode, replace)
         os.fsync(folder)
+    except FileExistsError:
+        # A caller may settle for the file that is there, whose writer may not have got this far.
+        os.fsync(folder)
+        raise
     finally:
         os.close(folder)
 

@@ -18,6 +18,7 @@ from paintonce.plugins.host import Caller, Files, Host, Reader, Transaction
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 Input_co = TypeVar("Input_co", covariant=True)
+Recovery = Literal["retry", "abandon", "singleton"]
 Methods = Mapping[Method[Any, Any], Callable[[Any, Caller], Awaitable[Any]]]
 
 
@@ -113,7 +114,7 @@ class Handler(Extension, ABC, Generic[Input, Output]):
     output: builtins.type[Output]
     retry: ClassVar[RetryPolicy] = RetryPolicy()
     timeout: ClassVar[float | None] = None  # seconds per attempt
-    recovery: ClassVar[Literal["retry", "abandon", "singleton"]] = "retry"
+    recovery: ClassVar[Recovery] = "retry"
     grace: ClassVar[float | None] = 5  # seconds that a stopped attempt has to return; None: no limit
     enqueue_with: ClassVar[str | None] = None  # names the call that clients must use in place of `enqueue`
     keep: ClassVar[bool] = False  # never prune its finished jobs

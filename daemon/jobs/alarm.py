@@ -1,6 +1,7 @@
 """Waking delayed jobs. Their times are the wall clock's, which can jump."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 
@@ -10,8 +11,9 @@ from paintonce.plugins import Database, Transaction
 # The loop's clock stands still during a suspend, so a long sleep would overshoot.
 _LONGEST_SLEEP = 30
 _RELEASE = """UPDATE job SET state = 'pending' WHERE number IN (
-    SELECT number FROM job INDEXED BY job_due WHERE state = 'delayed' AND {} LIMIT 1000
+    SELECT number FROM job INDEXED BY job_due WHERE state = 'delayed' AND start_at <= ? LIMIT 1000
 ) RETURNING number, queue, type, underway, batch"""
+_NEXT = "SELECT min(start_at) FROM job INDEXED BY job_due WHERE state = 'delayed'"
 
 
 class Alarm:
@@ -19,30 +21,46 @@ class Alarm:
         self._db = db
         self._released = released
         self._timer: asyncio.TimerHandle | None = None
-        self._due = float("inf")
+        self._rings_at = math.inf  # by the monotonic clock
+        self._offset = time.time() - time.monotonic()
+
+    def start(self) -> None:
+        def catch_up(tx: Transaction) -> None:
+            # An attempt that began in the future shows that the clock went back while no daemon ran.
+            tx.execute(
+                "UPDATE job SET start_at = ?1 WHERE state = 'delayed' AND started_at > ?1", (time.time(),)
+            )
+            self._release(tx)
+
+        self._db.write(catch_up, patient=True)
 
     def set(self, due: float) -> None:
-        if due < self._due:
+        delay = min(due - time.time(), _LONGEST_SLEEP)
+        if (rings_at := time.monotonic() + delay) < self._rings_at:
             if self._timer:
                 self._timer.cancel()
-            now = time.time()
-            delay = min(due - now, _LONGEST_SLEEP)
-            self._due = now + delay
-            self._timer = asyncio.get_running_loop().call_later(delay, self.ring)
+            self._rings_at = rings_at
+            self._timer = asyncio.get_running_loop().call_later(delay, self._ring)
 
-    def ring(self) -> None:
-        clock_went_back = time.time() < self._due - 1
-        self._due = float("inf")
-
-        def release(tx: Transaction) -> None:
-            # A retry that was scheduled "in the future" would otherwise wait out the whole step.
-            condition = "(start_at <= ?1 OR started_at > ?1)" if clock_went_back else "start_at <= ?1"
-            for number, *lane in list(tx.execute(_RELEASE.format(condition), (time.time(),))):
-                self._released(number, Lane(*lane))
-            (due,) = next(
-                tx.execute("SELECT min(start_at) FROM job INDEXED BY job_due WHERE state = 'delayed'")
+    def follow_clock(self, tx: Transaction) -> None:
+        """A retry waits for a length of time, so it goes back with the clock. A user's start time stays."""
+        offset = time.time() - time.monotonic()
+        step, self._offset = offset - self._offset, offset
+        if step < -1:
+            tx.execute(
+                "UPDATE job SET start_at = start_at + ? WHERE state = 'delayed' AND started_at IS NOT NULL",
+                (step,),
             )
-            if due is not None:
-                tx.after_commit(lambda: self.set(due))
+            tx.after_commit(self._ring)
 
-        self._db.write(release, patient=True)
+    def _ring(self) -> None:
+        self._rings_at = math.inf
+        self._db.write(self._release, patient=True)
+
+    def _release(self, tx: Transaction) -> None:
+        self.follow_clock(tx)
+        for number, *lane in list(tx.execute(_RELEASE, (time.time(),))):
+            self._released(number, Lane(*lane))
+        (due,) = next(tx.execute(_NEXT))
+        if due is not None:
+            tx.after_commit(lambda: self.set(due))

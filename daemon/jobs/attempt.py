@@ -51,20 +51,27 @@ async def run_attempt(handler: Handler[Any, Any], context: JobContext[Any], poli
         with anyio.move_on_after(policy.timeout):
             return _completed(handler, await handler.execute(context))
         return timed_out(context.attempt, policy)
-    except Fail as failure:
-        return Failed(Problem(*map(_text, msgspec.structs.astuple(failure.problem))))
-    except Snooze as snooze:
-        return Postponed(snooze.seconds, _text(snooze))
-    except GeneratorExit:
-        raise
     except BaseException as error:
         if isinstance(error, anyio.get_cancelled_exc_class()) and anyio.current_effective_deadline() < 0:
             raise
-        context.log.warning("handler_threw", exc_info=error)
-        said = _text(traceback.format_exception_only(error)[-1].strip())
-        return after_error(
-            Problem("JOB_HANDLER_THREW", said, "The daemon's log has the traceback."), context.attempt, policy
-        )
+        return _raised(error, context, policy)
+
+
+def _raised(error: BaseException, context: JobContext[Any], policy: Policy) -> Outcome:
+    # A task group wraps even a lone exception.
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    if isinstance(error, Fail):
+        return Failed(Problem(*map(_text, msgspec.structs.astuple(error.problem))))
+    if isinstance(error, Snooze):
+        return Postponed(error.seconds, _text(error))
+    context.log.warning("handler_threw", exc_info=error)
+    return after_error(threw(error), context.attempt, policy)
+
+
+def threw(error: BaseException) -> Problem:
+    said = "".join(traceback.format_exception_only(error)).strip()
+    return Problem("JOB_HANDLER_THREW", _text(said), "The daemon's log has the traceback.")
 
 
 def after_error(problem: Problem, attempt: int, policy: Policy) -> Retry | Failed:
@@ -82,7 +89,7 @@ def _completed(handler: Handler[Any, Any], result: object) -> Completed | Failed
     try:
         output = msgspec.msgpack.encode(result)
         msgspec.msgpack.decode(output, type=handler.output)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         # Not retried: the work was done, and doing it again would give the same kind of value.
         return Failed(Problem("JOB_HANDLER_THREW", _text(f"The handler returned the wrong type: {error}.")))
     if len(output) > MAX_PAYLOAD_BYTES:

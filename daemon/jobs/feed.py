@@ -1,6 +1,7 @@
 """Telling those who wait what each commit changed."""
 
 import asyncio
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
@@ -10,8 +11,11 @@ _PROGRESS_SECONDS = 0.1
 
 
 class Feed:
-    def __init__(self) -> None:
-        self.revision = 0  # of the last commit
+    def __init__(self, revision: int) -> None:
+        # That of the last commit to end a job. Being on disk, it means the same to the next daemon.
+        self.revision = revision
+        # Time keeps revisions rising even when the newest jobs have been removed.
+        self.next_revision = max(revision + 1, time.time_ns() // 1000)
         self.listeners: set[Listener] = set()
         self._waiting: dict[int, list[tuple[set[int], asyncio.Event]]] = {}
         self._progressed: set[int] = set()
@@ -19,7 +23,9 @@ class Feed:
         self._committed = asyncio.Event()
 
     def publish(self, changed: Collection[int], ended: Collection[int]) -> None:
-        self.revision += 1
+        if ended:
+            self.revision = self.next_revision
+            self.next_revision += 1
         self._tell(changed)
         for number in ended if self._waiting else ():
             for remaining, all_ended in self._waiting.pop(number, ()):

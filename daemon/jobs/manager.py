@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -22,25 +22,21 @@ from paintonce.daemon.jobs.attempt import (
     Policy,
     Postponed,
     Retry,
+    threw,
 )
 from paintonce.daemon.jobs.blame import Blame
+from paintonce.daemon.jobs.board import JobBoard
 from paintonce.daemon.jobs.context import Context
 from paintonce.daemon.jobs.dispatch import Dispatcher, Lane
-from paintonce.daemon.jobs.feed import Feed
-from paintonce.daemon.jobs.pauses import Pauses
 from paintonce.daemon.jobs.queries import AMONG
 from paintonce.daemon.jobs.run import Run
 from paintonce.daemon.jobs.settling import Settling
-from paintonce.ipc.jobs import TERMINAL
 from paintonce.plugins import (
     BadInput,
     Handler,
-    Job,
     Options,
     Pause,
     Problem,
-    Reader,
-    Selection,
     State,
     StorageError,
     Transaction,
@@ -54,33 +50,27 @@ _encode_input = msgspec.msgpack.Encoder(order="deterministic").encode
 log = structlog.get_logger()
 
 
-class JobManager:
+class JobManager(JobBoard):
     def __init__(
         self, db: Database, config: Config, handlers: Mapping[str, Handler[Any, Any]], blame: Blame
     ) -> None:
-        self.handlers = handlers
-        self.runs: dict[int, Run] = {}
-        self.feed = Feed()
-        self.settling = Settling()
-        self._db = db
+        super().__init__(db, handlers)
+        self.settling = Settling(blame)
         self._config = config
         self._blame = blame
-        self._pauses = Pauses(db)
         self._dispatcher = Dispatcher(db, self._limit)
         self._alarm = Alarm(db, self._ready)
         self._dispatching = False
         self._changed: set[int] = set()
         self._ended: list[int] = []
-        (last,) = next(db.execute("SELECT max(ended) FROM job WHERE ended IS NOT NULL"))
-        # Time keeps revisions rising even when the newest jobs have been removed.
-        self.feed.revision = max(last or 0, time.time_ns() // 1000)
         db.before_commit = self._before_commit
+        db.after_rollback = self._pauses.reload
 
     def start(self) -> None:
         self._dispatching = True
         for (number,) in self._db.execute("SELECT number FROM job WHERE hooks_due"):
             self._settle(number)
-        self._alarm.ring()
+        self._alarm.start()
 
     def wake(self) -> None:
         """Look again for jobs to start."""
@@ -89,13 +79,18 @@ class JobManager:
     async def stop(self) -> None:
         """Interrupt every job, leaving it resumable, and wait for the steps that they shield."""
         self._dispatching = False
-        with suppress(StorageError):
-            await self._db.write(lambda tx: None)  # claims already made are launched by now
+        await self._flush()  # claims already made are launched by now
         for run in self.runs.values():
             run.stop()
-        while self.runs:
-            await self.feed.next_commit()
+        if self.runs:
+            await asyncio.wait([run.task for run in self.runs.values()])
+        await self._flush()
         await self.settling.close()
+
+    async def _flush(self) -> None:
+        # What a full disk keeps out is left to recovery, as after a crash.
+        with suppress(StorageError):
+            await self._db.write(lambda tx: None)
 
     # Changes
 
@@ -189,17 +184,23 @@ class JobManager:
             problem is not None
             and next(tx.execute("SELECT underway FROM job WHERE number = ?", (number,)))[0]
         )
-        # Without its plugin, nobody can say that a job has no hooks.
-        hooks = handler is None or handler.wants_hooks(state, bool(underway), problem)
-        states.end(tx, number, state, self.feed.revision + 1, output, problem, hooks)
+        try:
+            # Without its plugin, nobody can say that a job has no hooks.
+            hooks = handler is None or bool(handler.wants_hooks(state, bool(underway), problem))
+        except Exception:
+            log.exception("handler_threw", type=kind)
+            hooks = True
+        states.end(tx, number, state, self.feed.next_revision, output, problem, hooks)
         self._changed.add(number)
         tx.after_commit(partial(self._ended.append, number))
-        if hooks and self._dispatching:
+        if hooks:
             tx.after_commit(partial(self._settle, number))
 
     def requeue(
         self, tx: Transaction, number: int, delay: float, problem: Problem | None, *, refund: bool
     ) -> None:
+        if delay > 0:
+            self._alarm.follow_clock(tx)
         states.requeue(tx, number, delay, problem, refund=refund)
         lane = next(tx.execute("SELECT queue, type, underway, batch FROM job WHERE number = ?", (number,)))
         self._ready(number, Lane(*lane))
@@ -216,78 +217,6 @@ class JobManager:
         tx.after_commit(partial(self._pauses.reload, self._db))
         tx.after_commit(self.wake)
 
-    # Questions
-
-    @property
-    def pauses(self) -> Collection[Pause]:
-        return self._pauses.all
-
-    def paused(self, queue: str, batch: str) -> list[Pause]:
-        return self._pauses.holding(queue, batch)
-
-    def resolve(self, db: Reader, ids: Sequence[str]) -> list[int]:
-        return queries.resolve(db, ids)
-
-    def where(self, selection: Selection, *, probing: bool = False) -> tuple[str, dict[str, Any]]:
-        members = [handler.batch_members for handler in self.handlers.values() if handler.batch_members]
-        return queries.where(selection, members, probing=probing)
-
-    def select(self, db: Reader, selection: Selection) -> list[int]:
-        condition, values = self.where(selection)
-        if selection.ids is not None:
-            values["numbers"] = as_json(queries.latest(db, queries.resolve(db, selection.ids)))
-            condition += " AND number IN (SELECT value FROM json_each(:numbers))"
-        rows = db.execute(
-            f"SELECT number FROM job WHERE {condition} AND +replaced_by IS NULL ORDER BY 1", values
-        )
-        return [number for (number,) in rows]
-
-    def view(self, db: Reader, numbers: Sequence[int]) -> list[Job]:
-        by_type: dict[str, dict[int, Job]] = {}
-        jobs = queries.load(db, numbers)
-        for number, job in jobs.items():
-            by_type.setdefault(job.type, {})[number] = job
-            if job.state is State.RUNNING:
-                job.progress = run.context.progress if (run := self.runs.get(number)) else None
-            elif job.state not in TERMINAL and (self._pauses.all or job.type not in self.handlers):
-                job.paused = self._why_held(db, number, job)
-        for kind, group in by_type.items():
-            if handler := self.handlers.get(kind):
-                handler.describe(db, group)
-        return [jobs[number] for number in numbers if number in jobs]
-
-    def running(self, batch: str) -> bool:
-        return any(run.lane.batch == batch for run in self.runs.values())
-
-    async def changed(self) -> None:
-        await self.feed.stirred()
-
-    async def ended(self, numbers: Collection[int], *, until_paused: bool = False) -> None:
-        """Wait until the jobs have ended or, if asked, until all that have not are paused."""
-        # A commit can be readable a moment before it is announced, and subscribers must hear of it first.
-        still_open = f"SELECT json_group_array(number) FROM job WHERE {AMONG} AND coalesce(ended > ?, 1)"
-        (found,) = next(self._db.execute(still_open, (as_json(numbers), self.feed.revision)))
-        remaining = set(msgspec.json.decode(found))
-        with self.feed.watching(remaining) as all_ended:
-            while remaining and until_paused and not self._all_paused(remaining):
-                await self.feed.next_commit()
-            if remaining and not until_paused:
-                await all_ended.wait()
-
-    def _all_paused(self, numbers: Collection[int]) -> bool:
-        # One job that can go on settles it, and the first is nearly always that one.
-        return all(job.paused for number in numbers for job in self.view(self._db, [number]))
-
-    def _why_held(self, db: Reader, number: int, job: Job) -> Problem | None:
-        if job.type not in self.handlers:
-            advice = "`paintonce plugins` shows what is broken. Mend it, then run `paintonce daemon stop`."
-            return Problem(
-                "JOB_UNKNOWN_TYPE", f"No working plugin handles {job.type}, so the job waits.", advice
-            )
-        holding = self.paused(job.queue, job.batch)
-        free = not holding or next(db.execute("SELECT underway FROM job WHERE number = ?", (number,)))[0]
-        return None if free else holding[0].reason
-
     # Running
 
     def _ready(self, number: int, lane: Lane) -> None:
@@ -299,9 +228,8 @@ class JobManager:
         if not handler or (not lane.underway and self.paused(lane.queue, lane.batch)):
             return 0
         try:
-            return self._config.get(DaemonSettings).jobs.queues.get(lane.queue) or handler.concurrency(
-                lane.queue
-            )
+            configured = self._config.get(DaemonSettings).jobs.queues.get(lane.queue)
+            return configured or int(handler.concurrency(lane.queue))
         except Exception:
             log.exception("handler_threw", type=lane.type)
             return 0
@@ -345,9 +273,7 @@ class JobManager:
         if error := saved.exception():
             run.context.log.error("handler_threw", exc_info=error)
             run.context.finishers = ()
-            self._db.write(
-                partial(self._record, run, Failed(Problem("JOB_HANDLER_THREW", ascii(error)))), patient=True
-            )
+            self._db.write(partial(self._record, run, Failed(threw(error))), patient=True)
 
     def _record(self, run: Run, outcome: Outcome, tx: Transaction) -> None:
         context, number, kind = run.context, run.context.number, run.lane.type
@@ -379,7 +305,7 @@ class JobManager:
         kind, attempt, payload, metadata = next(
             self._db.execute("SELECT type, attempt, input, metadata FROM job WHERE number = ?", (number,))
         )
-        if handler := self.handlers.get(kind):
+        if self._dispatching and (handler := self.handlers.get(kind)):
             context = Context(handler, number, attempt, payload, metadata, self.feed.progressed)
             self.settling.start(context, self.view(self._db, [number])[0])
 

@@ -14,6 +14,7 @@ AMONG = "number IN (SELECT value FROM json_each(?))"
 # Spelt out, because SQLite uses a partial index only when the query repeats its condition.
 OPEN = "state != 'completed' AND state IN ('pending', 'delayed', 'running')"
 
+_DEEPEST = 32
 _STATES = {state.value: state for state in State}
 _problem = msgspec.json.Decoder(Problem).decode
 
@@ -92,10 +93,21 @@ def where(
 
 
 def labels(metadata: dict[str, Any]) -> str | None:
+    if not metadata:
+        return None
     try:
-        return msgspec.json.encode(metadata, order="sorted").decode() if metadata else None
-    except (TypeError, RecursionError) as error:
+        text = msgspec.json.encode(metadata, order="sorted").decode()
+        # What only just fits on our stack would not fit on a client's, and break every listing with it.
+        if text.count("[") + text.count("{") > _DEEPEST and _depth(metadata) > _DEEPEST:
+            raise ValueError(f"it is nested over {_DEEPEST} deep")
+    except (TypeError, ValueError, RecursionError) as error:
         raise BadInput(f"The metadata cannot be stored: {error}.", "Use values that JSON can hold.") from None
+    return text
+
+
+def _depth(value: object) -> int:
+    inside = list(value.values()) if isinstance(value, dict) else value
+    return 1 + max(map(_depth, inside), default=0) if isinstance(inside, list) else 0
 
 
 def load(db: Reader, numbers: Sequence[int]) -> dict[int, Job]:
@@ -124,7 +136,8 @@ def history(db: Reader, number: int) -> History:
     rows = db.execute(
         """SELECT started_at, ended_at, outcome, error FROM attempt WHERE job = :job
         UNION ALL SELECT started_at, finished_at, state, error FROM job
-            WHERE number = :job AND ended IS NOT NULL AND attempt > 0""",
+            WHERE number = :job AND ended IS NOT NULL AND attempt > 0
+            AND started_at NOT IN (SELECT started_at FROM attempt WHERE job = :job)""",
         {"job": number},
     )
     attempts = [

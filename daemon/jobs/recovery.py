@@ -5,6 +5,7 @@ from paintonce.daemon.jobs.manager import CANCELLED, JobManager
 from paintonce.plugins import Problem, State, Transaction
 
 MAX_CRASHES = 3
+_CRASH = "interrupted by a crash"
 _ABANDONED = Problem("JOB_CANCELLED", "The daemon died during this job, and its handler does not resume.")
 _OUTDATED = Problem("JOB_CANCELLED", "After a crash, a newer job of the same type took this one's place.")
 _POISON = Problem(
@@ -15,7 +16,12 @@ _POISON = Problem(
 
 
 def recover(jobs: JobManager, culprit: int, tx: Transaction) -> None:
-    tx.execute("UPDATE job SET crashes = crashes + 1 WHERE number = ? AND state = 'running'", (culprit,))
+    tx.execute(
+        """UPDATE job SET crashes = crashes + 1, hooks_due = hooks_due AND crashes + 1 < ?
+        WHERE number = ? AND (state = 'running' OR hooks_due)""",
+        (MAX_CRASHES, culprit),
+    )
+    _abandon_late(jobs, tx)
     rows = tx.execute(
         "SELECT number, type, cancel_requested, crashes FROM job WHERE state != 'completed' AND state = 'running'"
     )
@@ -30,8 +36,17 @@ def recover(jobs: JobManager, culprit: int, tx: Transaction) -> None:
         elif strategy == "singleton" and _has_newer(tx, number, kind):
             jobs.end(tx, number, kind, State.CANCELLED, _OUTDATED)
         else:
-            states.note_attempt(tx, number, "interrupted by a crash", None)
+            states.note_attempt(tx, number, _CRASH, None)
             jobs.requeue(tx, number, 0, None, refund=True)
+
+
+def _abandon_late(jobs: JobManager, tx: Transaction) -> None:
+    """A job that was recovered while its plugin was broken has waited for its strategy to be known."""
+    crashed = """SELECT number FROM job WHERE state = 'pending' AND type = ?
+        AND EXISTS (SELECT 1 FROM attempt WHERE attempt.job = number AND outcome = ?)"""
+    for kind, handler in jobs.handlers.items():
+        for (number,) in list(tx.execute(crashed, (kind, _CRASH))) if handler.recovery == "abandon" else ():
+            jobs.end(tx, number, kind, State.CANCELLED, _ABANDONED)
 
 
 def _has_newer(tx: Transaction, number: int, kind: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import anyio
 
-from paintonce.daemon.jobs.attempt import Outcome, Policy, Postponed, run_attempt, timed_out
+from paintonce.daemon.jobs.attempt import Failed, Outcome, Policy, Postponed, run_attempt, threw, timed_out
 from paintonce.daemon.jobs.blame import Blame
 from paintonce.daemon.jobs.context import Context
 from paintonce.daemon.jobs.dispatch import Lane
@@ -30,7 +30,8 @@ class Run:
         self.lane = lane
         self._scope: anyio.CancelScope | None = None
         self._report = report
-        self.task = asyncio.create_task(self._run(policy, blame))
+        # Not create_task, whose factory is there for the tasks that handlers start.
+        self.task = asyncio.Task(self._run(policy, blame))
         if policy.timeout is not None:
             self._abandon_after(policy.timeout, timed_out(context.attempt, policy))
 
@@ -43,11 +44,15 @@ class Run:
             self._abandon_after(0, _STOPPED)
 
     async def _run(self, policy: Policy, blame: Blame) -> None:
-        outcome = None
-        if not self._stopped:
-            with anyio.CancelScope() as self._scope:
-                context = self.context
-                outcome = await blame.watch(context, run_attempt(context.handler, context, policy))
+        outcome, context = None, self.context
+        try:
+            if not self._stopped:
+                with anyio.CancelScope() as self._scope:
+                    outcome = await blame.watch(context, run_attempt(context.handler, context, policy))
+        except (Exception, asyncio.CancelledError) as error:
+            # Such as a cancel scope that the handler left open. The job must not stay running for ever.
+            context.log.warning("handler_threw", exc_info=error)
+            outcome = None if self._stopped else Failed(threw(error))
         self._finish(outcome or _STOPPED)
 
     def _abandon_after(self, seconds: float, outcome: Outcome) -> None:

@@ -1,41 +1,50 @@
 """Running `on_cancel` and `on_settled`. They stay due on disk until they have returned."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
+from paintonce.daemon.jobs.blame import Blame
 from paintonce.daemon.jobs.context import Context
-from paintonce.plugins import Handler, Job, State
+from paintonce.plugins import Job, State
 
 
 class Settling:
-    def __init__(self) -> None:
-        self._tasks: set[asyncio.Task[None]] = set()
+    def __init__(self, blame: Blame) -> None:
         self.cancel_hooks: dict[int, asyncio.Future[None]] = {}
+        self._blame = blame
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._closing = False
 
     def start(self, context: Context, job: Job) -> None:
+        if context.number in self._tasks:
+            return
         loop = asyncio.get_running_loop()
-        if job.state is State.CANCELLED:
+        if job.state is State.CANCELLED and job.cancel_requested:
             self.cancel_hooks[context.number] = loop.create_future()
-        self._tasks.add(task := loop.create_task(self._settle(context.handler, context, job)))
-        task.add_done_callback(self._tasks.discard)
+        self._tasks[context.number] = task = loop.create_task(self._settle(context, job))
+        task.add_done_callback(lambda _: self._tasks.pop(context.number))
 
     async def close(self) -> None:
-        for task in self._tasks:
+        self._closing = True
+        for task in self._tasks.values():
             task.cancel()
         if self._tasks:
-            await asyncio.wait(self._tasks, timeout=1)
+            await asyncio.wait(self._tasks.values(), timeout=1)
 
-    async def _settle(self, handler: Handler[object, object], context: Context, job: Job) -> None:
-        if job.state is State.CANCELLED:
-            await _guarded(context, handler.on_cancel(context))
+    async def _settle(self, context: Context, job: Job) -> None:
+        handler = context.handler
+        if context.number in self.cancel_hooks:
+            await self._blame.watch(context, self._guarded(context, lambda: handler.on_cancel(context)))
             self.cancel_hooks.pop(context.number).set_result(None)
-        await _guarded(context, handler.on_settled(context, job))
+        await self._blame.watch(context, self._guarded(context, lambda: handler.on_settled(context, job)))
         done = "UPDATE job SET hooks_due = 0 WHERE number = ?"
         await handler.host.db.write(lambda tx: tx.execute(done, (context.number,)), patient=True)
 
-
-async def _guarded(context: Context, hook: Awaitable[None]) -> None:
-    try:
-        await hook
-    except (Exception, SystemExit, KeyboardInterrupt):
-        context.log.exception("hook_threw")
+    async def _guarded(self, context: Context, hook: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await hook()
+        except BaseException as error:
+            # Cut short by a stop, a hook stays due, whatever it turned the cancellation into.
+            if self._closing:
+                raise asyncio.CancelledError from error
+            context.log.exception("hook_threw")

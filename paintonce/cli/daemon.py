@@ -111,12 +111,11 @@ def stop_daemon(paths: Paths, *, now: bool = False) -> bool:
 def _ask_to_stop(paths: Paths, now: bool) -> Stopping | None:
     # With no hello, so that it works on a daemon of any version.
     call, frames = Call(STOP, Stop(now=now)), Frames()
-    while launch.is_running(paths):
-        with suppress(ConnectionError), launch.dial(paths) as channel:
+    while channel := launch.dial_running(paths):
+        with suppress(ConnectionError), channel:
             channel.sendall(frame({"id": 1, "method": STOP.name, "params": call.params}))
             while data := channel.recv(1 << 16):
                 for body in frames.feed(data):
                     stopping: Stopping = result(call, msgspec.msgpack.decode(body, type=Reply))
                     return stopping
-        select.select([], [], [], 0.05)
     return None

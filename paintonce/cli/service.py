@@ -87,7 +87,8 @@ def _render(template: str, paths: Paths) -> str:
     else:
         places = [f"XDG_DATA_HOME={paths.data.parent}", f"XDG_CONFIG_HOME={paths.settings.parent}"]
     # This interpreter, not a name on PATH: it is right for pipx, uv and any virtual environment.
-    start = f"ExecStart={_quoted(sys.executable)} -P -m paintonce daemon run\nEnvironment={' '.join(map(_quoted, places))}"
+    start = f"ExecStart={_quoted(sys.executable)} -P -m paintonce daemon run"
+    start += f"\nEnvironment={' '.join(map(_quoted, places))}"
     template = re.sub(r"(?m)^ExecStart=.*", lambda _: start, template)
     return re.sub(r"(?m)^ListenStream=.*", lambda _: launch.listen_line(paths), template)
 

@@ -1,0 +1,109 @@
+"""How jobs stand: the half of the JobManager that answers questions and changes nothing."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import apsw
+import msgspec
+import structlog
+
+from paintonce.daemon.database import Database
+from paintonce.daemon.jobs import queries
+from paintonce.daemon.jobs.feed import Feed
+from paintonce.daemon.jobs.pauses import Pauses
+from paintonce.daemon.jobs.queries import AMONG
+from paintonce.daemon.jobs.run import Run
+from paintonce.ipc.jobs import TERMINAL
+from paintonce.plugins import Handler, Job, Pause, Problem, Reader, Selection, State, StorageError, as_json
+
+log = structlog.get_logger()
+
+
+class JobBoard:
+    def __init__(self, db: Database, handlers: Mapping[str, Handler[Any, Any]]) -> None:
+        self.handlers = handlers
+        self.runs: dict[int, Run] = {}
+        (last,) = next(db.execute("SELECT max(ended) FROM job WHERE ended IS NOT NULL"))
+        self.feed = Feed(last or 0)
+        self._db = db
+        self._pauses = Pauses(db)
+
+    @property
+    def pauses(self) -> Collection[Pause]:
+        return self._pauses.all
+
+    def paused(self, queue: str, batch: str) -> list[Pause]:
+        return self._pauses.holding(queue, batch)
+
+    def resolve(self, db: Reader, ids: Sequence[str]) -> list[int]:
+        return queries.resolve(db, ids)
+
+    def where(self, selection: Selection, *, probing: bool = False) -> tuple[str, dict[str, Any]]:
+        members = [handler.batch_members for handler in self.handlers.values() if handler.batch_members]
+        return queries.where(selection, members, probing=probing)
+
+    def select(self, db: Reader, selection: Selection) -> list[int]:
+        condition, values = self.where(selection)
+        if selection.ids is not None:
+            values["numbers"] = as_json(queries.latest(db, queries.resolve(db, selection.ids)))
+            condition += " AND number IN (SELECT value FROM json_each(:numbers))"
+        rows = db.execute(
+            f"SELECT number FROM job WHERE {condition} AND +replaced_by IS NULL ORDER BY 1", values
+        )
+        return [number for (number,) in rows]
+
+    def view(self, db: Reader, numbers: Sequence[int]) -> list[Job]:
+        by_type: dict[str, dict[int, Job]] = {}
+        jobs = queries.load(db, numbers)
+        for number, job in jobs.items():
+            by_type.setdefault(job.type, {})[number] = job
+            if job.state is State.RUNNING:
+                job.progress = run.context.progress if (run := self.runs.get(number)) else None
+            elif job.state not in TERMINAL and (self._pauses.all or job.type not in self.handlers):
+                job.paused = self._why_held(db, number, job)
+        for kind, group in by_type.items():
+            if handler := self.handlers.get(kind):
+                _describe(handler, db, group)
+        return [jobs[number] for number in numbers if number in jobs]
+
+    def running(self, batch: str) -> bool:
+        return any(run.lane.batch == batch for run in self.runs.values())
+
+    async def changed(self) -> None:
+        await self.feed.stirred()
+
+    async def ended(self, numbers: Collection[int], *, until_paused: bool = False) -> None:
+        """Wait until the jobs have ended or, if asked, until all that have not are paused."""
+        # A commit can be readable a moment before it is announced, and subscribers must hear of it first.
+        still_open = f"SELECT json_group_array(number) FROM job WHERE {AMONG} AND coalesce(ended > ?, 1)"
+        (found,) = next(self._db.execute(still_open, (as_json(numbers), self.feed.revision)))
+        remaining = set(msgspec.json.decode(found))
+        with self.feed.watching(remaining) as all_ended:
+            while remaining and until_paused and not self._all_paused(remaining):
+                await self.feed.next_commit()
+            if remaining and not until_paused:
+                await all_ended.wait()
+
+    def _all_paused(self, numbers: Collection[int]) -> bool:
+        # One job that can go on settles it, and the first is nearly always that one.
+        return all(job.paused for number in numbers for job in self.view(self._db, [number]))
+
+    def _why_held(self, db: Reader, number: int, job: Job) -> Problem | None:
+        if job.type not in self.handlers:
+            advice = "`paintonce plugins` shows what is broken. Mend it, then run `paintonce daemon stop`."
+            return Problem(
+                "JOB_UNKNOWN_TYPE", f"No working plugin handles {job.type}, so the job waits.", advice
+            )
+        holding = self.paused(job.queue, job.batch)
+        free = not holding or next(db.execute("SELECT underway FROM job WHERE number = ?", (number,)))[0]
+        return None if free else holding[0].reason
+
+
+def _describe(handler: Handler[Any, Any], db: Reader, jobs: Mapping[int, Job]) -> None:
+    try:
+        handler.describe(db, jobs)
+    except (apsw.CorruptError, StorageError):
+        raise
+    except Exception:
+        # Every listing and subscription that holds one of its jobs would fail with it.
+        log.exception("handler_threw", type=handler.name)
