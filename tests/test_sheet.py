@@ -1,8 +1,8 @@
-import html
 import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,26 +17,32 @@ from paintonce.ipc.jobs import Cost
 from paintonce.ipc.tables import Table
 from paintonce.reports.sheet import write_sheet
 from paintonce.reports.sheet_thumbnails import thumbnail
+from paintonce.testing import until
 
 HOSTILE = """"'></p></script><img src=x onerror="document.title='hacked'">
 <script>document.title='hacked'</script>{{7*7}}"""
 PROBE = """<script>
 addEventListener("load", async () => {
-  const images = [...document.images];
-  await Promise.all(images.map((i) => i.complete || new Promise((done) => { i.onload = i.onerror = done; })));
+  const loaded = (image) => image.naturalWidth || new Promise((done) => { image.onload = image.onerror = done; });
+  const images = [...document.images].slice(0, 3), last = [...document.images].at(-1);
+  await Promise.all(images.map(loaded));
+  const farBefore = last.naturalWidth;
+  last.closest(".row").scrollIntoView();
+  await loaded(last);
   const visible = () => [...document.querySelectorAll(".row")].filter((row) => row.offsetHeight).map(
-    (row) => row.querySelector(".prompt").textContent);
+    (row) => row.querySelector(".prompt").textContent).filter((prompt) => prompt !== "filler");
   const after = (id, value) => {
     const field = document.getElementById(id);
     field.value = value;
     field.dispatchEvent(new Event("input"));
     return visible();
   };
-  document.body.dataset.found = JSON.stringify({
-    widths: images.map((image) => image.naturalWidth),
-    byPrompt: after("words", "FOX red"), byColumn: after("words", "sku-2"), all: after("words", ""),
+  const found = JSON.stringify({
+    widths: images.map((image) => image.naturalWidth), far: [farBefore, last.naturalWidth],
+    byPrompt: after("words", "FOX red"), byColumn: after("words", "sku-2."), all: after("words", ""),
     missing: after("kind", ".gap"), failed: after("kind", "[data-kind='Failed']"), title: document.title,
   });
+  console.log(`FOUND ${encodeURIComponent(found)} END`);
 });
 </script>"""
 
@@ -52,7 +58,7 @@ def job(prompt="a fox", state=State.COMPLETED, model="acme/one", **facts):
 
 def sheet(folder, jobs, variants=("acme/one",), out=None, name="grid"):
     status = SimpleNamespace(name=name, folder=str(folder), budget=[], finished=True)
-    table = Table(["sku"], [[f"sku-{row}"] for row in range(len(jobs))], list(range(len(jobs))))
+    table = Table(["sku"], [[f"sku-{row}."] for row in range(len(jobs))], list(range(len(jobs))))
     cells = [Cell(position, each) for position, each in enumerate(jobs) if each]
     return write_sheet(status, Layout(table, list(variants)), cells, out)
 
@@ -61,6 +67,22 @@ def targets(page, attribute):
     links = re.findall(rf'<(?:a|img) [^>]*{attribute}="([^"]*)"', page.read_text())
     assert all(re.fullmatch(r"[\w.~%-][\w.~%/-]*", link, re.ASCII) for link in links)
     return [(page.parent / unquote(link)).resolve() for link in links]
+
+
+def found_in_browser(page):
+    """In real time: --virtual-time-budget can run out before a frame is drawn, and lazy loading needs one."""
+    page.write_text(page.read_text() + PROBE)
+    flags = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
+        --disable-component-update --disable-sync --window-size=1000,1400 --enable-logging=stderr"""
+    as_root = ["--no-sandbox"] * (os.geteuid() == 0)
+    profile, log = page.with_name("profile"), page.with_name("chromium.log")
+    command = ["chromium", *flags.split(), *as_root, f"--user-data-dir={profile}", page.as_uri()]
+    with log.open("wb") as stderr, subprocess.Popen(command, stderr=stderr, process_group=0) as browser:
+        try:
+            found = until(lambda: re.search(rb"FOUND (\S+) END", log.read_bytes()), 120)
+        finally:
+            os.killpg(browser.pid, signal.SIGKILL)
+    return json.loads(unquote(found[1]))
 
 
 def test_a_real_batch_gets_a_sheet_beside_its_pictures(idle_daemon, task_vendor):
@@ -158,22 +180,18 @@ def test_a_bad_place_is_refused_and_nothing_is_overwritten(tmp_path, out):
 
 
 @pytest.mark.skipif(not shutil.which("chromium") and "CI" not in os.environ, reason="chromium is not on PATH")
-def test_in_a_browser_thumbnails_load_the_filter_works_and_a_hostile_prompt_stays_text(tmp_path):
+def test_in_a_browser_thumbnails_load_lazily_the_filter_works_and_a_hostile_prompt_stays_text(tmp_path):
     jobs = [
         *(job("a red fox", files=[picture(tmp_path / f"fox #{seed}.png")]) for seed in (1, 2)),
         job(HOSTILE, files=[picture(tmp_path / "hostile.png")], model=HOSTILE),
         job(HOSTILE, State.FAILED, error=Problem("BLOCKED", HOSTILE)),
         *[job("a blue fox", State.PENDING)] * 2,
+        *[job("filler", files=[picture(tmp_path / "filler.png")])] * 200,
     ]
     page = sheet(tmp_path, jobs, variants=["acme/one", HOSTILE], name=HOSTILE, out=tmp_path / "a #1.html")
-    page.write_text(page.read_text() + PROBE)
-    flags = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-        --disable-component-update --disable-sync --window-size=1000,1400 --virtual-time-budget=60000 --dump-dom"""
-    as_root = ["--no-sandbox"] * (os.geteuid() == 0)
-    command = ["chromium", *flags.split(), *as_root, f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=180, check=True).stdout
-    assert json.loads(html.unescape(re.search('data-found="([^"]*)"', dom)[1])) == {
+    assert found_in_browser(page) == {
         "widths": [400] * 3,
+        "far": [0, 400],
         "byPrompt": ["a red fox"],
         "byColumn": ["a blue fox"],
         "all": ["a red fox", HOSTILE, "a blue fox"],
