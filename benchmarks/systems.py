@@ -138,16 +138,18 @@ class Paintonce(System):
     def unconfirmed(self):
         return {job.prompt for job in self.client.jobs(code="SUBMIT_UNCONFIRMED", limit=None)}
 
-    def command(self, *words, stdin=""):
+    def command(self, *words, stdin="", exit_code=0):
         done = self.daemon.run(*words, stdin=stdin)
-        assert done.returncode == 0, f"`paintonce {words[0]}` failed: {done.stdout[-2000:]}{done.stderr}"
+        assert done.returncode == exit_code, (
+            f"`paintonce {words[0]}` failed: {done.stdout[-2000:]}{done.stderr}"
+        )
 
 
 SYSTEMS = {kind.name: kind for kind in (Paintonce, Huey, Dbos, Saq)}
 
 
 @contextmanager
-def running(name, vendor=None, slots=32):
+def running(name, vendor=None, slots=100):
     # Not /tmp, which is often in memory, where fsync costs nothing.
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-", dir="/var/tmp")))

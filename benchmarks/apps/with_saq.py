@@ -9,10 +9,16 @@ from saq.queue.redis import RedisQueue
 from benchmarks.apps.work import SETTINGS, AsyncPainter
 
 
+class Queue(RedisQueue):
+    async def sweep(self, lock):
+        """It can take a job that was just dequeued for an orphan, and so pay twice with no crash at all."""
+        return []
+
+
 def connect():
     # Each free slot of a worker blocks on a connection of its own.
     redis = Redis(host="127.0.0.1", port=SETTINGS.port, max_connections=5000, socket_timeout=None)
-    return RedisQueue(redis, max_concurrent_ops=100)
+    return Queue(redis, max_concurrent_ops=100)
 
 
 async def noop(context):

@@ -34,6 +34,7 @@ class Case(NamedTuple):
     tool: Callable | None = None
     given: Callable = fresh
     socket: bool = True
+    exit_code: int = 0
 
 
 def painting_case(label, system, model, given=list):
@@ -117,7 +118,7 @@ def table_cases(count, model, system, stack, scale):
         Case("export, batch_results", lambda c, x: c.batch_results(name), f"export {name}"),
         Case("sheet", command=f"sheet {name} -o {{}}.html"),
         Case("spend", lambda c, x: c.spend(by=["day", "model"]), "spend --by day --by model"),
-        Case("doctor", lambda c, x: c.doctor(), "doctor"),
+        Case("doctor", lambda c, x: c.doctor(), "doctor", exit_code=1),  # it reports the pause
         Case("gc", lambda c, x: c.gc(), "gc"),
         Case("backup", lambda c, x: c.backup(system.folder / x), "backup {}"),
         Case("cancel a batch", lambda c, x: c.cancel_many(batch=name), socket=False),
@@ -191,7 +192,7 @@ def wide(make_cases, runs, name, scale):
 
         ways = {
             "CLI": lambda case, x: milliseconds(
-                system.command, *case.command.format(x).split(), stdin="sk-x"
+                system.command, *case.command.format(x).split(), stdin="sk-x", exit_code=case.exit_code
             ),
             "Python": lambda case, x: milliseconds(case.python, client, x),
             "socket": by_socket,
