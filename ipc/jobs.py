@@ -86,6 +86,7 @@ class Job(Struct, omit_defaults=True, gc=False):
     billed: Billed | None = None
     costs: list[Cost] = []  # one per purchase
     task_id: str | None = None
+    seconds: float | None = None  # how long the vendor took
     files: list[File] = []
     flagged: list[File] = []  # kept in the store, not delivered
     notes: list[str] = []

@@ -138,8 +138,8 @@ def test_totals_keep_currencies_apart_and_never_call_unknown_zero(tmp_path):
         return [Cost(amount and Money.parse(amount), False, billed)]
 
     jobs = [
-        job(costs=cost("0.10 USD"), started_at=10, finished_at=12),
-        job(costs=cost("0.20 USD") + cost("0.05 USD", "maybe"), started_at=10, finished_at=14),
+        job(costs=cost("0.10 USD"), seconds=2),
+        job(costs=cost("0.20 USD") + cost("0.05 USD", "maybe"), seconds=4),
         job(costs=cost("1 CNY") + cost(None)),
         job(model="acme/two", costs=cost(None)),
     ]

@@ -176,9 +176,5 @@ def _describe_cost(costs: Sequence[Cost]) -> str:
 
 
 def _median_time(jobs: Sequence[Job]) -> str:
-    times = [
-        job.finished_at - job.started_at
-        for job in jobs
-        if job.state is State.COMPLETED and job.started_at and job.finished_at
-    ]
+    times = [job.seconds for job in jobs if job.seconds is not None]
     return f"{statistics.median(times):,.1f} s" if times else "unknown"

@@ -3,7 +3,6 @@
 import asyncio
 import datetime
 import shlex
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
@@ -173,9 +172,10 @@ def _affordable_rows(db: Reader, budget: Budget) -> tuple[set[int], str]:
     the same rows. Rows are taken in the order in which their jobs start.
     """
     left = {currency: budget.left(db, currency) for currency in budget.amounts}
-    unsent: dict[int, list[tuple[str, int]]] = defaultdict(list)
+    unsent: dict[int, list[tuple[str, int]]] = {}
     for row, currency, worst in db.execute(_UNSENT, (budget.name,)):
-        unsent[row].append((currency, worst))
+        # A row stands where its last cell does: a model added later starts from the top of the sheet again.
+        unsent[row] = [*unsent.pop(row, ()), (currency, worst)]
     rows: set[int] = set()
     for row, cells in unsent.items():
         for currency, worst in cells:

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import binascii
 import re
+import time
 from contextlib import suppress
 from decimal import Decimal
 from urllib.parse import unquote_to_bytes
@@ -74,6 +75,7 @@ async def record_done(painter: Painter, purchase: Purchase, done: Done) -> bool:
     if not results:
         return False
     purchase.results, purchase.note = results, painter.account.scrub(done.note)
+    purchase.seconds = purchase.seconds or round(max(time.time() - purchase.sent_at, 0), 3)
     purchase.cost = done.cost or purchase.cost
     if done.billed_count is not None:
         purchase.share = Decimal(done.billed_count) / painter.order.n

@@ -114,6 +114,7 @@ class Purchase(Struct, omit_defaults=True):
     share: Decimal = Decimal(1)  # of the quote, when the vendor charged for fewer images than we asked for
     note: str = ""
     overdue: bool = False
+    seconds: float | None = None  # from sending to hearing that it was ready
 
     @property
     def good(self) -> dict[int, Image]:

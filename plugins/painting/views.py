@@ -52,6 +52,7 @@ def describe(db: Reader, files: Files, jobs: Mapping[int, Job]) -> None:
         elif job.error and job.finished and job.error.code.startswith("JOB_"):
             job.error = advice.after_our_fault(job.id, job.error, latest)
         if latest:
+            job.seconds = latest.seconds
             job.task_id = latest.task.id if latest.task else None
             _add_files(job, latest, delivered[painting], files)
             job.notes = [

@@ -178,6 +178,14 @@ def test_a_budget_stop_leaves_whole_rows_though_one_provider_is_slow(open_shop, 
         assert sorted(direct.prompts) == sorted(slow.prompts) == ["a", "b", "c"]
 
 
+def test_a_model_added_to_a_stopped_grid_catches_up_from_the_top(open_shop, direct):
+    priced(direct, "0.10 USD").run_batch("abcdef", budget=["0.20 USD"])
+    with OpenAISimulator() as vendor:
+        added = priced(open_shop(vendor), "0.10 USD")
+        direct.run_batch("abcdef", models=[direct.model, added.model], budget=["0.60 USD"])
+        assert sorted(direct.prompts) == sorted(added.prompts) == ["a", "b", "c"]
+
+
 def test_what_a_cheap_picture_leaves_of_its_reservation_is_used(direct):
     worst = direct.client.estimate("a", model=direct.model).price.worst[0]
     _, status = direct.run_batch("abcde", budget=[str(worst.times(2))])
