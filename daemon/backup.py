@@ -1,6 +1,7 @@
 """A consistent copy of the database and the stored files, laid out as a data folder."""
 
 import os
+import shlex
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -10,13 +11,25 @@ from paintonce.daemon.schema import connect
 from paintonce.ipc.errors import BadInput, StorageError
 from paintonce.ipc.paths import Paths
 from paintonce.ipc.upkeep import BackedUp
+from paintonce.plugins import Jobs, Pause, Problem, Transaction
 
 # Jobs made after the backup must not share ids with jobs made after a restore.
 _ID_GAP = 1 << 24
-_HOLD = f"""REPLACE INTO pause SELECT DISTINCT queue, '', 'RESTORED',
-    'This data was restored from a backup. What was still unsent then may have been bought since.',
-    'Cancel what you already have, then run `paintonce resume ' || queue || '`.', ''
-    FROM job WHERE {OPEN}"""
+# A pause on everything marks the copy. Its first daemon narrows that to the queues that have work.
+_MARK = "REPLACE INTO pause VALUES ('', '', 'RESTORED', '', '', '')"
+
+
+def hold_restored(jobs: Jobs, tx: Transaction) -> None:
+    """Runs once plugins have started, as they may add jobs that the backup caught half admitted."""
+    if marks := [pause for pause in jobs.paused("", "") if pause.reason.code == "RESTORED"]:
+        jobs.resume(tx, marks)
+        for (queue,) in list(tx.execute(f"SELECT DISTINCT queue FROM job WHERE {OPEN}")):
+            reason = Problem(
+                "RESTORED",
+                "This data was restored from a backup. What was still unsent then may have been bought since.",
+                f"Cancel what you already have, then run `paintonce resume {shlex.quote(queue)}`.",
+            )
+            jobs.pause(tx, Pause(queue, "", reason))
 
 
 def back_up(paths: Paths, folder: Path) -> BackedUp:
@@ -31,7 +44,7 @@ def back_up(paths: Paths, folder: Path) -> BackedUp:
         with closing(connect(paths.database, read_only=True)) as source:
             source.execute("VACUUM INTO ?", (str(unfinished),))
         with closing(connect(unfinished)) as copy:
-            copy.execute(f"{_HOLD}; UPDATE sqlite_sequence SET seq = seq + {_ID_GAP} WHERE name = 'job'")
+            copy.execute(f"{_MARK}; UPDATE sqlite_sequence SET seq = seq + {_ID_GAP} WHERE name = 'job'")
             files = copy.execute(
                 "SELECT name, size FROM file_entry WHERE name IN (SELECT file FROM file_ref)"
             ).fetchall()

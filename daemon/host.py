@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import structlog
 from structlog.typing import FilteringBoundLogger
 
+from paintonce.daemon.backup import hold_restored
 from paintonce.daemon.config import Config
 from paintonce.daemon.database import Database
 from paintonce.daemon.files import FileStore
@@ -69,6 +70,7 @@ class Daemon:
                 await extension.start()
             except (Exception, SystemExit) as error:
                 self._set_aside(type(extension), error)
+        await self.db.write(partial(hold_restored, self.jobs))
         self.jobs.start()
         self._server = Server(self._methods(), Subscriptions(self.db, self.jobs), self._notice_changes)
         await self._server.listen(listener)

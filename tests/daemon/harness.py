@@ -68,6 +68,8 @@ class Engine:
             task.cancel()
         await self.host.jobs.settling.close()
         await asyncio.wait(tasks)
+        for extension in self.host.extensions:
+            await extension.close()
 
 
 class Embedded(Daemon):

@@ -8,6 +8,8 @@ import pytest
 
 from paintonce import BadInput, StorageError
 from paintonce.daemon import schema
+from paintonce.daemon.backup import back_up
+from paintonce.plugins.painting.batches import admitting
 from paintonce.testing import until
 from tests.daemon.harness import finished, open_gate, query, reached, start, started, states, trace
 
@@ -159,6 +161,31 @@ def test_old_jobs_are_pruned_on_a_timer_but_paintings_their_keys_and_charges_sta
     assert len(list(studio.paths.files.iterdir())) == 1
 
 
+def restore(daemon, backup, vendor):
+    daemon.kill()
+    shutil.rmtree(daemon.paths.data)
+    shutil.copytree(backup, daemon.paths.data)
+    daemon.use(vendor)
+    daemon.start()
+
+
+def test_a_batch_that_a_backup_caught_half_admitted_is_held_too(studio, direct_vendor, tmp_path, monkeypatch):
+    write = admitting._write
+
+    async def back_up_first(*arguments):
+        back_up(studio.paths, tmp_path / "copy")
+        await write(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(admitting, "_write", back_up_first)
+        studio.client.batch([{"prompt": "a fox"}], models=[studio.use(direct_vendor)], name="b")
+    studio.client.batch_status("b", 30)
+    restore(studio, tmp_path / "copy", direct_vendor)
+    (job,) = studio.client.jobs()
+    assert studio.client.wait(job.id, 30, until_paused=True).paused.code == "RESTORED"
+    assert direct_vendor.charges == 1
+
+
 def test_a_restored_backup_has_the_pictures_and_buys_nothing_until_told(studio, direct_vendor, tmp_path):
     model, client = studio.use(direct_vendor, concurrency=1), studio.client
     old = client.wait(client.paint("old", model=model).id, 30)
@@ -172,11 +199,7 @@ def test_a_restored_backup_has_the_pictures_and_buys_nothing_until_told(studio, 
     client.wait_many([sent.id, unsent.id], 30)
     later = finished(studio)
 
-    studio.kill()
-    shutil.rmtree(studio.paths.data)
-    shutil.copytree(tmp_path / "copy", studio.paths.data)
-    studio.use(direct_vendor)
-    studio.start()
+    restore(studio, tmp_path / "copy", direct_vendor)
     with open(client.get(old.id).files[0].path, "rb") as picture:
         assert picture.read() == direct_vendor.image(next(iter(direct_vendor.sales.values())))
     sent, unsent = client.wait_many([sent.id, unsent.id], 30, until_paused=True)
