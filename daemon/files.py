@@ -4,7 +4,6 @@ import asyncio
 import gc
 import hashlib
 import os
-import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,10 +12,12 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from paintonce.daemon.database import Database
+from paintonce.daemon.disk import Disk
 from paintonce.daemon.schema import unwritable
-from paintonce.plugins import Reader, StoredFile, Transaction, as_json, steps, write_durably
+from paintonce.plugins import Reader, StoredFile, Transaction, as_json, steps
 
 _RETRY_SECONDS = 1
+_LARGE_BYTES = 512 << 10  # below this, hashing takes less than handing it to a thread
 _REFERRED = "SELECT 1 FROM file_ref WHERE file = ? LIMIT 1"
 
 
@@ -29,7 +30,7 @@ class FileStore:
         self._waiting_for_room = 0
         # Files between `put` and `refer`. A grace period alone would trust the clock.
         self._in_use: WeakValueDictionary[str, StoredFile] = WeakValueDictionary()
-        self._in_use_lock = threading.Lock()
+        self._disk = Disk()
 
     @property
     def stalled(self) -> bool:
@@ -41,9 +42,18 @@ class FileStore:
     async def put(self, data: bytes, extension: str, *, patient: bool = False) -> StoredFile:
         if not extension.isalnum():
             raise ValueError(f"{extension!r} is not a file extension")
+        digest = (
+            await asyncio.to_thread(hashlib.sha256, data)
+            if len(data) > _LARGE_BYTES
+            else hashlib.sha256(data)
+        )
+        name = f"{digest.hexdigest()}.{extension}"
+        file = self._in_use.setdefault(name, StoredFile(name, len(data)))
         while True:
             try:
-                return await asyncio.to_thread(self._write, data, extension)
+                with suppress(FileExistsError):
+                    await self.write(f"{self.folder}/{name}", data, mode=0o400)
+                return file
             except OSError as error:
                 if not patient:
                     raise unwritable(self.folder, error.strerror) from error
@@ -52,6 +62,11 @@ class FileStore:
                 await asyncio.sleep(_RETRY_SECONDS)
             finally:
                 self._waiting_for_room -= 1
+
+    async def write(
+        self, path: str, source: bytes | Path, *, replace: bool = False, mode: int = 0o644
+    ) -> None:
+        await self._disk.write(path, source, replace=replace, mode=mode)
 
     def refer(self, tx: Transaction, file: StoredFile, source_type: str, source_id: str, role: str) -> None:
         tx.execute("INSERT OR IGNORE INTO file_entry VALUES (?, ?)", (file.name, file.size))
@@ -81,14 +96,6 @@ class FileStore:
                 await self._db.write(partial(_forget, gone))
             return sizes
 
-    def _write(self, data: bytes, extension: str) -> StoredFile:
-        name = f"{hashlib.sha256(data).hexdigest()}.{extension}"
-        with self._in_use_lock:
-            file = self._in_use.setdefault(name, StoredFile(name, len(data)))
-        with suppress(FileExistsError):
-            write_durably(self.folder / name, data, mode=0o400)
-        return file
-
     def _orphans(self, older_than: float, db: Reader) -> dict[str, int]:
         referred = {name for (name,) in db.execute("SELECT DISTINCT file FROM file_ref")}
         with os.scandir(self.folder) as entries:
@@ -100,11 +107,11 @@ class FileStore:
             }
 
     def _unlink(self, name: str) -> bool:
-        with self._in_use_lock:
-            if name in self._in_use or any(self._db.execute(_REFERRED, (name,))):
-                return False
-            self.path(name).unlink(missing_ok=True)
-            return True
+        # With no await between the check and the unlink, no `put` can slip in.
+        if name in self._in_use or any(self._db.execute(_REFERRED, (name,))):
+            return False
+        self.path(name).unlink(missing_ok=True)
+        return True
 
 
 def _forget(names: list[str], tx: Transaction) -> None:

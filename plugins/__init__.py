@@ -14,7 +14,6 @@ from paintonce.ipc.errors import (
 from paintonce.ipc.jobs import Job, Options, Pause, Selection, State
 from paintonce.ipc.upkeep import Check
 from paintonce.ipc.wire import Method, Params
-from paintonce.plugins.disk import write_durably
 from paintonce.plugins.handler import Extension, Fail, Handler, JobContext, Methods, RetryPolicy, Snooze
 from paintonce.plugins.hooks import API_VERSION, RegisterHandler, RegisterTransport, hookimpl
 from paintonce.plugins.host import (
@@ -71,5 +70,4 @@ __all__ = [
     "job_id",
     "steps",
     "suggest",
-    "write_durably",
 ]

@@ -69,6 +69,11 @@ class Files(Protocol):
 
     async def put(self, data: bytes, extension: str, *, patient: bool = False) -> StoredFile: ...
 
+    async def write(
+        self, path: str, source: bytes | Path, *, replace: bool = False, mode: int = 0o644
+    ) -> None:
+        """Write or copy to a file anywhere, atomically and durably. A taken name raises `FileExistsError`."""
+
     def refer(self, tx: Transaction, file: StoredFile, source_type: str, source_id: str, role: str) -> None:
         """Keep the file. A reference of source type `job`, with a job's id, goes when that job does."""
 

@@ -12,7 +12,7 @@ class Sketch(Transport):
     base_url = "http://sketch.invalid"
     needs_key = False
     free = True
-    models = {_ABSTRACT.name: _ABSTRACT}  # noqa: RUF012 - a ClassVar in the base class
+    models = {_ABSTRACT.name: _ABSTRACT}
     default_model = _ABSTRACT.name
     concurrency = 4  # drawing takes the daemon's own processor time
 

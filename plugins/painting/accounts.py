@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from yarl import URL
 
-from paintonce.plugins import BadInput, Host, write_durably
+from paintonce.plugins import BadInput, Host
 from paintonce.plugins.painting import proxies
 from paintonce.plugins.painting.account import Account, fingerprint, is_vendor_host
 from paintonce.plugins.painting.network import Network
@@ -145,7 +145,7 @@ class Accounts:
         variable = variable or next(iter(usual), None)
         return f"Run `paintonce keys set {provider.name}`" + (f", or set {variable}." if variable else ".")
 
-    def store_key(self, provider: Provider, key: str | None) -> None:
+    async def store_key(self, provider: Provider, key: str | None) -> None:
         path = Path(self._keys, provider.name)
         if key is not None and not _is_key(key.strip()):
             raise BadInput(
@@ -157,7 +157,7 @@ class Accounts:
                 path.unlink(missing_ok=True)
             else:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                write_durably(path, key.strip().encode(), replace=True, mode=0o600)
+                await self._host.files.write(str(path), key.strip().encode(), replace=True, mode=0o600)
         except OSError as error:
             raise BadInput(
                 f"Cannot write {path}: {error.strerror}.", "Correct that, or use the key's variable."

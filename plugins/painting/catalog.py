@@ -42,7 +42,7 @@ class Catalog:
     async def set_key(self, request: SetKey, caller: Caller) -> ProviderInfo:
         self._host.settings(Settings, fresh=True)
         provider = self._studio.providers.get(request.provider)
-        await asyncio.to_thread(self._studio.accounts.store_key, provider, request.key)
+        await self._studio.accounts.store_key(provider, request.key)
         self._studio.review(caller)
         return self._provider(provider, caller)
 

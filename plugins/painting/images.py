@@ -1,4 +1,4 @@
-"""Image bytes: what they are, and turning them into another form. All of it runs in threads."""
+"""Image bytes: what they are, and turning them into another form."""
 
 import hashlib
 import io
@@ -45,9 +45,9 @@ def is_cut_short(data: bytes) -> bool:
     return False
 
 
-def convert(data: bytes, extension: str) -> bytes | None:
+def convert(source: Path, extension: str) -> bytes | None:
     with suppress(Exception):
-        picture = _open(data)
+        picture = _open(source.read_bytes())
         if WRITABLE[extension] == "JPEG" or picture.mode == "CMYK":
             picture = picture.convert("RGB")
         return _save(picture, WRITABLE[extension], quality=95)
