@@ -64,7 +64,7 @@ async def _serve(paths: Paths, listener: socket.socket, ready: Callable[[], None
     await daemon.start(listener)
     # What exists now lives as long as the process, so no collection needs to visit it.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(50_000)
     gc.enable()
     daemon.log.info("daemon_ready", version=VERSION, pid=os.getpid(), socket=str(paths.socket))
     systemd.notify("READY=1")

@@ -54,6 +54,8 @@ class Account:
         self._network = network
         self._key = key or ""
         self._base = URL(base_url)
+        self._folder = URL(base_url + "/")
+        self._origin = _origin(self._base)
         self._at_vendor = is_vendor_host(transport, self._base)
         self._credentials = {**(headers or {}), **(transport.auth(key) if key else {})}
         self._proxies = proxies or Proxies()
@@ -61,23 +63,26 @@ class Account:
 
     async def send(self, request: httpx.Request, before_send: BeforeSend | None = None) -> httpx.Response:
         """Send a request for the vendor's API. One with `before_send` costs money, and is sent once only."""
-        headers = {name: value for name, value in request.headers.items() if name != "host"}
+        headers = {name.decode(): value.decode() for name, value in request.headers.raw if name != b"Host"}
         url = URL(str(request.url), encoded=True)
         seconds = self.timeout if before_send else min(self.timeout, CALL_SECONDS)
-        status, received, body = await self._exchange(
+        answer = await self._exchange(
             request.method, url, headers, request.read(), seconds, MAX_REPLY_BYTES, before_send
         )
         # A short key could also stand in the reply by chance, inside base64. `scrub` covers messages.
-        if len(self._key) >= 12:
-            body = body.replace(self._key.encode(), _MASK.encode())
-        kept = [
-            (n, v.encode(errors="replace")) for n, v in received.items() if n.lower() != "content-encoding"
-        ]
-        return httpx.Response(status, headers=kept, content=body, request=request)  # type: ignore[arg-type]
+        body = (
+            answer.body.replace(self._key.encode(), _MASK.encode()) if len(self._key) >= 12 else answer.body
+        )
+        # The body is already decoded.
+        kept = [header for header in answer.raw_headers if header[0].lower() != b"content-encoding"]
+        response = httpx.Response(answer.status, headers=kept, stream=httpx.ByteStream(body), request=request)
+        response.read()
+        return response
 
     async def download(self, link: str) -> Answer:
-        url = _resolve(URL(self.base_url + "/"), link)
-        return await self._exchange("GET", url, {}, b"", self.timeout, MAX_IMAGE_BYTES)
+        return await self._exchange(
+            "GET", _resolve(self._folder, link), {}, b"", self.timeout, MAX_IMAGE_BYTES
+        )
 
     def scrub(self, text: object) -> str:
         """A vendor's words, fit to store: without the key, and of bounded length."""
@@ -97,7 +102,7 @@ class Account:
         for _ in range(MAX_REDIRECTS + 1):
             if url.scheme not in ("http", "https") or not url.host:
                 raise Forbidden("it is not an http or https link")
-            ours = _origin(url) == _origin(self._base) or (
+            ours = _origin(url) == self._origin or (
                 self._at_vendor and is_vendor_host(type(self.transport), url)
             )
             answer = await self._network.exchange(

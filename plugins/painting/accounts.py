@@ -187,10 +187,8 @@ class Accounts:
     def _every_key(self, provider: Provider, variables: Environ, *, anywhere: bool = False) -> Iterator[Key]:
         credentials = self._environ.get("CREDENTIALS_DIRECTORY")
         for folder, source in ((self._keys, "`keys set`"), (credentials, "a systemd credential")):
-            if folder and os.path.exists(path := f"{folder}/{provider.name}"):
-                with suppress(OSError):
-                    if value := Path(path).read_text("utf-8-sig", "replace").strip():
-                        yield Key(value, source)
+            if folder and (value := _read_key(f"{folder}/{provider.name}")):
+                yield Key(value, source)
         names = [provider.settings.api_key_env] if provider.settings.api_key_env else []
         if anywhere or (not names and self._usual_variable_applies(provider, variables)):
             names += provider.transport.key_env
@@ -213,6 +211,14 @@ class Accounts:
         if url and (complaint := url_complaint(url)):
             raise BadInput(f"{name} {complaint}.", "Correct or unset it.", code="BAD_CONFIG")
         return url
+
+
+def _read_key(path: str) -> str:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(10_000).decode("utf-8-sig", "replace").strip()
+    except OSError:
+        return ""
 
 
 def _is_key(text: str) -> bool:

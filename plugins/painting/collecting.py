@@ -214,7 +214,7 @@ class Collector:
         painter = self._painter
         painter.context.report_progress(None, "downloading")
         async with painter.provider.downloads:
-            status, headers, data = await painter.account.download(result.link or "")
+            status, headers, _, data = await painter.account.download(result.link or "")
             if status >= 500 or status in (408, 409, 425, 429):
                 raise NetworkError(f"the file host answered HTTP {status}")
             if status != 200:

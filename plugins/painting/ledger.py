@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 
 import msgspec
 
@@ -16,6 +17,7 @@ from paintonce.plugins.transport import Money, Quote
 _DIGITS = 9
 
 
+@lru_cache(256)
 def units(money: Money | None) -> int:
     return math.ceil(money.amount.scaleb(_DIGITS)) if money else 0
 
@@ -30,25 +32,27 @@ def today() -> str:
 
 
 def open_entry(tx: Transaction, painting: Painting, purchase: Purchase, batch: str, client: str) -> None:
-    _insert(tx, (painting.number, today(), painting.provider, painting.spec.model, batch, client), purchase)
+    heading = purchase.job, painting.number, today(), painting.provider, painting.spec.model, batch, client
+    tx.execute(
+        "INSERT INTO purchase VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", heading + _columns(purchase)
+    )
 
 
 def update(tx: Transaction, purchase: Purchase) -> bool:
     """False if the painting has been removed meanwhile."""
-    # A delete and an insert, so that two triggers keep the totals in every case.
-    replaced = """DELETE FROM purchase WHERE job = ? AND trail IS NOT NULL
-        RETURNING painting, day, provider, model, batch, client"""
-    for heading in list(tx.execute(replaced, (purchase.job,))):
-        _insert(tx, heading, purchase)
-        cost, worst = units(purchase.reported), units(purchase.quote.worst)
-        if cost > worst > 0:
-            tx.execute(
-                """INSERT INTO overrun VALUES (?1, ?2, ?3, ?4)
-                ON CONFLICT DO UPDATE SET cost = ?3, worst = ?4 WHERE 1.0 * ?3 / ?4 > 1.0 * cost / worst""",
-                (heading[2], heading[3], cost, worst),
-            )
-        return True
-    return False
+    tx.execute(
+        """UPDATE purchase SET billed = ?, currency = ?, amount = ?, reserved = ?, estimated = ?, stored = ?, trail = ?
+        WHERE job = ? AND trail IS NOT NULL""",
+        (*_columns(purchase), purchase.job),
+    )
+    (found,) = next(tx.execute("SELECT changes()"))
+    if purchase.cost and (cost := units(purchase.reported)) > (worst := units(purchase.quote.worst)) > 0:
+        tx.execute(
+            """INSERT INTO overrun SELECT provider, model, ?2, ?3 FROM purchase WHERE job = ?1
+            ON CONFLICT DO UPDATE SET cost = ?2, worst = ?3 WHERE 1.0 * ?2 / ?3 > 1.0 * cost / worst""",
+            (purchase.job, cost, worst),
+        )
+    return bool(found)
 
 
 def strike(tx: Transaction, job: int) -> None:
@@ -107,19 +111,7 @@ def total(quotes: Iterable[Quote]) -> Price:
     return price
 
 
-def _insert(tx: Transaction, heading: tuple[object, ...], purchase: Purchase) -> None:
-    price = purchase.price
-    tx.execute(
-        "INSERT INTO purchase VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            purchase.job,
-            *heading,
-            purchase.billed,
-            price.currency if price else "",
-            units(price),
-            units(purchase.reserved),
-            not purchase.reported,
-            len(purchase.good),
-            msgspec.msgpack.encode(purchase),
-        ),
-    )
+def _columns(purchase: Purchase) -> tuple[object, ...]:
+    price, trail = purchase.price, msgspec.msgpack.encode(purchase)
+    amounts = price.currency if price else "", units(price), units(purchase.reserved), not purchase.reported
+    return purchase.billed, *amounts, len(purchase.good), trail

@@ -2,7 +2,7 @@
 
 import ipaddress
 import socket
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -31,6 +31,7 @@ class Forbidden(Exception):
 class Answer(NamedTuple):
     status: int
     headers: Mapping[str, str]
+    raw_headers: Sequence[tuple[bytes, bytes]]
     body: bytes
 
 
@@ -94,7 +95,9 @@ class Network:
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=20),
             ) as response:
-                return Answer(response.status, response.headers, await _read(response, max_bytes))
+                return Answer(
+                    response.status, response.headers, response.raw_headers, await _read(response, max_bytes)
+                )
         except aiohttp.ClientHttpProxyError as error:
             # Its text holds the proxy's URL, password included.
             raise NetworkError(f"the proxy answered HTTP {error.status}") from None

@@ -49,16 +49,33 @@ CREATE TABLE spent (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX spent_batch ON spent (batch);
 
-CREATE TRIGGER purchase_added AFTER INSERT ON purchase BEGIN
+-- A row inserted here is added to the totals, or taken from them if `charges` is -1.
+CREATE VIEW posting AS SELECT * FROM spent;
+CREATE TRIGGER post INSTEAD OF INSERT ON posting BEGIN
     INSERT INTO spent VALUES (new.day, new.provider, new.model, new.batch, new.client, new.billed,
-        new.currency, new.estimated, 1, new.amount, new.reserved)
-    ON CONFLICT DO UPDATE SET charges = charges + 1, amount = amount + new.amount, reserved = reserved + new.reserved;
+        new.currency, new.estimated, new.charges, new.charges * new.amount, new.charges * new.reserved)
+    ON CONFLICT DO UPDATE SET
+        charges = charges + excluded.charges, amount = amount + excluded.amount, reserved = reserved + excluded.reserved;
+END;
+
+CREATE TRIGGER purchase_added AFTER INSERT ON purchase BEGIN
+    INSERT INTO posting VALUES (new.day, new.provider, new.model, new.batch, new.client, new.billed,
+        new.currency, new.estimated, 1, new.amount, new.reserved);
 END;
 
 CREATE TRIGGER purchase_removed AFTER DELETE ON purchase BEGIN
-    UPDATE spent SET charges = charges - 1, amount = amount - old.amount, reserved = reserved - old.reserved
-    WHERE (day, provider, model, batch, client, billed, currency, estimated)
-        = (old.day, old.provider, old.model, old.batch, old.client, old.billed, old.currency, old.estimated);
+    INSERT INTO posting VALUES (old.day, old.provider, old.model, old.batch, old.client, old.billed,
+        old.currency, old.estimated, -1, old.amount, old.reserved);
+END;
+
+CREATE TRIGGER purchase_changed AFTER UPDATE ON purchase
+WHEN (old.billed, old.currency, old.estimated, old.amount, old.reserved)
+    != (new.billed, new.currency, new.estimated, new.amount, new.reserved)
+BEGIN
+    INSERT INTO posting VALUES (old.day, old.provider, old.model, old.batch, old.client, old.billed,
+        old.currency, old.estimated, -1, old.amount, old.reserved);
+    INSERT INTO posting VALUES (new.day, new.provider, new.model, new.batch, new.client, new.billed,
+        new.currency, new.estimated, 1, new.amount, new.reserved);
 END;
 
 -- The most by which a vendor's reported cost has passed our worst case.

@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, ClassVar, Protocol
 
 import httpx
@@ -27,6 +28,8 @@ from paintonce.plugins.transport.replies import (
 )
 
 _BY_STATUS: dict[int, type[VendorError]] = {401: BadKey, 402: NoCredit, 403: BadKey, 408: Unclear, 429: Busy}
+# Parsing a URL costs as much as the rest of a request, and most submits go to the same one.
+_parsed = lru_cache(64)(httpx.URL)
 
 
 class Endpoint(Protocol):
@@ -150,7 +153,7 @@ class Transport(ABC):
     def request(self, method: str, path: str, **parts: Any) -> httpx.Request:
         """A request for a path under the base URL, or for a whole URL. `parts` are httpx's."""
         url = path if path.startswith(("http://", "https://")) else self.endpoint.base_url + path
-        return httpx.Request(method, url, **parts)
+        return httpx.Request(method, _parsed(url), **parts)
 
     async def send(self, method: str, path: str, **parts: Any) -> httpx.Response:
         """Make a free call, and give the answer whatever its status."""
