@@ -10,7 +10,7 @@ demo: .venv/demo.stamp
 	$(BIN)/paintonce paint "a lighthouse at dusk" -m sketch -o demo/
 
 test: check
-	$(PYTEST) -n auto --maxprocesses 4
+	$(PYTEST) -n 5
 
 check: .venv/test.stamp
 	$(BIN)/ruff check .
@@ -22,7 +22,7 @@ test-install: .venv/test.stamp
 	$(PYTEST) -m slow tests/install
 
 conformance: .venv/test.stamp
-	$(PYTEST) -n auto --maxprocesses 4 -m "" tests/test_conformance.py
+	$(PYTEST) -n 5 -m "" tests/test_conformance.py
 
 storm: .venv/test.stamp
 	$(BIN)/python -m benchmarks.storm $(ARGS)

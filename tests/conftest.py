@@ -21,3 +21,9 @@ def task_vendor():
 def direct_vendor():
     with OpenAISimulator() as vendor:
         yield vendor
+
+
+@pytest.fixture(autouse=True)
+def away_from_the_checkout(tmp_path, monkeypatch):
+    """A batch with no `out` delivers under the current folder."""
+    monkeypatch.chdir(tmp_path)
