@@ -1,5 +1,6 @@
 """config.toml, read again whenever it has changed."""
 
+import os
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -33,6 +34,7 @@ class Config:
     def __init__(self, path: Path, kinds: Iterable[type[Struct]], *, lenient: bool = False) -> None:
         """`lenient` lets unknown top-level keys pass: they may belong to a plugin that failed to load."""
         self.path = path
+        self._name = str(path)
         self.problem: BadInput | None = None
         self._kinds: list[type[Struct]] = [DaemonSettings, *kinds]
         self._lenient = lenient
@@ -48,7 +50,7 @@ class Config:
     def reload(self) -> bool:
         """Say whether the settings changed. A broken file changes nothing, and sets `problem`."""
         try:
-            stat = self.path.stat()
+            stat = os.stat(self._name)
             stamp: object = stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino
         except FileNotFoundError:
             stamp = None

@@ -68,7 +68,7 @@ class JobCalls:
             return self._jobs.add(tx, params.type, inputs, params, client=caller.client), True
 
         numbers, new = await self._db.write(add)
-        if not new or self._jobs.pauses:
+        if not new:
             return self._jobs.view(self._db, numbers)
         # As they were accepted. Reading them back would cost as much as writing them.
         now, queue = time.time(), self._jobs.handlers[params.type].queue
@@ -79,6 +79,8 @@ class JobCalls:
             for number, value in zip(numbers, inputs, strict=True)
         ]  # fmt: skip
         jobs[0].key = params.key
+        for job in jobs if self._jobs.pauses else ():
+            job.paused = next((pause.reason for pause in self._jobs.paused(job.queue, "")), None)
         return jobs
 
     async def get(self, params: JobRef, caller: Caller) -> Job:

@@ -85,11 +85,12 @@ async def _serve(paths: Paths, listener: socket.socket, ready: Callable[[], None
 
 def _import_without_rich(*names: str) -> None:
     """These load rich if it is installed, for consoles that a daemon lacks, and that delays every restart."""
-    if "rich" not in sys.modules:
-        sys.modules["rich"] = None  # type: ignore[assignment]
-        for name in names:
-            importlib.import_module(name)
-        del sys.modules["rich"]
+    hidden = {"rich", "pygments"} - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    for name in names:
+        importlib.import_module(name)
+    for name in hidden:
+        del sys.modules[name]
 
 
 def _prepare_folder(paths: Paths) -> None:

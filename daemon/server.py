@@ -33,8 +33,16 @@ class Server:
         self.methods = {method.name: (method, serve) for method, serve in methods.items()}
         self.subscriptions = subscriptions
         self.notice = notice  # told of each call, and of each new client
+        self._noticed = False
         self.connections: set[Connection] = set()
         self.tasks: set[asyncio.Task[None]] = set()
+
+    def notice_once(self) -> None:
+        """Calls that start in one turn of the loop were all sent before the first of them looked."""
+        if not self._noticed:
+            self._noticed = True
+            asyncio.get_running_loop().call_soon(setattr, self, "_noticed", False)
+            self.notice(None)
 
     async def listen(self, listener: socket.socket) -> None:
         # Not create_unix_server, which on closing unlinks the socket, even one inherited from systemd.
@@ -155,7 +163,7 @@ class Connection(asyncio.Protocol):
 
     async def _call(self, request: Request) -> Any:
         server = self._server
-        server.notice(None)
+        server.notice_once()
         if request.method == SUBSCRIBE.name:
             params = decode(request.params, SUBSCRIBE.params, "The subscription")
             await server.subscriptions.serve(params, _Stream(self, request.id))

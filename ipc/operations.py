@@ -94,7 +94,7 @@ def list_jobs(
 ) -> Steps[list[Job]]:
     """The matching jobs, newest first. `before` is the last id of the previous page."""
     found: list[Job] = []
-    while page := int(min(math.inf if limit is None else limit - len(found), 2000)):
+    while page := int(min(math.inf if limit is None else limit - len(found), MAX_JOBS_PER_CALL)):
         part = yield from ask(jobs.LIST, jobs.Listing(select=select(ids, filter), limit=page, before=before))
         found += part
         if len(part) < page:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from paintonce.ipc import paintings as calls
+from paintonce.ipc.batches import MAX_PAINTINGS
 from paintonce.ipc.paintings import Estimate, Paint
 from paintonce.ipc.paintings import Painting as Request
 from paintonce.plugins import (
@@ -178,9 +179,13 @@ async def copy_inputs(host: Host, paths: Mapping[str, str], names: Iterable[str]
     return stored
 
 
-def next_turn(db: Reader) -> int:
-    """Later than every turn so far, with room to add a row's number."""
-    return int(next(db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'job'"))[0]) << 18
+def last_job(db: Reader) -> int:
+    return int(next(db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'job'"))[0])
+
+
+def turn(after_job: int, row: int = 0) -> int:
+    """A place in the order in which a budget is handed out."""
+    return after_job * MAX_PAINTINGS + row
 
 
 def add_paintings(

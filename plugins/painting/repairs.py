@@ -24,7 +24,7 @@ from paintonce.plugins import (
     steps,
 )
 from paintonce.plugins.painting import advice, ledger, records, views
-from paintonce.plugins.painting.admission import next_turn
+from paintonce.plugins.painting.admission import last_job, turn
 from paintonce.plugins.painting.records import SOURCE, Painting, Purchase, Work
 from paintonce.plugins.painting.settings import Settings
 from paintonce.plugins.painting.studio import Studio
@@ -129,7 +129,7 @@ class Repairs:
             if objection := _objection(tx, case, case.painting.job):
                 return objection
             again = "UPDATE painting SET free = free AND ?, turn = ? WHERE number = ?"
-            tx.execute(again, (case.code != "NO_LONGER_FREE", next_turn(tx), case.painting.number))
+            tx.execute(again, (case.code != "NO_LONGER_FREE", turn(last_job(tx)), case.painting.number))
             self._studio.budgets.changed(tx, case.batch)
             return follow_up(self._host, tx, case.painting.number, case.painting.job, buy=True)
 

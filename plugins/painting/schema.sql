@@ -10,7 +10,17 @@ CREATE TABLE painting (
     turn INTEGER NOT NULL,
     spec BLOB NOT NULL
 ) STRICT;
-CREATE UNIQUE INDEX painting_identity ON painting (identity) WHERE identity IS NOT NULL;
+
+-- An index on painting.identity, kept by hand so that a batch can add to it in sorted order. In the order of
+-- the rows, each short step would rewrite most of its pages.
+CREATE TABLE known (
+    identity TEXT PRIMARY KEY,
+    painting INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER painting_removed AFTER DELETE ON painting BEGIN
+    DELETE FROM known WHERE identity = old.identity;
+END;
 
 -- The ledger. A row is written before its request is sent, and stays when its painting is removed.
 CREATE TABLE purchase (
@@ -97,8 +107,9 @@ CREATE TABLE budget (
 CREATE TABLE batch (
     name TEXT PRIMARY KEY,
     source TEXT,
-    layout TEXT,   -- the stored table and grid of its last run
-    admitting TEXT -- the stored plan that is being written, which a restart finishes
+    layout TEXT,  -- the stored table and grid of its last run
+    admitting TEXT,  -- the stored plan that is being written, which a restart finishes,
+    written INTEGER NOT NULL DEFAULT 0  -- from this position on
 ) STRICT;
 
 -- A place where a painting is wanted. One painted by itself has the batch '' and its own number as position.

@@ -1,7 +1,7 @@
 """Writing a plan: whole or not at all, in steps short enough for other clients to be answered in between.
 
-The first commit stores the whole plan and holds the batch. The steps that follow can be repeated, so a
-restart finishes them. The last commit releases the batch.
+The first commit stores the whole plan and holds the batch. Each step that follows notes how far it
+came, so a restart finishes them. The last commit releases the batch.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from msgspec import Struct
 from paintonce.ipc.batches import Layout
 from paintonce.plugins import Host, Options, Pause, Problem, StoredFile, Transaction, as_json, steps
 from paintonce.plugins.painting import ledger, views
-from paintonce.plugins.painting.admission import NewPainting, add_paintings, copy_inputs, next_turn
+from paintonce.plugins.painting.admission import NewPainting, add_paintings, copy_inputs, last_job, turn
 from paintonce.plugins.painting.batches.expanding import Wanted
 from paintonce.plugins.painting.batches.planning import Planner
 from paintonce.plugins.painting.batches.standing import Stage, look_up
@@ -23,6 +23,7 @@ from paintonce.plugins.painting.repairs import follow_up
 from paintonce.plugins.painting.studio import Studio
 
 _SOURCE = "batch"
+_ADDED = "SELECT identity, number FROM painting WHERE number > ? AND identity IS NOT NULL ORDER BY 1"
 _HELD = Problem("ADMITTING", "The batch is being written.", "It starts by itself in a moment.")
 
 
@@ -30,7 +31,7 @@ class _Staged(Struct):
     name: str
     client: str
     priority: int
-    first_turn: int
+    last_job: int  # before this batch's first
     layout: StoredFile
     inputs: dict[str, StoredFile]
     buying: set[int]
@@ -54,7 +55,7 @@ async def admit(studio: Studio, planner: Planner) -> None:
         name,
         planner.caller.client,
         request.priority,
-        next_turn(host.db),
+        last_job(host.db),
         layout,
         inputs,
         planner.buying,
@@ -66,8 +67,8 @@ async def admit(studio: Studio, planner: Planner) -> None:
 
     def begin(tx: Transaction) -> None:
         tx.execute(
-            """INSERT INTO batch VALUES (?1, ?2, ?3, ?4)
-            ON CONFLICT DO UPDATE SET source = coalesce(?2, source), layout = ?3, admitting = ?4""",
+            """INSERT INTO batch VALUES (?1, ?2, ?3, ?4, 0)
+            ON CONFLICT DO UPDATE SET source = coalesce(?2, source), layout = ?3, admitting = ?4, written = 0""",
             (name, request.source, layout.name, stored.name),
         )
         for file in (stored, layout, *inputs.values()):
@@ -88,11 +89,15 @@ async def finish_interrupted(studio: Studio) -> None:
 
 async def _write(studio: Studio, staged: _Staged) -> None:
     host, name = studio.host, staged.name
-    start = 0
+    (start,) = next(host.db.execute("SELECT written FROM batch WHERE name = ?", (name,)))
     for step in staged.steps:
         cells = msgspec.msgpack.decode(step, type=list[Wanted])
-        await host.db.write(partial(_write_cells, host, staged, cells, start), patient=True)
-        start = cells[-1].position + 1
+        if cells[0].position >= start:
+            await host.db.write(partial(_write_cells, host, staged, cells, start), patient=True)
+            start = cells[-1].position + 1
+    added = await host.db.scan(lambda db: list(db.execute(_ADDED, (staged.last_job,))))
+    for identities in steps(added, 5000):
+        await host.db.write(partial(_make_known, identities), patient=True)
     beyond = "DELETE FROM cell WHERE batch = ? AND position >= ?"
     await host.db.write(lambda tx: tx.execute(beyond, (name, start)), patient=True)
     dropped = await host.db.scan(lambda db: list(db.execute(_DROPPED, (name,))))
@@ -122,7 +127,7 @@ def _write_cells(host: Host, staged: _Staged, cells: Sequence[Wanted], start: in
             new[cell.provider] += [cell] * buying
         elif standing.stage is Stage.UNBOUGHT and buying:
             again = "UPDATE painting SET free = ?, turn = ? WHERE number = ?"
-            tx.execute(again, (cell.quote.free, staged.first_turn + cell.row, standing.painting))
+            tx.execute(again, (cell.quote.free, turn(staged.last_job, cell.row), standing.painting))
             follow_up(host, tx, standing.painting, standing.job, buy=True, batch=staged.name)
         elif standing.stage is Stage.QUEUED and standing.batch != staged.name:
             adopted.append(standing.job)
@@ -131,6 +136,7 @@ def _write_cells(host: Host, staged: _Staged, cells: Sequence[Wanted], start: in
         ):
             follow_up(host, tx, standing.painting, standing.job, buy=False, batch=staged.name)
     host.jobs.move(tx, adopted, staged.name)
+    tx.execute("UPDATE batch SET written = ? WHERE name = ?", (cells[-1].position + 1, staged.name))
     for provider, group in new.items():
         if group:
             paintings |= _add(host, tx, staged, provider, group)
@@ -160,11 +166,16 @@ def _add(
     host: Host, tx: Transaction, staged: _Staged, provider: str, cells: Sequence[Wanted]
 ) -> Mapping[str, int]:
     wanted = [
-        NewPainting(cell.spec, cell.quote.free, cell.identity, staged.first_turn + cell.row) for cell in cells
+        NewPainting(cell.spec, cell.quote.free, cell.identity, turn(staged.last_job, cell.row))
+        for cell in cells
     ]
     options = Options(queue=provider, priority=staged.priority)
     numbers = add_paintings(host, tx, wanted, staged.inputs, options, staged.client, staged.name)
     return {cell.identity: number for cell, number in zip(cells, numbers, strict=True)}
+
+
+def _make_known(identities: Sequence[tuple[str, int]], tx: Transaction) -> None:
+    tx.executemany("INSERT OR IGNORE INTO known VALUES (?, ?)", identities)
 
 
 def _delivered(tx: Transaction, painting: int, cell: Wanted) -> bool:
