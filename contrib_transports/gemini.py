@@ -119,6 +119,6 @@ def _used(order: Order, usage: Any) -> Money | None:
 def _price(order: Order, **tokens: int) -> Money | None:
     rates = order.model.wire.get("usd_per_million")
     # Tools, such as search, are billed by uses that no count of tokens shows.
-    if not rates or "tools" in order.params:
+    if not rates or "tools" in order.params or order.model.own_price:
         return None
     return Money(sum(Decimal(rates[kind]) * count for kind, count in tokens.items()) / Decimal(10**6), "USD")

@@ -6,7 +6,6 @@ import hashlib
 import os
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -51,8 +50,7 @@ class FileStore:
         file = self._in_use.setdefault(name, StoredFile(name, len(data)))
         while True:
             try:
-                with suppress(FileExistsError):
-                    await self.write(f"{self.folder}/{name}", data, mode=0o400)
+                await self._keep(f"{self.folder}/{name}", data)
                 return file
             except OSError as error:
                 if not patient:
@@ -95,6 +93,14 @@ class FileStore:
                 sizes += [orphans[name] for name in gone]
                 await self._db.write(partial(_forget, gone))
             return sizes
+
+    async def _keep(self, path: str, data: bytes) -> None:
+        try:
+            await self.write(path, data, mode=0o400)
+        except FileExistsError:
+            # On some file systems a crash can leave a name claimed and empty.
+            if os.path.getsize(path) != len(data):
+                await self.write(path, data, replace=True, mode=0o400)
 
     def _orphans(self, older_than: float, db: Reader) -> dict[str, int]:
         referred = {name for (name,) in db.execute("SELECT DISTINCT file FROM file_ref")}

@@ -168,7 +168,7 @@ def paint(
     request = paintings.Paint(
         prompt=prompt,
         out=None if out is None else _absolute(out),
-        key=key or _new_key(),
+        key=_new_key() if key is None else key,
         priority=priority,
         metadata=dict(metadata or {}),
         refuse_if_paused=refuse_if_paused,
@@ -195,9 +195,9 @@ def quote_resubmit(ids: Iterable[str] | None = None, **filter: Unpack[Filter]) -
     return ask(paintings.QUOTE_RESUBMIT, select(ids, filter))
 
 
-def resubmit(ids: Iterable[str]) -> Steps[Affected]:
+def resubmit(ids: Iterable[str], *, batch: str | None = None) -> Steps[Affected]:
     """Pay again for failed paintings. Each id buys once, however often it is passed."""
-    return ask(paintings.RESUBMIT, paintings.Resubmit(ids=_many(ids)))
+    return ask(paintings.RESUBMIT, paintings.Resubmit(ids=_many(ids), batch=batch))
 
 
 def trace(file: AnyPath) -> Steps[Job]:

@@ -137,8 +137,7 @@ def explain(body: Any) -> tuple[str, str]:
 
 
 def is_metered(order: Order) -> bool:
-    # A price per image is the user's own, and says that the token rates do not apply to this account.
-    return "usd_per_million" in order.model.wire and not order.model.price
+    return "usd_per_million" in order.model.wire and not (order.model.price or order.model.own_price)
 
 
 def quote(order: Order, params: Mapping[str, Any]) -> Quote:

@@ -1,6 +1,7 @@
 """One key at one host: where the key may go, and where a vendor's reply may send us."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
@@ -8,16 +9,17 @@ from typing import Any
 import httpx
 from yarl import URL
 
-from paintonce.plugins.painting.network import Answer, BeforeSend, Forbidden, Network, NetworkError
+from paintonce.plugins.painting.network import Answer, BeforeSend, Forbidden, Network, OverLimit
 from paintonce.plugins.painting.proxies import Proxies
 from paintonce.plugins.transport import Transport
 
-MAX_REPLY_BYTES = 400 << 20
-MAX_IMAGE_BYTES = 100 << 20
+MAX_REPLY_BYTES = 400_000_000
+MAX_IMAGE_BYTES = 100_000_000
 CALL_SECONDS = 60
 MAX_REDIRECTS = 5
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 _MASK = "[key]"
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
 
 
 def is_vendor_host(transport: type[Transport], url: URL) -> bool:
@@ -52,7 +54,8 @@ class Account:
         self.timeout = timeout
         self.transport = transport(self)
         self._network = network
-        self._key = key or ""
+        hidden = [value for name, value in (headers or {}).items() if _SECRET_HEADER.search(name)]
+        self._secrets = [secret for secret in (key, *hidden) if secret]
         self._base = URL(base_url)
         self._folder = URL(base_url + "/")
         self._origin = _origin(self._base)
@@ -69,10 +72,11 @@ class Account:
         answer = await self._exchange(
             request.method, url, headers, request.read(), seconds, MAX_REPLY_BYTES, before_send
         )
-        # A short key could also stand in the reply by chance, inside base64. `scrub` covers messages.
-        body = (
-            answer.body.replace(self._key.encode(), _MASK.encode()) if len(self._key) >= 12 else answer.body
-        )
+        body = answer.body
+        # A short secret could also stand in the reply by chance, inside base64. `scrub` covers messages.
+        for secret in self._secrets:
+            if len(secret) >= 12:
+                body = body.replace(secret.encode(), _MASK.encode())
         # The body is already decoded.
         kept = [header for header in answer.raw_headers if header[0].lower() != b"content-encoding"]
         response = httpx.Response(answer.status, headers=kept, stream=httpx.ByteStream(body), request=request)
@@ -86,7 +90,9 @@ class Account:
 
     def scrub(self, text: object) -> str:
         """A vendor's words, fit to store: without the key, and of bounded length."""
-        words = str(text).replace(self._key, _MASK) if len(self._key) >= 4 else str(text)
+        words = str(text)
+        for secret in self._secrets:
+            words = words.replace(secret, _MASK) if len(secret) >= 4 else words
         return words[:1000].encode(errors="replace").decode()
 
     async def _exchange(
@@ -120,7 +126,7 @@ class Account:
             if method != "GET" or before_send or not redirected:
                 return answer
             url = _resolve(url, answer.headers["location"])
-        raise NetworkError(f"more than {MAX_REDIRECTS} redirects")
+        raise OverLimit(f"more than {MAX_REDIRECTS} redirects")
 
     def _is_own_machine(self, url: URL) -> bool:
         return url.host == self._base.host or {url.host, self._base.host} <= _LOOPBACK

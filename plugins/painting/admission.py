@@ -37,6 +37,7 @@ from paintonce.plugins.transport import Money, Quote
 class NewPainting(NamedTuple):
     spec: Spec
     free: bool
+    mark: str
     identity: str | None = None
     turn: int = 0
 
@@ -67,12 +68,13 @@ class Admission:
         )
         for budget in [*self._studio.budgets.daily(), *filter(None, [own_budget])]:
             budget.require_cover(provider.name, spec.model, quote)
-        self._studio.open_for(provider, caller)
+        mark = self._studio.open_for(provider, caller)
         folder = await self._check_destination(request.out, spec.n) if request.out is not None else None
         stored = await copy_inputs(host, inputs.paths, [image.name for image in spec.inputs])
         mended = self._studio.mended()
         for pause in host.jobs.paused(provider.name, "") if request.refuse_if_paused else ():
-            if pause not in mended:
+            # A budget that stopped a dearer picture may still cover this one.
+            if pause not in mended and pause.token != "budget":
                 raise Paused(
                     f"{pause.reason.message} Nothing was queued.",
                     pause.reason.next_step,
@@ -85,13 +87,14 @@ class Admission:
             if own_budget:
                 own_budget.save(tx)
                 self._require_room(tx, own_budget, quote.worst)
+            self._studio.budgets.reconsider(tx, "")
             if mended:
                 host.jobs.resume(tx, mended)
             options = Options(
                 queue=provider.name, priority=request.priority, key=request.key, metadata=request.metadata
             )
             (number,) = add_paintings(
-                host, tx, [NewPainting(spec, quote.free)], stored, options, caller.client, ""
+                host, tx, [NewPainting(spec, quote.free, mark)], stored, options, caller.client, ""
             )
             if request.out is not None:
                 name = os.path.join(request.out, f"{destinations.slug(spec.prompt)}-{job_id(number)[:6]}")
@@ -111,7 +114,7 @@ class Admission:
         else:
             spec = checks.check_options(request, provider, model, inputs)
         spec = msgspec.structs.replace(spec, prompt=request.prompt)
-        transport, order = self._studio.accounts.unopened(provider), spec.order(model)
+        transport, order = self._studio.checker(provider, caller), spec.order(model)
         transport.check(order)
         return (
             provider,
@@ -200,9 +203,9 @@ def add_paintings(
     numbers = host.jobs.add(tx, JOB_TYPE, [Work()] * len(wanted), options, client=client, batch=batch)
     added = list(zip(numbers, wanted, strict=True))
     tx.executemany(
-        "INSERT INTO painting VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6)",
+        "INSERT INTO painting VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6, ?7)",
         [
-            (number, options.queue, new.identity, new.free, new.turn, new.spec.encode())
+            (number, options.queue, new.mark, new.identity, new.free, new.turn, new.spec.encode())
             for number, new in added
         ],
     )

@@ -9,7 +9,7 @@ from paintonce.plugins.transport import BadRequest, Blocked, Expired, Lost, Vend
 
 UNCONFIRMED = "SUBMIT_UNCONFIRMED"
 # After these the vendor may still have the result, so the daemon goes on trying in the background.
-STILL_FETCHABLE = {"DOWNLOAD_FAILED", "ACCOUNT_CHANGED"}
+STILL_FETCHABLE = {"DOWNLOAD_FAILED", "ACCOUNT_CHANGED", Lost.code, Expired.code}
 _VERDICTS: dict[type[VendorError], str] = {
     Blocked: "blocked it",
     BadRequest: "refused it",
@@ -45,16 +45,12 @@ def unconfirmed(job: str, provider: str, cause: str, *, has_tasks: bool, kept: b
     return Fail(UNCONFIRMED, _sentence(said), " ".join(steps))
 
 
-def verdict(job: str, provider: str, error: VendorError, words: str, *, key_changed: bool = False) -> Fail:
-    step = f"To try it again as it is: {resubmit(job)}."
+def verdict(job: str, provider: str, error: VendorError, words: str, hint: str = "") -> Fail:
+    step = either(job) if isinstance(error, Lost) else f"To try it again as it is: {resubmit(job)}."
     if isinstance(error, Blocked | BadRequest):
         step = f"Change the request and paint again. {step}"
-    elif isinstance(error, Lost):
-        hint = "The key has changed since it was bought: put the earlier one back. " * key_changed
-        step = hint + either(job)
-    return Fail(
-        error.code, _sentence(f"{provider} {_VERDICTS.get(type(error), 'made no image')}: {words}"), step
-    )
+    said = _sentence(f"{provider} {_VERDICTS.get(type(error), 'made no image')}: {words}")
+    return Fail(error.code, said, f"{hint} {step}".strip())
 
 
 def recoverable(job: str, code: str, message: str, first: str = "") -> Fail:
@@ -76,7 +72,7 @@ def cancelled(job: str, latest: Purchase | None) -> Problem:
             "Cancelled." if latest.quote.free else "Cancelled; the vendor confirmed that nothing is charged.",
             "",
         )
-    elif latest.billed == "maybe" and not latest.task:
+    elif latest.billed == "maybe":
         said, step = (
             "Cancelled after the request went out unanswered, so it may be billed.",
             f"To look for it: {recover(job)}.",

@@ -24,6 +24,7 @@ class Budget(NamedTuple):
     kind: Literal["day", "batch", "client"]
     name: str
     amounts: dict[str, Money]
+    carried: dict[str, int] = {}  # what other batches had paid for this one's cells
 
     @classmethod
     def parse(cls, kind: Literal["day", "batch", "client"], name: str, texts: Iterable[str]) -> "Budget":
@@ -35,15 +36,18 @@ class Budget(NamedTuple):
 
     @classmethod
     def load(cls, db: Reader, kind: Literal["batch", "client"], name: str) -> "Budget | None":
-        for (amounts,) in list(
-            db.execute("SELECT amounts FROM budget WHERE kind = ? AND name = ?", (kind, name))
+        for amounts, carried in list(
+            db.execute("SELECT amounts, carried FROM budget WHERE kind = ? AND name = ?", (kind, name))
         ):
-            return cls.parse(kind, name, msgspec.json.decode(amounts))
+            return cls.parse(kind, name, msgspec.json.decode(amounts))._replace(
+                carried=msgspec.json.decode(carried)
+            )
         return None
 
     def save(self, tx: Transaction) -> None:
         amounts = msgspec.json.encode([str(amount) for amount in self.amounts.values()]).decode()
-        tx.execute("REPLACE INTO budget VALUES (?, ?, ?)", (self.kind, self.name, amounts))
+        carried = msgspec.json.encode(self.carried).decode()
+        tx.execute("REPLACE INTO budget VALUES (?, ?, ?, ?)", (self.kind, self.name, amounts, carried))
 
     def left(self, db: Reader, currency: str) -> int:
         scope = {"day": "day = :day", "batch": "batch = :name", "client": "day = :day AND client = :name"}[
@@ -56,7 +60,7 @@ class Budget(NamedTuple):
                 {"day": ledger.today(), "name": self.name, "currency": currency},
             )
         )
-        return ledger.units(self.amounts.get(currency)) - int(spent)
+        return ledger.units(self.amounts.get(currency)) - int(spent) - self.carried.get(currency, 0)
 
     @property
     def title(self) -> str:

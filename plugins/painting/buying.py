@@ -43,7 +43,7 @@ class _NotSent(Exception):
 
 async def buy(painter: Painter) -> Purchase:
     """Return once the vendor's acceptance is on disk. Only what provably was not charged is sent again."""
-    name, number = painter.painting.provider, painter.context.number
+    name, number, accounts = painter.painting.provider, painter.context.number, painter.studio.accounts
     (priority,) = next(painter.host.db.execute("SELECT priority FROM job WHERE number = ?", (number,)))
     painter.context.report_progress(None, "waiting for its turn")
     while True:
@@ -55,7 +55,7 @@ async def buy(painter: Painter) -> Purchase:
             if provider is not painter.studio.providers.get(name):
                 painter.leave_vendor()
                 continue
-            painter.account = painter.studio.accounts.current(provider)
+            painter.account = accounts.current(provider, accounts.lent(provider, painter.painting.mark))
         except BadInput as error:
             await painter.pause(error.problem)
             raise Snooze(0) from None
@@ -220,10 +220,15 @@ def _account_problem(painter: Painter, refusal: VendorError) -> Problem:
             f"{name} has no credit or quota left ({words}).",
             f"Top it up, then run {advice.resume(name)}.",
         )
-    key = painter.studio.accounts.key(painter.provider)
+    accounts = painter.studio.accounts
+    variables = accounts.lent(painter.provider, painter.painting.mark)
+    key = accounts.keys.find(painter.provider, variables)
+    stored = key and key.source not in variables.keys
+    remedy = (
+        f"Run `paintonce keys set {name}`." if stored else accounts.keys.advice(painter.provider, variables)
+    )
     return Problem(
         refusal.code,
         f"{name} rejected {f'the key from {key.source}' if key else 'a request with no key'} ({words}).",
-        f"{painter.studio.accounts.advice(painter.provider)} "
-        f"A new key lifts the pause; with the same one, run {advice.resume(name)}.",
+        f"{remedy} A new key lifts the pause; with the same one, run {advice.resume(name)}.",
     )

@@ -42,7 +42,8 @@ class Catalog:
     async def set_key(self, request: SetKey, caller: Caller) -> ProviderInfo:
         self._host.settings(Settings, fresh=True)
         provider = self._studio.providers.get(request.provider)
-        await self._studio.accounts.store_key(provider, request.key)
+        accounts = self._studio.accounts
+        await accounts.keys.store(provider, request.key, accounts.brought(provider, caller))
         self._studio.review(caller)
         return self._provider(provider, caller)
 
@@ -79,40 +80,32 @@ class Catalog:
         )
 
     def checks(self, caller: Caller) -> list[Check]:
-        found = []
+        settings, found = self._host.settings(Settings), []
         for name in self._studio.providers.names():
             try:
                 provider = self._studio.providers.get(name)
-                if name in self._host.settings(Settings).providers or self._studio.is_set_up(
-                    provider, caller
-                ):
-                    info = self._provider(provider, caller)
-                    proxy = self._studio.accounts.proxies(provider.settings).for_url(URL(info.base_url))
-                    route = f"through the proxy {URL(proxy).with_user(None)}" if proxy else "with no proxy"
-                    key = (
-                        f"key from {info.key_source}"
-                        if info.key_source
-                        else f"no key. {info.advice}".strip(". ")
-                    )
-                    found.append(Check(f"provider {name}", info.ready, f"{info.base_url} {route}; {key}"))
+                if name in settings.providers or self._studio.is_set_up(provider, caller):
+                    found.append(self._check(provider, caller))
             except BadInput as error:
                 found.append(Check(f"provider {name}", False, str(error)))
         if not found:
-            found.append(
-                Check(
-                    "providers",
-                    True,
-                    "no vendor is set up, so the offline sketch serves; see `paintonce keys`",
-                )
-            )
-        return found + [
-            Check(
-                f"pause {pause.batch or pause.queue}",
-                False,
-                str(pause.reason),
-            )
-            for pause in self._host.jobs.pauses
-        ]
+            found.append(Check("providers", True, "no vendor is set up, so the offline sketch serves"))
+        try:
+            if settings.default_model:
+                self._studio.choose(None, caller)
+        except BadInput as error:
+            found.append(Check("default_model", False, str(error)))
+        pauses = self._host.jobs.pauses
+        return found + [Check(f"pause {p.batch or p.queue}", False, str(p.reason)) for p in pauses]
+
+    def _check(self, provider: Provider, caller: Caller) -> Check:
+        info, accounts = self._provider(provider, caller), self._studio.accounts
+        proxy = accounts.proxies(provider.settings, accounts.brought(provider, caller)).for_url(
+            URL(info.base_url)
+        )
+        route = f"through the proxy {URL(proxy).with_user(None)}" if proxy else "with no proxy"
+        key = f"key from {info.key_source}" if info.key_source else f"no key. {info.advice}".strip(". ")
+        return Check(f"provider {provider.name}", info.ready, f"{info.base_url} {route}; {key}")
 
     def _providers(self) -> list[Provider]:
         for name in self._host.settings(Settings, fresh=True).providers:
@@ -120,23 +113,22 @@ class Catalog:
         return self._studio.providers.working()
 
     def _provider(self, provider: Provider, caller: Caller) -> ProviderInfo:
-        accounts = self._studio.accounts
-        key = accounts.key(provider, caller.environ)
-        ready = bool(key or not provider.transport.needs_key or provider.settings.free)
-        base_url = accounts.base_url(provider, caller.environ)
+        keys, variables = self._studio.accounts.keys, self._studio.accounts.brought(provider, caller)
+        key = keys.find(provider, variables)
+        ready = bool(key or not provider.needs_key)
         return ProviderInfo(
             provider.name,
             provider.transport_name,
-            base_url,
+            variables.base_url(provider),
             ready,
             key and key.source,
-            "" if ready else accounts.advice(provider),
+            "" if ready else keys.advice(provider, variables),
         )
 
     def _models(self, provider: Provider, caller: Caller) -> Iterator[ModelInfo]:
         ready = provider.name == "sketch" or self._studio.is_set_up(provider, caller)
         _, default = self._studio.choose(provider.name, caller)
-        transport = self._studio.accounts.unopened(provider)
+        transport = self._studio.checker(provider, caller)
         for model in ({default.name: default} | provider.models).values():
             try:
                 quote = provider.quote(transport, Spec(model.name, "a").order(model))

@@ -85,9 +85,13 @@ def check_options(request: Request, provider: Provider, model: Model, inputs: In
 def check_prompt(prompt: str, provider: Provider, model: Model) -> None:
     if not prompt.strip():
         raise BadInput("The prompt is empty.", "Say what to paint.")
-    if len(prompt) > (longest := model.max_prompt or MAX_PROMPT_CHARACTERS):
+    if len(prompt) > MAX_PROMPT_CHARACTERS:
         raise BadInput(
-            f"The prompt is over the {longest:,} characters that {provider.name}/{model.name} reads.",
+            f"The prompt is over the limit of {MAX_PROMPT_CHARACTERS:,} characters.", "Shorten it."
+        )
+    if model.max_prompt and len(prompt) > model.max_prompt:
+        raise BadInput(
+            f"The prompt is over the {model.max_prompt:,} characters that {provider.name}/{model.name} reads.",
             "Shorten it, or choose another model.",
         )
 
@@ -114,7 +118,7 @@ def _simple_faults(request: Request, provider: Provider, model: Model, name: str
         counts = f"1 to {model.max_count} images" if model.max_count > 1 else "one image"
         yield BadInput(
             f"{name} makes {counts} per request, not {request.n}.",
-            "For more, use `batch` with --seeds or --take.",
+            "For more, use `batch` with --seeds or --take." if request.n > 0 else "Ask for 1 or more.",
         )
     if request.seed is not None and model.max_seed is None:
         yield BadInput(f"{name} takes no seed.", other)
@@ -125,7 +129,8 @@ def _simple_faults(request: Request, provider: Provider, model: Model, name: str
     elif len(request.negative or "") > MAX_PROMPT_CHARACTERS:
         yield BadInput(f"The negative prompt is over {MAX_PROMPT_CHARACTERS:,} characters.", "Shorten it.")
     if request.images and not most:
-        yield BadInput(f"{name} takes no input image.", other)
+        able = [f"{provider.name}/{m.name}" for m in provider.models.values() if m.images[1]][:3]
+        yield BadInput(f"{name} takes no input image.", f"These do: {', '.join(able)}." if able else other)
     elif not fewest <= len(request.images) <= most:
         wanted = (
             f"{fewest} to {most} input images" if fewest < most else f"{most} input image{'s' * (most > 1)}"

@@ -9,18 +9,17 @@ import anyio
 import httpx
 
 from paintonce.plugins import BadInput, Fail, Snooze, StoredFile
-from paintonce.plugins.painting import advice, images, readings
-from paintonce.plugins.painting.network import Forbidden, NetworkError
+from paintonce.plugins.painting import advice, images, readings, streaks
+from paintonce.plugins.painting.network import Forbidden, NetworkError, OverLimit
 from paintonce.plugins.painting.painter import Painter
 from paintonce.plugins.painting.records import Purchase, Result
 from paintonce.plugins.transport import Busy, Done, Expired, Failed, Lost, Running, Task, Transport
 
-_SAVES = "REPEATED_FAILED_SAVES"
 _AGREEING_POLLS = 3  # a new task can be unknown for a moment, and one poll can be wrong
 _SHORTEST_LIFETIME = 24 * 3600
 _OVERDUE_POLL_SECONDS = 30
 _FIND_DELAYS = (0.2, 1, 3)  # vendors' lists lag
-_REFUSED_DOWNLOADS = 3
+_REFUSED_DOWNLOADS = 5
 
 
 class Gone(Exception):
@@ -109,19 +108,14 @@ class Collector:
                     painter.leave_vendor()
                     if await readings.record_done(painter, purchase, reading):
                         return
-                if (
-                    lost >= _AGREEING_POLLS
-                    and purchase.quote.free
-                    and painter.context.input.buy
-                    and not self._patient
-                ):
+                if lost >= _AGREEING_POLLS and purchase.quote.free and painter.context.input.buy:
                     raise Gone
                 if isinstance(reading, Done | Failed) and lost in (0, _AGREEING_POLLS):
                     raise await readings.record_failure(painter, purchase, reading, [])
                 (watch.running if isinstance(reading, Running) else watch.failed)()
                 self._first_look.close()
                 if not lost:
-                    await self._mind_the_time(task, polls)
+                    await self._mind_the_time(task, polls, answered=reading is not None)
         finally:
             watch.close()
 
@@ -147,7 +141,7 @@ class Collector:
             painter.context.report_progress(reading.percent, detail)
         return reading
 
-    async def _mind_the_time(self, task: Task, polls: int) -> None:
+    async def _mind_the_time(self, task: Task, polls: int, *, answered: bool) -> None:
         """Always just after a poll, so no verdict rests on the clock alone."""
         painter, purchase = self._painter, self._purchase
         patience = painter.account.timeout
@@ -160,6 +154,11 @@ class Collector:
             if not purchase.overdue:
                 purchase.overdue = True
                 await painter.save(purchase)
+                # Its place is about to go to another purchase, which could not be collected either.
+                if not answered:
+                    await painter.went_badly(
+                        streaks.POLLS, f"task {task.id} could not be polled for {patience:g} s."
+                    )
             delay = min(patience, _OVERDUE_POLL_SECONDS)
             if not self._patient:
                 raise Snooze(
@@ -174,7 +173,7 @@ class Collector:
         refusals = 0
         for tries in itertools.count():
             if not (errors := await self._download_round()):
-                painter.went_well(_SAVES)
+                painter.went_well("download")
                 return
             self._first_look.close()
             passing = [error for error in errors if isinstance(error, NetworkError)]
@@ -193,8 +192,7 @@ class Collector:
                     await readings.record_done(painter, purchase, reading)
             await anyio.sleep(min(0.1 * 2 ** min(tries, 12), 300 if self._patient else 15))
         failure = self._failure(error)
-        if painter.context.input.buy and not self._patient:
-            await painter.went_badly(_SAVES, "", failure.problem.message, of_batch=False)
+        await painter.went_badly(streaks.DOWNLOADS, failure.problem.message)
         raise failure
 
     async def _download_round(self) -> list[Exception]:
@@ -214,7 +212,10 @@ class Collector:
         painter = self._painter
         painter.context.report_progress(None, "downloading")
         async with painter.provider.downloads:
-            status, headers, _, data = await painter.account.download(result.link or "")
+            try:
+                status, headers, _, data = await painter.account.download(result.link or "")
+            except OverLimit as error:
+                raise _Refused(str(error)) from None
             if status >= 500 or status in (408, 409, 425, 429):
                 raise NetworkError(f"the file host answered HTTP {status}")
             if status != 200:

@@ -13,7 +13,9 @@ from paintonce.plugins.painting.painter import Painter
 from paintonce.plugins.painting.records import Image, Purchase
 
 _WANTED = "SELECT DISTINCT destination FROM cell WHERE painting = ?"
-_DELIVERED = "SELECT path FROM delivery WHERE painting = ? AND destination = ? AND position = ?"
+_DELIVERED = (
+    "SELECT path FROM delivery WHERE painting = ? AND destination = ? AND source = ? AND position = ?"
+)
 
 
 class Delivery(NamedTuple):
@@ -22,6 +24,7 @@ class Delivery(NamedTuple):
     painting: int
     destination: str
     position: int
+    source: str
     note: str
 
 
@@ -41,13 +44,15 @@ class Courier:
         for destination in self.unserved(db):
             self.at = destination
             for position, image in self._purchase.good.items():
-                earlier = db.execute(_DELIVERED, (painting.number, destination, position))
+                earlier = db.execute(_DELIVERED, (painting.number, destination, image.name, position))
                 # A picture that the user has retouched since is theirs now, and is left as it is.
                 if not any(os.path.lexists(path) for (path,) in earlier):
                     path, sha, note = await self._place(
                         image, destinations.numbered(destination, position, count)
                     )
-                    self._made.append(Delivery(path, sha, painting.number, destination, position, note))
+                    self._made.append(
+                        Delivery(path, sha, painting.number, destination, position, image.name, note)
+                    )
             self._served.add(destination)
 
     def unserved(self, db: Reader) -> list[str]:
@@ -55,7 +60,7 @@ class Courier:
         return [destination for (destination,) in rows if destination not in self._served]
 
     def record(self, tx: Transaction) -> None:
-        tx.executemany("REPLACE INTO delivery VALUES (?, ?, ?, ?, ?, ?)", self._made)
+        tx.executemany("REPLACE INTO delivery VALUES (?, ?, ?, ?, ?, ?, ?)", self._made)
 
     async def _place(self, image: Image, wanted: str) -> tuple[str, str, str]:
         """Write one file, and give its path, its SHA-256 and anything that the user should know."""

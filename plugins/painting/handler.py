@@ -23,13 +23,13 @@ from paintonce.plugins import (
     State,
     Transaction,
 )
-from paintonce.plugins.painting import advice, buying, collecting, readings, views
+from paintonce.plugins.painting import advice, buying, collecting, readings, streaks, views
 from paintonce.plugins.painting.admission import Admission
 from paintonce.plugins.painting.batches import Batches
 from paintonce.plugins.painting.catalog import Catalog
 from paintonce.plugins.painting.collecting import Collector
 from paintonce.plugins.painting.delivery import Courier
-from paintonce.plugins.painting.painter import LONGEST_STREAK, Painter
+from paintonce.plugins.painting.painter import Painter
 from paintonce.plugins.painting.records import JOB_TYPE, Painting, Purchase, Work
 from paintonce.plugins.painting.repairs import Repairs, follow_up, forget
 from paintonce.plugins.painting.settings import Settings
@@ -37,7 +37,7 @@ from paintonce.plugins.painting.studio import Studio
 from paintonce.plugins.transport import Blocked
 
 _FREE_TRIES = 3
-_DELIVERIES = "REPEATED_FAILED_SAVES delivery"
+_LATER_LOOKS = (2, 5, 15, 60, 240, 600)  # seconds apart, after a vendor has said that a result is gone
 
 
 class Generate(Handler[Work, None]):
@@ -118,14 +118,13 @@ class Generate(Handler[Work, None]):
                 await courier.deliver()
             except OSError as error:
                 said = f"The picture is safe in the store, but cannot be saved at {courier.at}: {error.strerror}."
-                if painter.context.input.buy:
-                    # A batch has one destination, so one failure there speaks for every row.
-                    limit = 1 if painter.batch else LONGEST_STREAK
-                    await painter.went_badly(_DELIVERIES, "", said, of_batch=True, limit=limit)
+                await painter.went_badly(
+                    streaks.BATCH_DELIVERIES if painter.batch else streaks.DELIVERIES, said
+                )
                 raise advice.recoverable(
                     painter.id, "DELIVERY_FAILED", said, "Make that folder writable, or make room."
                 ) from None
-        painter.went_well(_DELIVERIES)
+        painter.went_well("delivery")
         painter.context.on_finish(partial(self._serve_latecomers, painter, courier))
 
     def _serve_latecomers(self, painter: Painter, courier: Courier, tx: Transaction) -> None:
@@ -160,20 +159,37 @@ class Generate(Handler[Work, None]):
                     await painter.save(purchase)
 
     async def on_settled(self, context: JobContext[Work], job: Job) -> None:
-        """Fetch what was paid for into the store, undelivered, while the vendor still has it."""
+        """Go on fetching what was paid for. It is delivered too, unless the user cancelled."""
         painter = self._painter(context)
         purchase = painter and painter.purchase
         if not (painter and purchase) or purchase.billed == "no" or purchase.collected or job.replaced_by:
             return
-        with anyio.CancelScope() as self._studio.collectors[painter.painting.number]:
+        number, painter.counts = painter.painting.number, False
+        with anyio.CancelScope() as self._studio.collectors[number]:
             try:
-                with suppress(Fail):
-                    await collecting.find_account(painter, purchase, patient=True)
-                    if purchase.task or purchase.results or await collecting.adopt(painter, purchase):
-                        await Collector(painter, purchase, resumed=True, patient=True).run()
+                await self._collect_late(painter, purchase, at_once=job.state is State.CANCELLED)
             finally:
                 painter.leave_vendor()
-                del self._studio.collectors[painter.painting.number]
+                del self._studio.collectors[number]
+
+        def deliver(tx: Transaction) -> None:
+            if (painting := Painting.load(tx, number)) and painting.job == context.number:
+                follow_up(self.host, tx, number, context.number, buy=False)
+
+        if purchase.has_picture and job.state is State.FAILED:
+            await self.host.db.write(deliver, patient=True)
+
+    async def _collect_late(self, painter: Painter, purchase: Purchase, *, at_once: bool) -> None:
+        for delay in (0,) * at_once + _LATER_LOOKS:
+            await anyio.sleep(delay)
+            try:
+                await collecting.find_account(painter, purchase, patient=True)
+                if purchase.task or purchase.results or await collecting.adopt(painter, purchase):
+                    await Collector(painter, purchase, resumed=True, patient=True).run()
+                return
+            except Fail as failure:
+                if failure.problem.code not in advice.STILL_FETCHABLE:
+                    return
 
     def _painter(self, context: JobContext[Work]) -> Painter | None:
         painting = Painting.load(self.host.db, context.input.painting or context.number)

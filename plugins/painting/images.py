@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import re
 import stat
 from contextlib import suppress
@@ -17,7 +18,8 @@ from paintonce.plugins.transport import Size
 if TYPE_CHECKING:
     import PIL.Image
 
-MAX_INPUT_BYTES = 50 << 20
+MAX_INPUT_BYTES = 50_000_000
+MAX_INPUT_PIXELS = 50_000_000
 WRITABLE = {"png": "PNG", "jpg": "JPEG", "jpeg": "JPEG", "webp": "WEBP"}
 _SVG = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*|<!--[^>]*-->\s*|<!DOCTYPE svg[^>]*>\s*)*<svg[\s>]")
 
@@ -64,16 +66,26 @@ def read_input(path: str) -> tuple[Image, bytes]:
                 f"The input image {path} is not a file.", "Give the whole path of a PNG, JPEG or WebP file."
             )
         if facts.st_size > MAX_INPUT_BYTES:
-            raise BadInput(f"The input image {path} is over {MAX_INPUT_BYTES >> 20} MB.", "Make it smaller.")
+            raise BadInput(
+                f"The input image {path} is over {MAX_INPUT_BYTES // 10**6} MB.", "Make it smaller."
+            )
         data = file.read_bytes()
     except (OSError, ValueError) as error:
+        # Said of the folder, so that a whole batch's rows share one message.
+        if not os.access(file.parent, os.X_OK):
+            raise BadInput(
+                f"The folder {file.parent} of the input image is missing or closed.", "Check the path."
+            ) from None
         cause = getattr(error, "strerror", error)
         raise BadInput(f"The input image {path} cannot be read: {cause}.", "Check the path.") from None
     kind, size = identify(data), measure(data)
-    if not kind or kind[0] not in WRITABLE or not size:
+    if not kind or kind[0] not in WRITABLE:
         raise BadInput(
             f"The input image {path} is not a PNG, JPEG or WebP picture.", "Save it as one of those."
         )
+    if not size or size.width * size.height > MAX_INPUT_PIXELS:
+        said = f"The input image {path} is damaged, or has over {MAX_INPUT_PIXELS:,} pixels."
+        raise BadInput(said, "Save it again, smaller if need be.")
     return Image(f"{hashlib.sha256(data).hexdigest()}.{kind[0]}", kind[1], size), data
 
 

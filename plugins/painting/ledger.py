@@ -34,15 +34,16 @@ def today() -> str:
 def open_entry(tx: Transaction, painting: Painting, purchase: Purchase, batch: str, client: str) -> None:
     heading = purchase.job, painting.number, today(), painting.provider, painting.spec.model, batch, client
     tx.execute(
-        "INSERT INTO purchase VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", heading + _columns(purchase)
+        "INSERT INTO purchase VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        heading + _columns(purchase),
     )
 
 
 def update(tx: Transaction, purchase: Purchase) -> bool:
     """False if the painting has been removed meanwhile."""
     tx.execute(
-        """UPDATE purchase SET billed = ?, currency = ?, amount = ?, reserved = ?, estimated = ?, stored = ?, trail = ?
-        WHERE job = ? AND trail IS NOT NULL""",
+        """UPDATE purchase SET billed = ?, currency = ?, amount = ?, reserved = ?, estimated = ?, stored = ?,
+            task = ?, trail = ? WHERE job = ? AND trail IS NOT NULL""",
         (*_columns(purchase), purchase.job),
     )
     (found,) = next(tx.execute("SELECT changes()"))
@@ -114,4 +115,4 @@ def total(quotes: Iterable[Quote]) -> Price:
 def _columns(purchase: Purchase) -> tuple[object, ...]:
     price, trail = purchase.price, msgspec.msgpack.encode(purchase)
     amounts = price.currency if price else "", units(price), units(purchase.reserved), not purchase.reported
-    return purchase.billed, *amounts, len(purchase.good), trail
+    return purchase.billed, *amounts, len(purchase.good), purchase.task and purchase.task.id, trail

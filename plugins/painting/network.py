@@ -24,6 +24,10 @@ class NetworkError(Exception):
     """No whole answer came. This says nothing about whether the request arrived."""
 
 
+class OverLimit(NetworkError):
+    """Asking again would meet the same limit."""
+
+
 class Forbidden(Exception):
     """A vendor's reply points somewhere that the daemon must not go."""
 
@@ -155,4 +159,4 @@ async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
             return b"".join(chunks)
         chunks.append(chunk)
         size += len(chunk)
-    raise NetworkError(f"the answer is larger than the limit of {max_bytes >> 20} MB")
+    raise OverLimit(f"the answer is larger than the limit of {max_bytes // 10**6} MB")

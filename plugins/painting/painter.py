@@ -10,10 +10,9 @@ from paintonce.plugins.painting.account import Account
 from paintonce.plugins.painting.pacing import Turn
 from paintonce.plugins.painting.providers import Provider
 from paintonce.plugins.painting.records import Painting, Purchase, Work
+from paintonce.plugins.painting.streaks import Topic
 from paintonce.plugins.painting.studio import Studio
 from paintonce.plugins.transport import BadInput, Order
-
-LONGEST_STREAK = 5
 
 
 class Painter:
@@ -29,11 +28,14 @@ class Painter:
         self.id = context.id
         self.turn: Turn | None = None
         self.server_errors = 0
+        self.counts = context.input.buy  # a second look at an old failure adds nothing to a streak
+        self._model = f"{painting.provider}/{painting.spec.model}"
         self.started = time.monotonic()
         made = records.purchases(self.host.db, painting.number)
-        # A job that is to buy looks only at its own purchase; an earlier one is what `resubmit` gave up on.
-        mine = made and (not context.input.buy or made[-1].job == context.number)
-        self.purchase: Purchase | None = made[-1] if mine else None
+        self.purchase = records.foremost(made)
+        # A job that is to buy has no use for a purchase that `resubmit` gave up on, unless its picture has come.
+        if context.input.buy and not (self.purchase and self.purchase.has_picture):
+            self.purchase = next((purchase for purchase in made if purchase.job == context.number), None)
 
     @property
     def batch(self) -> str:
@@ -51,7 +53,7 @@ class Painter:
             self.provider = self.studio.providers.get(purchase.origin.transport)
         if self.provider.transport_name != purchase.origin.transport:
             self.provider = self.studio.providers.get(purchase.origin.transport)
-        self.account = self.studio.accounts.of(name, purchase.origin)
+        self.account = self.studio.accounts.holding(name, self.painting.mark, purchase.origin)
         self.order = self.painting.spec.order(self.provider.model(self.painting.spec.model), purchase.token)
 
     async def save(self, purchase: Purchase, files: Iterable[StoredFile] = ()) -> None:
@@ -61,27 +63,19 @@ class Painter:
         if self.turn:
             self.turn.close()
 
-    def went_well(self, *topics: str) -> None:
-        for topic in topics:
-            self.studio.streaks.pop((self.painting.provider, topic), None)
+    def went_well(self, *steps: str) -> None:
+        for step in steps:
+            self.studio.streaks.succeeded(self._model, step)
 
-    async def went_badly(
-        self, topic: str, code: str, message: str, *, of_batch: bool, limit: int = LONGEST_STREAK
-    ) -> None:
-        """Count a failure, and stop new purchases if it keeps coming, so that one fault cannot burn a batch."""
-        name, batch = self.painting.provider, self.batch if of_batch else ""
-        streak = self.studio.streaks[name, topic]
-        streak[batch, code] += 1
-        if (count := streak[batch, code]) >= limit:
-            self.went_well(topic)
-            said = (
-                f"{batch or name} is paused after {count} failure{'s' * (count > 1)} like this one: {message}"
-            )
-            problem = Problem(
-                topic.split()[0], said, f"When the cause is mended, run {advice.resume(batch or name)}."
-            )
-            await self.pause(problem, batch)
+    async def went_badly(self, topic: Topic, message: str, gist: str = "") -> None:
+        """Count a failure, and stop new purchases if it keeps coming."""
+        batch = self.batch if topic.of_batch else ""
+        if self.counts and self.studio.streaks.reached(self._model, topic, batch, gist):
+            name = batch or self.painting.provider
+            cause = f"{topic.limit} failures like this one" if topic.limit > 1 else "this failure"
+            step = f"When the cause is mended, run {advice.resume(name)}."
+            await self.pause(Problem(topic.code, f"{name} is paused after {cause}: {message}", step), batch)
 
     async def pause(self, problem: Problem, batch: str = "") -> None:
-        pause = partial(self.studio.pause, provider=self.painting.provider, batch=batch, problem=problem)
+        pause = partial(self.studio.pause, painting=self.painting, batch=batch, problem=problem)
         await self.host.db.write(pause, patient=True)

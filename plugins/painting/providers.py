@@ -1,11 +1,12 @@
 """Providers: a transport with the user's settings for it. Each is one queue."""
 
 import asyncio
+import difflib
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-import msgspec
+from msgspec.structs import replace
 
 from paintonce.plugins import BadInput, Host, NotFound, suggest
 from paintonce.plugins.painting.pacing import Limits, Pacer
@@ -31,15 +32,12 @@ class Provider:
             raise ValueError(f"unknown key `options.{option}`. {suggest(option, transport.option_names)}")
         self.models = extend_models(transport.models, settings.models)
         self._aliases = {alias: name for name, model in self.models.items() for alias in model.aliases}
-        self._own_prices = {
-            name for name, table in settings.models.items() if table.keys() & {"price", "prices"}
-        }
         for model_name, price in settings.prices.items():
-            model = msgspec.structs.replace(
-                self.model(model_name), price=price, prices=(), price_date="config"
-            )
-            self.models[model.name] = model
-            self._own_prices.add(model.name)
+            model = self.model(model_name)
+            self.models[model.name] = replace(model, price=price, prices=(), price_date="", own_price=True)
+        for model_name, table in settings.models.items():
+            if table.keys() & {"price", "prices"}:
+                self.models[model_name] = replace(self.models[model_name], own_price=True)
 
         self.concurrency = settings.concurrency or transport.concurrency
         rate = settings.requests_per_second
@@ -54,9 +52,24 @@ class Provider:
         self._resuming = 0
         self._resumed = asyncio.Event()
 
+    @property
+    def needs_key(self) -> bool:
+        return self.transport.needs_key and not self.settings.free
+
+    def lists(self, name: str) -> bool:
+        return name in self.models or name in self._aliases
+
+    def unlisted_note(self, name: str) -> str:
+        """For a model that is not listed, a word on that, with the listed one that may have been meant."""
+        if self.lists(name):
+            return ""
+        close = difflib.get_close_matches(name, [*self.models, *self._aliases], 1)
+        guess = f" Did you mean {self.name}/{close[0]}?" if close else ""
+        return f"{self.name}/{name} is not a listed model, so its options go out unchecked.{guess}"
+
     def model(self, name: str) -> Model:
         name = name if name in self.models else self._aliases.get(name, name)
-        return self.models.get(name) or msgspec.structs.replace(self.transport.unlisted(name), listed=False)
+        return self.models.get(name) or replace(self.transport.unlisted(name), listed=False)
 
     def limits(self, model: Model) -> Limits:
         own = self._documented or self.settings.models.get(model.name, {}).keys() & {"tasks", "per_second"}
@@ -65,7 +78,7 @@ class Provider:
     def quote(self, transport: Transport, order: Order) -> Quote:
         if self.settings.free:
             return Quote(free=True)
-        if order.model.name in self._own_prices:
+        if order.model.own_price:
             return order.list_price()
         quote = transport.quote(order)
         return order.list_price() if quote.free and self.settings.free is False else quote
@@ -123,11 +136,7 @@ class Providers:
     def _make(self, name: str, settings: ProviderSettings) -> Provider:
         if name not in self.names():
             error = NotFound.among(name, self.names(), "provider")
-            raise NotFound(
-                error.message,
-                f"{error.next_step} Write -m PROVIDER or -m PROVIDER/MODEL.",
-                code="UNKNOWN_PROVIDER",
-            )
+            raise NotFound(error.message, error.next_step, code="UNKNOWN_PROVIDER")
         transport_name = settings.transport or name
         try:
             return Provider(name, settings, transport_name, self.transport(transport_name))

@@ -12,13 +12,11 @@ from urllib.parse import unquote_to_bytes
 import httpx
 
 from paintonce.plugins import Fail, StoredFile
-from paintonce.plugins.painting import advice, images
+from paintonce.plugins.painting import advice, images, streaks
 from paintonce.plugins.painting.painter import Painter
 from paintonce.plugins.painting.records import Image, Purchase, Result
-from paintonce.plugins.transport import BadRequest, Done, Failed, NoImage, Task, TaskFailed
+from paintonce.plugins.transport import BadRequest, Done, Failed, Lost, NoImage, Task, TaskFailed
 
-REFUSALS = "REPEATED_REFUSALS"
-UNCONFIRMED = "REPEATED_UNCONFIRMED"
 _LARGE_REPLY_BYTES = 256 << 10
 _LONGEST_LINK = 8192
 
@@ -48,17 +46,19 @@ async def read_reply(painter: Painter, purchase: Purchase, response: httpx.Respo
 
 
 async def record_task(painter: Painter, purchase: Purchase, task: Task) -> None:
-    purchase.task, purchase.cost = Task(str(task.id), task.data), task.cost
+    # Transports pass on what vendors say, and a value of the wrong type would make the record unreadable.
+    data = {name: value for name, value in task.data.items() if isinstance(value, str)}
+    purchase.task, purchase.cost = Task(str(task.id), data), task.cost
     purchase.billed = "no" if purchase.quote.free else "yes"
     await painter.save(purchase)
-    painter.went_well(UNCONFIRMED)
+    painter.went_well("submit")
 
 
 async def record_done(painter: Painter, purchase: Purchase, done: Done) -> bool:
     """Store inline images and note links. False if there is neither."""
     results, files = [], []
     for position, picture in enumerate(done.pictures):
-        result = Result(flagged=picture.flagged, seed=picture.seed)
+        result = Result(flagged=bool(picture.flagged), seed=_whole_number(picture.seed))
         source = picture.source
         if position < len(purchase.results) and purchase.results[position].image:
             result = purchase.results[position]
@@ -77,11 +77,11 @@ async def record_done(painter: Painter, purchase: Purchase, done: Done) -> bool:
     purchase.results, purchase.note = results, painter.account.scrub(done.note)
     purchase.seconds = purchase.seconds or round(max(time.time() - purchase.sent_at, 0), 3)
     purchase.cost = done.cost or purchase.cost
-    if done.billed_count is not None:
-        purchase.share = Decimal(done.billed_count) / painter.order.n
+    if billed_count := _whole_number(done.billed_count):
+        purchase.share = Decimal(billed_count) / painter.order.n
     purchase.billed = "no" if purchase.quote.free else "yes"
     await painter.save(purchase, files)
-    painter.went_well(UNCONFIRMED, f"{REFUSALS} {painter.order.model.name}")
+    painter.went_well("submit", "poll", "verdict")
     return True
 
 
@@ -94,31 +94,35 @@ async def record_failure(
             "maybe",
         )
     # An accepted task stays billed unless its vendor says that this failure is free.
-    if not purchase.quote.free and (reading.billed == "no" or not purchase.task):
+    if not (purchase.quote.free or purchase.attached) and (reading.billed == "no" or not purchase.task):
         purchase.billed = reading.billed
     await painter.save(purchase, files)
-    return await refused(painter, reading, key_changed=purchase.origin.key != painter.account.fingerprint)
+    return await refused(
+        painter,
+        Failed(reading.error, purchase.billed),
+        key_changed=purchase.origin.key != painter.account.fingerprint,
+    )
 
 
 async def refused(painter: Painter, reading: Failed, *, key_changed: bool = False) -> Fail:
     words = painter.account.scrub(reading.error)
-    # Moderation is about one prompt. A refusal that keeps coming back is about them all.
-    if isinstance(reading.error, BadRequest | TaskFailed) and painter.context.input.buy:
-        topic = f"{REFUSALS} {painter.order.model.name}"
-        await painter.went_badly(topic, advice.gist(words), words, of_batch=True)
-    return advice.verdict(
-        painter.id, painter.painting.provider, reading.error, words, key_changed=key_changed
-    )
+    if isinstance(reading.error, BadRequest | TaskFailed):
+        await painter.went_badly(streaks.REFUSALS, words, advice.gist(words))
+    if reading.billed != "no":
+        await painter.went_badly(streaks.PAID_FOR_NOTHING, words, reading.error.code)
+    hint = ""
+    if isinstance(reading.error, BadRequest):
+        hint = painter.provider.unlisted_note(painter.painting.spec.model)
+    elif isinstance(reading.error, Lost) and key_changed:
+        hint = "The key has changed since it was bought: put the earlier one back."
+    return advice.verdict(painter.id, painter.painting.provider, reading.error, words, hint)
 
 
 async def unconfirmed(painter: Painter, cause: str, *, kept: bool = False, our_fault: bool = False) -> Fail:
-    if not our_fault and painter.context.input.buy:
-        await painter.went_badly(
-            UNCONFIRMED, "", f"no clear answer to a paid request ({cause}).", of_batch=False
-        )
-    return advice.unconfirmed(
-        painter.id, painter.painting.provider, cause, has_tasks=painter.order.model.task, kept=kept
-    )
+    if not our_fault:
+        await painter.went_badly(streaks.UNCONFIRMED, f"no clear answer to a paid request ({cause}).")
+    name, has_tasks = painter.painting.provider, painter.order.model.task
+    return advice.unconfirmed(painter.id, name, cause, has_tasks=has_tasks, kept=kept)
 
 
 async def store(painter: Painter, data: bytes) -> tuple[Image, StoredFile] | None:
@@ -129,9 +133,13 @@ async def store(painter: Painter, data: bytes) -> tuple[Image, StoredFile] | Non
     return Image(file.name, kind[1], images.measure(data)), file
 
 
-def _inline(source: str | bytes) -> bytes:
-    if isinstance(source, bytes):
-        return source
+def _whole_number(value: object) -> int | None:
+    return int(str(value)) if re.fullmatch(r"[0-9]{1,19}", str(value)) else None
+
+
+def _inline(source: object) -> bytes:
+    if not isinstance(source, str):
+        return source if isinstance(source, bytes) else b""
     if source.startswith("data:"):
         head, _, source = source.partition(",")
         if "base64" not in head:

@@ -71,13 +71,14 @@ class Painting(Struct, frozen=True):
     number: int
     job: int
     provider: str
+    mark: str
     free: bool
     spec: Spec
 
     @classmethod
     def load(cls, db: Reader, number: int) -> Self | None:
-        for job, provider, free, spec in list(db.execute(_PAINTING, (number,))):
-            return cls(number, job, provider, bool(free), decode_spec(spec))
+        for job, provider, mark, free, spec in list(db.execute(_PAINTING, (number,))):
+            return cls(number, job, provider, mark, bool(free), decode_spec(spec))
         return None
 
 
@@ -113,6 +114,7 @@ class Purchase(Struct, omit_defaults=True):
     cost: Money | None = None  # as the vendor reported it
     share: Decimal = Decimal(1)  # of the quote, when the vendor charged for fewer images than we asked for
     note: str = ""
+    attached: bool = False  # the user supplied the task's id, and may have been wrong
     overdue: bool = False
     seconds: float | None = None  # from sending to hearing that it was ready
 
@@ -128,6 +130,15 @@ class Purchase(Struct, omit_defaults=True):
     @property
     def collected(self) -> bool:
         return bool(self.results) and all(result.image for result in self.results)
+
+    @property
+    def has_picture(self) -> bool:
+        return self.collected and bool(self.good)
+
+    @property
+    def has_lead(self) -> bool:
+        """There is something to fetch or to read."""
+        return bool(self.results or self.reply or (self.task and (self.billed != "no" or self.quote.free)))
 
     @property
     def reported(self) -> Money | None:
@@ -153,6 +164,13 @@ def purchases(db: Reader, painting: int) -> list[Purchase]:
     return [decode_purchase(trail) for (trail,) in rows]
 
 
+def foremost(made: Iterable[Purchase]) -> Purchase | None:
+    """The purchase that speaks for a painting: the last one, unless an earlier one has more to give."""
+    return max(
+        made, key=lambda p: (p.has_picture, bool(p.task or p.results) and p.has_lead, p.job), default=None
+    )
+
+
 def billed(made: Iterable[Purchase]) -> Billed:
     """What a painting says: the surest charge among its purchases."""
     answer: Billed = "no"
@@ -166,7 +184,7 @@ def _unread(image: Image) -> InputImage:
     return InputImage(image.media_type, image.size or Size(0, 0))
 
 
-_PAINTING = "SELECT job, provider, free, spec FROM painting WHERE number = ?"
+_PAINTING = "SELECT job, provider, mark, free, spec FROM painting WHERE number = ?"
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 decode_spec = msgspec.msgpack.Decoder(Spec).decode
 decode_work = msgspec.msgpack.Decoder(Work).decode

@@ -28,7 +28,7 @@ from paintonce.plugins.painting.admission import last_job, turn
 from paintonce.plugins.painting.records import SOURCE, Painting, Purchase, Work
 from paintonce.plugins.painting.settings import Settings
 from paintonce.plugins.painting.studio import Studio
-from paintonce.plugins.transport import Task
+from paintonce.plugins.transport import Task, Transport
 
 _SHOWN = 100
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -43,7 +43,7 @@ class _Case:
         self.painting = painting
         self.id = job_id(painting.job)
         self.purchases = records.purchases(db, number)
-        self.latest: Purchase | None = self.purchases[-1] if self.purchases else None
+        self.latest: Purchase | None = records.foremost(self.purchases)
         job = "SELECT state, ended IS NOT NULL, hooks_due, batch, client, error ->> 'code' FROM job WHERE number = ?"
         self.state, self.ended, self.collecting, self.batch, self.client, self.code = next(
             db.execute(job, (painting.job,))
@@ -72,27 +72,19 @@ class Repairs:
                 "--task takes one job and one task id.", "Copy the id alone from the vendor's dashboard."
             )
 
+        if task_id:
+            await self._require_unclaimed(task_id, paintings[0])
+
         def recover_one(tx: Transaction, case: _Case) -> int | Problem:
-            latest = case.latest
             if not case.ended:
                 return case.painting.job
-            if task_id:
-                # A mistyped id must not push out one that the vendor itself gave.
-                if not latest or latest.good or (latest.task and latest.billed == "yes"):
-                    return case.skip(
-                        "has no purchase with an unknown task", f"Run {advice.recover(case.id)}."
-                    )
-                latest.task, latest.results, latest.reply = Task(task_id), [], None
-                ledger.update(tx, latest)
-            elif case.painting.free and not (latest and latest.collected):
-                return follow_up(self._host, tx, case.painting.number, case.painting.job, buy=True)
-            elif not latest or (latest.billed == "no" and not latest.results):
-                return case.skip(
-                    "was not charged, so there is nothing to fetch", f"To buy it: {advice.resubmit(case.id)}."
-                )
-            return follow_up(self._host, tx, case.painting.number, case.painting.job, buy=False)
+            if objection := self._attach(tx, case, task_id) if task_id else self._nothing_to_fetch(case):
+                return objection
+            again = case.painting.free and not task_id and not (case.latest and case.latest.collected)
+            return follow_up(self._host, tx, case.painting.number, case.painting.job, buy=again)
 
-        self._lend(paintings, caller)
+        for provider in self._studio.providers.working(self._providers(paintings)):
+            self._studio.accounts.lend(provider, self._studio.accounts.brought(provider, caller))
         return await self._apply(paintings, recover_one)
 
     async def quote(self, selection: Selection, caller: Caller) -> Resubmission:
@@ -109,31 +101,86 @@ class Repairs:
         buying = [case for case, objection in found if not objection]
         quotes = [studio.quote(db, case.painting) for case in buying]
         for case, quote in zip(buying, quotes, strict=True):
-            for budget in studio.budgets.covering(db, case.batch, case.client):
+            for budget in studio.budgets.covering(db, selection.batch or case.batch, case.client):
                 budget.require_cover(case.painting.provider, case.painting.spec.model, quote)
         return Resubmission(
             [case.id for case in buying],
             ledger.total(quotes),
-            sum(case.code in (*advice.STILL_FETCHABLE, "LINK_REFUSED", "TASK_OVERDUE") for case in buying),
+            sum(
+                case.code in ("DOWNLOAD_FAILED", "ACCOUNT_CHANGED", "LINK_REFUSED", "TASK_OVERDUE")
+                for case in buying
+            ),
             [objection for _, objection in found if objection][:_SHOWN],
         )
 
     async def resubmit(self, request: Resubmit, caller: Caller) -> Affected:
         named = await self._host.db.scan(lambda db: self._named(db, request.ids))
-        for name in self._lend(list(named), caller):
-            self._studio.open_for(self._studio.providers.get(name), caller)
+        studio = self._studio
+        marks = {
+            name: studio.open_for(studio.providers.get(name), caller) for name in self._providers(list(named))
+        }
 
         def resubmit_one(tx: Transaction, case: _Case) -> int | Problem:
             if _was_resubmitted(tx, named[case.painting.number]):
                 return case.painting.job
             if objection := _objection(tx, case, case.painting.job):
                 return objection
-            again = "UPDATE painting SET free = free AND ?, turn = ? WHERE number = ?"
-            tx.execute(again, (case.code != "NO_LONGER_FREE", turn(last_job(tx)), case.painting.number))
-            self._studio.budgets.changed(tx, case.batch)
-            return follow_up(self._host, tx, case.painting.number, case.painting.job, buy=True)
+            again = "UPDATE painting SET free = free AND ?, mark = ?, turn = ? WHERE number = ?"
+            tx.execute(
+                again,
+                (
+                    case.code != "NO_LONGER_FREE",
+                    marks[case.painting.provider],
+                    turn(last_job(tx)),
+                    case.painting.number,
+                ),
+            )
+            studio.budgets.changed(tx, batch := request.batch or case.batch)
+            return follow_up(self._host, tx, case.painting.number, case.painting.job, buy=True, batch=batch)
 
         return await self._apply(list(named), resubmit_one)
+
+    def _nothing_to_fetch(self, case: _Case) -> Problem | None:
+        latest, resubmit = case.latest, f"To buy it: {advice.resubmit(case.id)}."
+        if case.painting.free or (latest and latest.has_lead):
+            return None
+        if not latest or latest.billed == "no":
+            return case.skip("was not charged, so there is nothing to fetch", resubmit)
+        if self._transport(latest).find is Transport.find:
+            return case.skip("got no task id or link from the vendor, so there is nothing to fetch", resubmit)
+        return None
+
+    def _attach(self, tx: Transaction, case: _Case, task_id: str) -> Problem | None:
+        # A mistyped id must not push out anything that the vendor itself gave.
+        unknown = [
+            p for p in case.purchases if p.attached or (p.billed == "maybe" and not (p.task or p.results))
+        ]
+        if not unknown:
+            return case.skip("has no purchase whose task is unknown", f"Run {advice.recover(case.id)}.")
+        purchase, spec = unknown[-1], case.painting.spec
+        transport = self._transport(purchase)
+        facts = next(
+            (
+                provider.model(spec.model)
+                for provider in self._studio.providers.working([case.painting.provider])
+            ),
+            None,
+        )
+        if transport.poll is Transport.poll or (facts and not facts.task):
+            return case.skip(
+                f"was sent to {spec.model}, which has no tasks", f"To buy it: {advice.resubmit(case.id)}."
+            )
+        purchase.task, purchase.results, purchase.attached = Task(task_id), [], True
+        ledger.update(tx, purchase)
+        return None
+
+    async def _require_unclaimed(self, task_id: str, painting: int) -> None:
+        holder = "SELECT job FROM purchase WHERE task = ? AND painting != ? AND trail IS NOT NULL LIMIT 1"
+        for (job,) in await self._host.db.scan(lambda db: list(db.execute(holder, (task_id, painting)))):
+            raise BadInput(f"That task belongs to job {job_id(job)}.", "Look for one that no job has.")
+
+    def _transport(self, purchase: Purchase) -> type[Transport]:
+        return self._studio.providers.transport(purchase.origin.transport)
 
     async def _apply(
         self, paintings: Sequence[int], act: Callable[[Transaction, _Case], int | Problem]
@@ -178,14 +225,11 @@ class Repairs:
             for job, painting in views.paintings_of(db, as_json(self._host.jobs.resolve(db, ids))).items()
         }
 
-    def _lend(self, paintings: Sequence[int], caller: Caller) -> list[str]:
+    def _providers(self, paintings: Sequence[int]) -> list[str]:
         rows = self._host.db.execute(
             f"SELECT DISTINCT provider FROM painting WHERE number {_AMONG}", (as_json(paintings),)
         )
-        names = [name for (name,) in rows]
-        for provider in self._studio.providers.working(names):
-            self._studio.accounts.borrow(provider, caller.environ)
-        return names
+        return [name for (name,) in rows]
 
 
 def follow_up(
@@ -222,6 +266,7 @@ def forget(studio: Studio, tx: Transaction, jobs: Sequence[int], batch: str | No
             tx.after_commit(collector.cancel)
     if batch and not list(tx.execute("SELECT 1 FROM cell WHERE batch = ? LIMIT 1", (batch,))):
         tx.execute("DELETE FROM batch WHERE name = ?", (batch,))
+        tx.execute("DELETE FROM budget WHERE kind = 'batch' AND name = ?", (batch,))
         studio.host.files.release(tx, "batch", [batch])
         studio.host.jobs.resume(tx, [pause for pause in studio.host.jobs.pauses if pause.batch == batch])
     return [job for job, painting in owners.items() if painting not in spared]
@@ -235,9 +280,8 @@ def _objection(db: Reader, case: _Case, named: int) -> Problem | None:
         )
     if not case.ended or case.state == State.COMPLETED:
         return case.skip(f"is {case.state}", "For another picture, paint again.")
-    if case.latest and (
-        (case.latest.collected and case.latest.good) or (case.collecting and case.state == State.CANCELLED)
-    ):
+    arriving = case.collecting and case.state == State.CANCELLED and records.billed(case.purchases) == "yes"
+    if arriving or (case.latest and case.latest.has_picture):
         return case.skip("already has its picture bought", f"To get it: {advice.recover(case.id)}.")
     return None
 

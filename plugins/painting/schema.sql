@@ -2,6 +2,8 @@ CREATE TABLE painting (
     number INTEGER PRIMARY KEY,  -- that of its first job
     job INTEGER NOT NULL,        -- its latest job
     provider TEXT NOT NULL,
+    -- Which of the sets of variables that clients have lent is to buy it.
+    mark TEXT NOT NULL,
     -- In a batch, what it is known by: a digest of the request, the take and the repeat.
     identity TEXT,
     -- Admitted as free, so it may never be sent at a price.
@@ -38,6 +40,7 @@ CREATE TABLE purchase (
     reserved INTEGER NOT NULL,  -- what budgets count: the worst case, until the vendor says
     estimated INTEGER NOT NULL,
     stored INTEGER NOT NULL,    -- how many good images are in the store
+    task TEXT,
     trail BLOB
 ) STRICT;
 CREATE INDEX purchase_painting ON purchase (painting);
@@ -101,6 +104,7 @@ CREATE TABLE budget (
     kind TEXT NOT NULL CHECK (kind = 'batch' OR kind = 'client'),
     name TEXT NOT NULL,
     amounts TEXT NOT NULL,  -- a JSON list, with one amount per currency
+    carried TEXT NOT NULL,  -- JSON, by currency: what other batches had paid for this one's cells
     PRIMARY KEY (kind, name)
 ) STRICT, WITHOUT ROWID;
 
@@ -132,6 +136,7 @@ CREATE TABLE delivery (
     painting INTEGER NOT NULL,
     destination TEXT NOT NULL,
     position INTEGER NOT NULL,
+    source TEXT NOT NULL,  -- the image in the store
     note TEXT NOT NULL
 ) STRICT;
 CREATE INDEX delivery_painting ON delivery (painting);

@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, ValidationError, convert, field
 
 from paintonce.plugins import BadInput
 from paintonce.plugins.transport import Money
@@ -37,23 +37,33 @@ class ProviderSettings(Struct, forbid_unknown_fields=True):
             raise ValueError("api_key_env must be the name of a variable, not the key itself")
 
 
-class Settings(Struct):
+class Settings(Struct, dict=True):
     default_model: str | None = None
     daily_budget: list[str] | str = []
     proxy: str | None = None
-    providers: dict[str, ProviderSettings] = {}
+    tables: dict[str, dict[str, Any]] = field(default_factory=dict, name="providers")
 
     def __post_init__(self) -> None:
         _require_money(*self.daily_amounts)
-        for name in self.providers:
-            if not re.fullmatch(r"\w[\w.-]*", name):
-                raise ValueError(
-                    f"the provider name {name!r} may hold only letters, digits, '.', '_' and '-'"
-                )
+        # One at a time, because msgspec's messages leave out the names of tables.
+        self.providers = {name: _provider(name, table) for name, table in self.tables.items()}
 
     @property
     def daily_amounts(self) -> list[str]:
         return [self.daily_budget] if isinstance(self.daily_budget, str) else self.daily_budget
+
+
+def _provider(name: str, table: dict[str, Any]) -> ProviderSettings:
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise ValueError(f"the provider name {name!r} may hold only letters, digits, '.', '_' and '-'")
+    for key in table.keys() & {"api_key", "key", "token"}:
+        raise ValueError(
+            f"unknown key `{key}` under [providers.{name}]; keys go in `paintonce keys set {name}`"
+        )
+    try:
+        return convert(table, ProviderSettings)
+    except ValidationError as error:
+        raise ValueError(f"under [providers.{name}], {error}") from None
 
 
 def url_complaint(text: str) -> str | None:

@@ -35,15 +35,16 @@ def describe(db: Reader, files: Files, jobs: Mapping[int, Job]) -> None:
         f"SELECT painting, trail FROM purchase WHERE painting {_AMONG} ORDER BY job", wanted
     ):
         made[painting].append(records.decode_purchase(trail))
-    delivered: dict[int, dict[int, tuple[str, str]]] = defaultdict(dict)
-    for painting, position, path, note in db.execute(
-        f"SELECT painting, position, path, note FROM delivery WHERE painting {_AMONG} ORDER BY rowid", wanted
+    delivered: dict[int, dict[tuple[int, str], tuple[str, str]]] = defaultdict(dict)
+    for painting, position, source, path, note in db.execute(
+        f"SELECT painting, position, source, path, note FROM delivery WHERE painting {_AMONG} ORDER BY rowid",
+        wanted,
     ):
-        delivered[painting][position] = path, note
+        delivered[painting][position, source] = path, note
 
     for number, painting in owners.items():
         job, (provider, encoded), purchases = jobs[number], specs[painting], made[painting]
-        spec, latest = records.decode_spec(encoded), purchases[-1] if purchases else None
+        spec, latest = records.decode_spec(encoded), records.foremost(purchases)
         job.prompt, job.model, job.billed = spec.prompt, f"{provider}/{spec.model}", records.billed(purchases)
         job.request = _options(spec, files)
         job.costs = [Cost(p.price, not p.reported, p.billed) for p in purchases if p.billed != "no"]
@@ -61,10 +62,13 @@ def describe(db: Reader, files: Files, jobs: Mapping[int, Job]) -> None:
             ]
 
 
-def _add_files(job: Job, purchase: Purchase, delivered: Mapping[int, tuple[str, str]], files: Files) -> None:
+def _add_files(
+    job: Job, purchase: Purchase, delivered: Mapping[tuple[int, str], tuple[str, str]], files: Files
+) -> None:
     for position, result in enumerate(purchase.results):
         if image := result.image:
-            path = delivered[position][0] if position in delivered else str(files.path(image.name))
+            place = delivered.get((position, image.name))
+            path = place[0] if place else str(files.path(image.name))
             width, height = image.size or (None, None)
             file = File(
                 path,
@@ -73,7 +77,7 @@ def _add_files(job: Job, purchase: Purchase, delivered: Mapping[int, tuple[str, 
                 width,
                 height,
                 result.seed,
-                position in delivered,
+                place is not None,
             )
             (job.flagged if result.flagged else job.files).append(file)
 

@@ -39,6 +39,7 @@ class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     price: str | None = None  # per image, when no rule matches
     prices: tuple[PriceRule, ...] = ()  # the first match wins
     price_date: str = ""
+    own_price: bool = False  # the user set the price, so the vendor's list of rates does not apply
     tasks: int | None = None  # documented limit on tasks running at once
     per_second: float | None = None  # documented limit on submits
     wire: dict[str, Any] = {}  # the transport's own notes: route, field names

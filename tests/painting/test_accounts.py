@@ -148,7 +148,7 @@ def test_a_private_link_is_kept_and_followed_once_the_user_allows_it(direct):
     ("text", "words"),
     [
         ("default_modle = 'fal'", "`default_modle`. Did you mean 'default_model'"),
-        ("[providers.fal]\nconcurency = 2", "unknown key `concurency`"),
+        ("[providers.fal]\nconcurency = 2", r"providers\.fal\], unknown key `concurency`"),
         ("[providers.fal]\nprices = { a = '$1' }", "not an amount of money"),
         ("[providers.fal]\nbase_url = 'fal.run'", "http://"),
         ("[providers.fal]\napi_key_env = 'sk-12:34'", "name of a variable"),
@@ -166,3 +166,57 @@ def test_a_broken_config_names_its_fault(shared_daemon, text, words):
         shared_daemon.configure()
     assert str(shared_daemon.paths.config) in refusal.value.message
     assert "sk-12" not in str(refusal.value)
+
+
+def test_a_stored_key_does_not_follow_a_base_url_variable(daemon, direct_vendor):
+    with OpenAISimulator() as other:
+        with visitor(daemon, OPENAI_BASE_URL=direct_vendor.base_url) as client:
+            client.set_key("openai", direct_vendor.key)
+            client.wait(client.paint("a fox", model="openai").id, 60).check()
+        with visitor(daemon, OPENAI_BASE_URL=other.base_url) as client:
+            with pytest.raises(BadInput, match="has no key"):
+                client.paint("a fox", model="openai")
+            assert [p.key_source for p in daemon.client.providers() if p.name == "openai"] == [None]
+        with visitor(daemon, OPENAI_BASE_URL=other.base_url, OPENAI_API_KEY=other.key) as client:
+            client.wait(client.paint("a fox", model="openai").id, 60).check()
+        assert (direct_vendor.charges, other.charges, len(other.calls)) == (1, 1, 1)
+
+
+def test_queued_work_stays_with_the_account_that_it_came_with(daemon, direct_vendor):
+    daemon.client.pause("openai")
+    with OpenAISimulator() as other:
+        jobs = []
+        for vendor in (direct_vendor, other):
+            with visitor(daemon, OPENAI_BASE_URL=vendor.base_url, OPENAI_API_KEY=vendor.key) as client:
+                jobs.append(client.paint(vendor.origin, model="openai").id)
+        daemon.client.resume("openai")
+        daemon.client.wait_many(jobs, 60)
+        assert [only_sale(vendor).prompt for vendor in (direct_vendor, other)] == [
+            direct_vendor.origin,
+            other.origin,
+        ]
+
+
+def test_a_corrected_variable_frees_the_work_that_a_wrong_one_stopped(direct):
+    (direct.daemon.paths.keys / direct.name).unlink()
+    direct.configure(api_key_env="MY_KEY")
+    with visitor(direct.daemon, MY_KEY="sk-a-wrong-key") as client:
+        job = direct.wait(client.paint("a fox", model=direct.model))
+    assert "from MY_KEY" in job.paused.message
+    with visitor(direct.daemon, MY_KEY=direct.vendor.key) as client:
+        assert (client.wait(job.id, 60).state, direct.vendor.charges) == ("completed", 1)
+
+
+def test_one_clients_broken_proxy_variable_harms_no_other(direct):
+    with (
+        visitor(direct.daemon, ALL_PROXY="ftp://127.0.0.1:1") as client,
+        pytest.raises(BadInput, match="proxy"),
+    ):
+        client.paint("a fox", model=direct.model)
+    assert (direct.paint().state, direct.vendor.charges) == ("completed", 1)
+
+
+def test_a_secret_header_is_masked_like_a_key(direct):
+    direct.configure(headers={"X-Gateway-Token": "gw-0123456789abcdef"})
+    direct.vendor.inject("submit", Refuse(error(400, "odd", "Bad token gw-0123456789abcdef.")))
+    assert "Bad token [key]." in direct.paint().error.message

@@ -6,8 +6,9 @@ import threading
 import pytest
 
 from paintonce import BadInput, Client, DaemonUnavailable
-from paintonce.testing import Drop, Refuse, until
+from paintonce.testing import Drop, Refuse, Reply, until
 from tests.painting.conftest import Shop, picture
+from tests.simulators.gemini import GeminiSimulator
 from tests.simulators.openai import OpenAISimulator
 
 PRODUCTS = [{"sku": f"{number:03}", "title": f"mug {number}", "stock": "1"} for number in range(30)]
@@ -235,3 +236,62 @@ def test_a_batch_cut_off_while_being_written_is_admitted_whole(mortal, monkeypat
     mortal.daemon.start()
     assert written < mortal.client.batch_status("big").paintings == 20_000
     assert (mortal.client.status().queues[mortal.name], mortal.pauses) == ({"pending": 20_000}, ["PAUSED"])
+
+
+def test_a_limit_does_not_release_queued_rows_unpriced(direct):
+    direct.client.pause(direct.name)
+    direct.batch("abcdef")
+    plan = direct.batch("abcdef", limit=2, dry_run=True)
+    assert (plan.queued, plan.price.paid) == (6, 6)
+
+
+def test_dropped_rows_do_not_go_back_to_a_cancelled_batch(direct):
+    direct.client.pause(direct.name)
+    direct.client.cancel_many(batch=direct.batch("abc", name=f"{direct.name}-first").name)
+    direct.batch("abc")
+    plan = direct.batch("z")
+    assert direct.client.status().queues[direct.name]["pending"] == 1
+    direct.client.resume(direct.name)
+    assert (plan.dropped, direct.settle(plan).finished, direct.prompts) == (3, True, ["z"])
+
+
+def test_a_renamed_sheet_keeps_its_budget_and_what_it_has_spent(direct):
+    priced(direct, "1 USD").run_batch("abcdefgh", budget=["3 USD"])
+    for name, budget, charges in [("second", ["3 USD"], 3), ("third", None, 3), ("third", ["4 USD"], 4)]:
+        assert direct.run_batch("abcdefgh", name=f"{direct.name}-{name}", budget=budget)[1].stalled
+        assert direct.vendor.charges == charges
+
+
+def test_resubmitting_a_batch_is_held_to_that_batchs_budget(direct):
+    priced(direct, "1 USD").vendor.inject("submit", *[Drop()] * 3)
+    direct.run_batch("abc")
+    plan, _ = direct.run_batch("abc", name=f"{direct.name}-capped", budget=["4 USD"])
+    direct.client.resubmit(direct.client.quote_resubmit(batch=plan.name).ids, batch=plan.name)
+    assert (direct.settle(plan).stalled, direct.vendor.charges) == (True, 4)
+
+
+def test_a_run_of_paid_answers_with_no_picture_pauses_the_batch(direct):
+    direct.configure(concurrency=1)
+    direct.vendor.failing = True
+    direct.run_batch(map(str, range(40)))
+    assert (direct.pauses, direct.vendor.charges) == (["REPEATED_NO_IMAGE"], 10)
+
+
+def test_tasks_that_cannot_be_polled_stop_further_purchases(tasks):
+    tasks.configure(concurrency=3, timeout=0.2)
+    tasks.vendor.chaos = lambda call: Refuse(Reply(b"", 403)) if call.step == "poll" else None
+    plan = tasks.batch(map(str, range(40)))
+    until(lambda: tasks.pauses == ["REPEATED_FAILED_POLLS"])
+    tasks.vendor.chaos = lambda call: None
+    assert tasks.settle(plan).states["completed"] == tasks.vendor.charges <= 6
+
+
+def test_the_users_own_price_beats_a_list_of_token_rates(open_shop):
+    with GeminiSimulator() as vendor:
+        priced(open_shop(vendor), "1 USD", concurrency=1).run_batch("abcdef", budget=["3 USD"])
+        assert vendor.charges == 3
+
+
+def test_a_column_named_without_braces_is_not_painted(direct):
+    with pytest.raises(BadInput, match=r"--prompt '\{title\}'"):
+        direct.batch(PRODUCTS, prompt="title")

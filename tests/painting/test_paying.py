@@ -35,7 +35,7 @@ def test_a_submit_with_no_whole_answer_is_never_sent_again(direct, fault):
     job = direct.paint()
     assert (job.state, job.error.code, job.billed) == ("failed", "SUBMIT_UNCONFIRMED", "maybe")
     assert f"paintonce resubmit {job.id}` (costs money" in job.error.next_step
-    assert direct.recover(job).error.code == "SUBMIT_UNCONFIRMED"
+    assert all(direct.wait(new).billed == "maybe" for new in direct.client.recover([job.id]).jobs)
     assert [(line.billed, line.charges) for line in direct.client.spend(provider=direct.name)] == [
         ("maybe", 1)
     ]
@@ -254,3 +254,24 @@ def test_the_daily_budget_covers_every_client_until_it_is_raised(daemon, tmp_pat
         assert (jobs[2].paused.code, vendor.charges) == ("BUDGET_REACHED", 2)
         daemon.configure(daily_budget=["1 USD"])
         assert (shop.client.wait(jobs[2].id, 60).state, vendor.charges) == ("completed", 3)
+
+
+def test_a_task_is_attached_only_where_it_could_belong(tasks, direct):
+    theirs = tasks.paint("another painting")
+    for shop in (tasks, direct):
+        shop.vendor.inject("submit", Drop())
+    with pytest.raises(BadInput, match=theirs.id):
+        tasks.client.recover([tasks.paint().id], task_id=theirs.task_id)
+    refused = direct.client.recover([direct.paint().id], task_id="req-123")
+    assert (refused.ids, "has no tasks" in refused.skipped[0].message) == ([], True)
+    assert (tasks.vendor.charges, direct.vendor.charges) == (2, 1)
+
+
+def test_a_painting_too_dear_for_the_day_does_not_block_a_cheaper_one(daemon, direct_vendor, tmp_path):
+    shop = Shop(daemon, direct_vendor, tmp_path, prices={direct_vendor.model: "1 USD"})
+    daemon.configure(daily_budget="3 USD")
+    assert shop.client.cancel(shop.paint(n=4).id).billed == "no"
+    assert (shop.client.wait(shop.start(refuse_if_paused=True).id, 60).state, direct_vendor.charges) == (
+        "completed",
+        1,
+    )

@@ -10,6 +10,7 @@ from PIL import Image
 from paintonce import BadInput
 from paintonce.testing import Cut, Drip, Drop, Refuse, Replace, Reply, until
 from tests.painting.conftest import Shop, content, inline, only_sale, picture
+from tests.simulators.bfl import BflSimulator
 from tests.simulators.dashscope import answer
 from tests.simulators.fal import FalSimulator
 from tests.simulators.gemini import GeminiSimulator
@@ -246,3 +247,72 @@ def test_an_image_goes_only_when_its_painting_is_removed(direct):
     direct.client.remove([job.id])
     direct.client.gc(now=True)
     assert not stored.exists()
+
+
+def refuse_downloads(vendor, status=400, only=""):
+    vendor.chaos = lambda call: (
+        Refuse(Reply(b"no", status)) if call.step == "download" and only in call.path else None
+    )
+
+
+def test_a_link_that_comes_back_to_life_is_fetched_and_delivered_unasked(tasks):
+    refuse_downloads(tasks.vendor, 404)
+    assert tasks.paint().error.code == "RESULT_EXPIRED"
+    tasks.vendor.chaos = lambda call: None
+    assert until(lambda: tasks.files)[0].read_bytes() == tasks.vendor.image(only_sale(tasks.vendor))
+
+
+def test_a_failed_resubmit_does_not_hide_the_first_purchase(tasks):
+    refuse_downloads(tasks.vendor)
+    first = tasks.paint()
+    tasks.vendor.inject("submit", Refuse(Reply(b"Bad gateway", 502)))
+    assert tasks.wait(tasks.client.resubmit([first.id]).jobs[0]).error.code == "SUBMIT_UNCONFIRMED"
+    tasks.vendor.chaos = lambda call: None
+    assert content(tasks.recover(first)) == tasks.vendor.image(only_sale(tasks.vendor))
+
+
+def test_a_resubmit_delivers_all_of_its_own_images(tasks):
+    refuse_downloads(tasks.vendor, only="/1.png")
+    first = tasks.paint(n=2)
+    tasks.vendor.inject("download", *[None] * 2)
+    job = tasks.wait(tasks.client.resubmit([first.id]).jobs[0])
+    sale = tasks.vendor.sales[job.task_id]
+    assert [path.read_bytes() for path in tasks.files] == [
+        tasks.vendor.image(sale, index) for index in (0, 1)
+    ]
+
+
+def test_a_queued_resubmit_buys_nothing_if_the_first_picture_has_come(tasks):
+    refuse_downloads(tasks.vendor)
+    first = tasks.paint()
+    tasks.client.pause(tasks.name)
+    (second,) = tasks.client.resubmit([first.id]).jobs
+    tasks.vendor.chaos = lambda call: None
+    until(lambda: tasks.client.get(second.id).files)
+    tasks.client.resume(tasks.name)
+    assert (tasks.client.wait(second.id, 60).state, len(tasks.files), tasks.vendor.charges) == (
+        "completed",
+        1,
+        1,
+    )
+
+
+def test_one_odd_item_does_not_lose_the_rest_of_a_reply(direct):
+    direct.vendor.inject(
+        "submit", Replace(Reply({"data": [*inline(picture()).body["data"], {"url": {"url": "x"}}]}))
+    )
+    assert (content(direct.paint(n=2)), direct.vendor.charges) == (picture(), 1)
+
+
+def test_a_seed_sent_as_text_is_still_a_seed(open_shop):
+    with BflSimulator() as vendor:
+        result = {"sample": vendor.links(vendor.charge("made earlier"))[0], "seed": "42"}
+        vendor.inject("poll", Refuse(Reply({"id": "x", "status": "Ready", "result": result})))
+        assert open_shop(vendor).paint().files[0].seed == 42
+
+
+def test_a_link_that_redirects_for_ever_is_given_up(tasks):
+    tasks.vendor.chaos = lambda call: (
+        Refuse(Reply(b"", 302, {"Location": call.path})) if call.step == "download" else None
+    )
+    assert "more than 5 redirects" in tasks.paint().error.message

@@ -35,9 +35,8 @@ class Batches:
                     "Nothing was sent. Run it again to see the new plan.",
                     code="NOT_APPROVED",
                 )
-            for provider in planner.providers:
-                self._studio.open_for(provider, caller)
-            await admitting.admit(self._studio, planner)
+            marks = {provider.name: self._studio.open_for(provider, caller) for provider in planner.providers}
+            await admitting.admit(self._studio, planner, marks)
             plan.admitted = True
             return plan
 

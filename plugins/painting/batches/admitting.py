@@ -13,8 +13,8 @@ import msgspec
 from msgspec import Struct
 
 from paintonce.ipc.batches import Layout
-from paintonce.plugins import Host, Options, Pause, Problem, StoredFile, Transaction, as_json, steps
-from paintonce.plugins.painting import ledger, views
+from paintonce.plugins import Host, Options, Pause, Problem, StoredFile, Transaction, steps
+from paintonce.plugins.painting import ledger
 from paintonce.plugins.painting.admission import NewPainting, add_paintings, copy_inputs, last_job, turn
 from paintonce.plugins.painting.batches.expanding import Wanted
 from paintonce.plugins.painting.batches.planning import Planner
@@ -30,6 +30,7 @@ _HELD = Problem("ADMITTING", "The batch is being written.", "It starts by itself
 class _Staged(Struct):
     name: str
     client: str
+    marks: dict[str, str]  # by provider
     priority: int
     last_job: int  # before this batch's first
     layout: StoredFile
@@ -39,7 +40,7 @@ class _Staged(Struct):
     steps: list[msgspec.Raw]  # each a list of cells, decoded only at its turn
 
 
-async def admit(studio: Studio, planner: Planner) -> None:
+async def admit(studio: Studio, planner: Planner, marks: dict[str, str]) -> None:
     host, request, name = studio.host, planner.request, planner.name
     needed = {
         image.name for cell in planner.cells if cell.position in planner.buying for image in cell.spec.inputs
@@ -54,6 +55,7 @@ async def admit(studio: Studio, planner: Planner) -> None:
     staged = _Staged(
         name,
         planner.caller.client,
+        marks,
         request.priority,
         last_job(host.db),
         layout,
@@ -100,9 +102,9 @@ async def _write(studio: Studio, staged: _Staged) -> None:
         await host.db.write(partial(_make_known, identities), patient=True)
     beyond = "DELETE FROM cell WHERE batch = ? AND position >= ?"
     await host.db.write(lambda tx: tx.execute(beyond, (name, start)), patient=True)
-    dropped = await host.db.scan(lambda db: list(db.execute(_DROPPED, (name,))))
+    dropped = await host.db.scan(lambda db: [number for (number,) in db.execute(_DROPPED, (name,))])
     for jobs in steps(dropped):
-        await host.db.write(partial(_drop, host, jobs), patient=True)
+        await host.db.write(partial(host.jobs.cancel, numbers=jobs), patient=True)
 
     def release(tx: Transaction) -> None:
         tx.execute("UPDATE batch SET admitting = NULL WHERE name = ?", (name,))
@@ -120,22 +122,34 @@ def _write_cells(host: Host, staged: _Staged, cells: Sequence[Wanted], start: in
     known = look_up(tx, [cell.identity for cell in cells])
     paintings = {identity: standing.painting for identity, standing in known.items()}
     new: dict[str, list[Wanted]] = defaultdict(list)
-    adopted = []
+    adopted: list[int] = []
+    approved = []
     for cell in cells:
         standing, buying = known.get(cell.identity), cell.position in staged.buying
         if not standing:
             new[cell.provider] += [cell] * buying
         elif standing.stage is Stage.UNBOUGHT and buying:
-            again = "UPDATE painting SET free = ?, turn = ? WHERE number = ?"
-            tx.execute(again, (cell.quote.free, turn(staged.last_job, cell.row), standing.painting))
+            again = "UPDATE painting SET free = ?, mark = ?, turn = ? WHERE number = ?"
+            tx.execute(
+                again,
+                (
+                    cell.quote.free,
+                    staged.marks[cell.provider],
+                    turn(staged.last_job, cell.row),
+                    standing.painting,
+                ),
+            )
             follow_up(host, tx, standing.painting, standing.job, buy=True, batch=staged.name)
-        elif standing.stage is Stage.QUEUED and standing.batch != staged.name:
-            adopted.append(standing.job)
+        elif standing.stage is Stage.QUEUED:
+            adopted += [standing.job] * (standing.batch != staged.name)
+            if cell.provider in staged.marks:
+                approved.append((staged.marks[cell.provider], standing.painting))
         elif standing.stage is Stage.STORED and (
             cell.position in staged.missing or not _delivered(tx, standing.painting, cell)
         ):
             follow_up(host, tx, standing.painting, standing.job, buy=False, batch=staged.name)
     host.jobs.move(tx, adopted, staged.name)
+    tx.executemany("UPDATE painting SET mark = ?1 WHERE number = ?2 AND mark != ?1", approved)
     tx.execute("UPDATE batch SET written = ? WHERE name = ?", (cells[-1].position + 1, staged.name))
     for provider, group in new.items():
         if group:
@@ -166,7 +180,9 @@ def _add(
     host: Host, tx: Transaction, staged: _Staged, provider: str, cells: Sequence[Wanted]
 ) -> Mapping[str, int]:
     wanted = [
-        NewPainting(cell.spec, cell.quote.free, cell.identity, turn(staged.last_job, cell.row))
+        NewPainting(
+            cell.spec, cell.quote.free, staged.marks[provider], cell.identity, turn(staged.last_job, cell.row)
+        )
         for cell in cells
     ]
     options = Options(queue=provider, priority=staged.priority)
@@ -187,11 +203,3 @@ def _delivered(tx: Transaction, painting: int, cell: Wanted) -> bool:
 _DROPPED = """WITH wanted AS (SELECT painting.job FROM cell JOIN painting ON number = painting WHERE cell.batch = ?1)
     SELECT number FROM job WHERE batch = ?1 AND batch != '' AND ended IS NULL AND number NOT IN wanted
         AND NOT EXISTS (SELECT 1 FROM purchase WHERE purchase.job = job.number AND billed = 'yes')"""
-
-
-def _drop(host: Host, rows: Sequence[tuple[int]], tx: Transaction) -> None:
-    for job, painting in views.paintings_of(tx, as_json(job for (job,) in rows)).items():
-        if others := list(tx.execute("SELECT batch FROM cell WHERE painting = ? LIMIT 1", (painting,))):
-            host.jobs.move(tx, [job], others[0][0])
-        else:
-            host.jobs.cancel(tx, [job])

@@ -85,6 +85,9 @@ class Expander:
         extras = {name: len(table.columns) + index for index, name in enumerate(OUT_FIELDS)}
         out = batch.out or default_out.replace("{", "{{").replace("}", "}}")
         self._require_columns(templates.texts(), columns)
+        if column_key(templates.prompt) in columns:
+            said = f"--prompt {templates.prompt!r} would paint that very word for every row."
+            raise BadInput(said, f"To use the column, write --prompt '{{{templates.prompt}}}'.")
         self._require_columns([out], extras | columns)
         self._templates = {text: _Template(text, columns) for text in templates.texts()}
         self._out = _Template(out, extras | columns)
@@ -128,6 +131,9 @@ class Expander:
                 try:
                     cells.append(self._cell(number, row, variant))
                 except BadInput as fault:
+                    # With no column in them, the options are at fault, not the row.
+                    if not self._varying and isinstance(self._options[variant,], BadInput):
+                        raise
                     faults.add(line, fault)
         return cells
 
@@ -192,7 +198,7 @@ class Expander:
     def _choose(self, wanted: str | None) -> tuple[Provider, Model, Transport]:
         if wanted not in self._chosen:
             provider, model = self._studio.choose(wanted, self._caller)
-            self._chosen[wanted] = provider, model, self._studio.accounts.unopened(provider)
+            self._chosen[wanted] = provider, model, self._studio.checker(provider, self._caller)
             self.providers[provider.name] = provider
         return self._chosen[wanted]
 
@@ -229,11 +235,11 @@ class Expander:
         ):
             advice = suggest(name, table.columns)
             if column_key(name) == "prompt":
-                likely = max(table.columns, key=lambda column: "prompt" in column.lower())
-                advice += f" Name the column with --prompt '{{{likely}}}'."
-            raise BadInput(
-                " ".join([f"The file has no column called {name!r}.", *table.notes]), advice, code="NO_COLUMN"
-            )
+                likely = next((column for column in table.columns if "prompt" in column.lower()), "COLUMN")
+                advice += (
+                    f" Say which to use with --prompt '{{{likely}}}', or add --format lines for plain text."
+                )
+            raise BadInput(f"The file has no column called {name!r}.", advice, code="NO_COLUMN")
 
 
 def _whole_number(text: str | None, what: str) -> int:

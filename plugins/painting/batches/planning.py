@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from paintonce.ipc.batches import Batch, Plan, Sample
-from paintonce.plugins import BadInput, Caller, Reader
+from paintonce.plugins import BadInput, Caller, Reader, as_json
 from paintonce.plugins.painting import destinations, ledger
 from paintonce.plugins.painting.batches.expanding import Expander, Faults, Wanted
 from paintonce.plugins.painting.batches.standing import Stage, Standing, look_up
@@ -31,7 +31,7 @@ class Planner:
         self.request = request
         self.caller = caller
         self.name = request.name or _name(db, request)
-        self.budget = Budget.parse("batch", self.name, request.budget) if request.budget else None
+        given = Budget.parse("batch", self.name, request.budget) if request.budget else None
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
         self._studio, self._db = studio, db
@@ -50,14 +50,15 @@ class Planner:
         repeated = self._number_repeats(cells + beyond, limit)
         kept = set(self._earlier.values())
         self.cells = cells + [cell for cell in beyond if cell.identity in kept]
-        self._known = look_up(db, [cell.identity for cell in cells])
+        self._known = look_up(db, [cell.identity for cell in self.cells])
 
         counts = Counter(self._classify(cell) for cell in cells)
-        unsent = [cell for cell in cells if cell.position in self.buying or self._stage(cell) is Stage.QUEUED]
+        # Running the batch lets all its queued work go on, so what waits beyond the limit is priced too.
+        unsent = [c for c in self.cells if c.position in self.buying or self._stage(c) is Stage.QUEUED]
         self._check_places(cells)
         self._faults.raise_any()
         self.providers = [self.expander.providers[name] for name in {cell.provider for cell in unsent}]
-        budget = self.budget or Budget.load(db, "batch", self.name)
+        self.budget = budget = self._budget(given)
         self._price(unsent, [*filter(None, [budget]), *studio.budgets.daily()])
         left = look_up(db, list(kept - {cell.identity for cell in self.cells}))
         self.plan = Plan(
@@ -66,7 +67,7 @@ class Planner:
             len(cells),
             counts["new"],
             counts["changed"],
-            counts["queued"],
+            len(unsent) - len(self.buying),
             counts["bought"],
             len(self.missing),
             counts["unresolved"],
@@ -170,6 +171,21 @@ class Planner:
         for folder in {destinations.nearest_existing(folder) for folder in folders}:
             destinations.require_writable(folder)
 
+    def _budget(self, given: Budget | None) -> Budget | None:
+        """A sheet under a new name keeps the budget of the work that it takes over, and what that has cost."""
+        others = Counter(
+            standing.batch for standing in self._known.values() if standing.stage is Stage.QUEUED
+        )
+        saved = (Budget.load(self._db, "batch", name) for name in [self.name, *dict(others.most_common())])
+        if not (budget := given or next(filter(None, saved), None)):
+            return None
+        carried = self._db.execute(
+            """SELECT currency, sum(reserved) FROM purchase WHERE painting IN (SELECT value FROM json_each(?))
+            AND batch != ? AND billed != 'no' AND currency != '' GROUP BY currency""",
+            (as_json(standing.painting for standing in self._known.values()), self.name),
+        )
+        return budget._replace(name=self.name, carried=dict(carried))
+
     def _price(self, unsent: list[Wanted], budgets: list[Budget]) -> None:
         @cache
         def settle(provider: str, model: str, quote: Quote) -> Quote:
@@ -183,17 +199,19 @@ class Planner:
 
     def _notes(self, unsent: list[Wanted], budget: Budget | None) -> Iterator[str]:
         for name, model in sorted({(cell.provider, cell.spec.model) for cell in unsent}):
-            if not self.expander.providers[name].model(model).listed:
-                yield f"{name}/{model} is not a listed model, so its options go out unchecked."
+            yield from filter(None, [self.expander.providers[name].unlisted_note(model)])
         for provider in self.providers:
             if provider.transport_name == "sketch":
                 yield "sketch draws offline and is no AI model. Choose a vendor with -m."
-            elif not self._studio.is_set_up(provider, self.caller) and provider.transport.needs_key:
-                yield f"{provider.name} has no key yet. {self._studio.accounts.advice(provider)}"
+            elif not self._studio.is_set_up(provider, self.caller) and provider.needs_key:
+                variables = self._studio.accounts.brought(provider, self.caller)
+                yield f"{provider.name} has no key yet. {self._studio.accounts.keys.advice(provider, variables)}"
+        for currency, amount in budget.carried.items() if budget else ():
+            yield f"The budget counts the {ledger.money(amount, currency)} that these pictures cost in other batches."
         for worst in ledger.total(cell.quote for cell in unsent).worst if budget else ():
             if budget and (left := budget.left(self._db, worst.currency)) < ledger.units(worst):
-                room = ledger.money(max(left, 0), worst.currency)
-                yield f"{room} of the budget is left, so the batch may pause before its end."
+                room, share = ledger.money(max(left, 0), worst.currency), max(left, 0) / ledger.units(worst)
+                yield f"The budget has {room} left, {share:.0%} of the worst case. Past that, the batch pauses."
 
 
 def _name(db: Reader, request: Batch) -> str:

@@ -26,7 +26,7 @@ class Standing(NamedTuple):
 def look_up(db: Reader, identities: Sequence[str]) -> dict[str, Standing]:
     rows = db.execute(
         """SELECT value, painting.number, painting.job, job.batch, job.ended IS NOT NULL, job.underway,
-            (SELECT stored FROM purchase WHERE painting = painting.number ORDER BY job DESC LIMIT 1),
+            (SELECT max(stored) FROM purchase WHERE painting = painting.number),
             EXISTS (SELECT 1 FROM purchase WHERE painting = painting.number AND billed != 'no')
         FROM json_each(?) CROSS JOIN known ON known.identity = value
             CROSS JOIN painting ON painting.number = known.painting CROSS JOIN job ON job.number = painting.job""",

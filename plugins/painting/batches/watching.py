@@ -169,4 +169,5 @@ class Watching:
         step = job.error.next_step.replace(f"{one} --task", "JOB --task").replace(
             one, f"{shlex.quote(name)} --code {code}"
         )
-        return Problem(code, job.error.message, step or "Run the batch again to paint them.")
+        listing = f"To list them: `paintonce ls --batch {shlex.quote(name)} --code {code}`."
+        return Problem(code, job.error.message, f"{step or 'Run the batch again to paint them.'} {listing}")
