@@ -49,7 +49,8 @@ class _Transaction:
 
 
 class Database:
-    def __init__(self, writer: apsw.Connection) -> None:
+    def __init__(self, writer: apsw.Connection, on_commit: Callable[[], None] = lambda: None) -> None:
+        self._on_commit = on_commit
         self.path = Path(writer.filename)
         self.trouble: StorageError | None = None
         self.after_rollback: Callable[[Reader], None] = lambda db: None
@@ -151,6 +152,7 @@ class Database:
         self, tx: _Transaction, group: list[_Change], outcomes: list[tuple[Any, Exception | None]]
     ) -> None:
         self.trouble = self._damage
+        self._on_commit()
         for callback in tx.callbacks:
             try:
                 callback()

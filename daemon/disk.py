@@ -79,7 +79,7 @@ def _write_group(path: str, group: list[_Write]) -> None:
                     if not write.error:
                         step(write)
                 except OSError as error:
-                    write.error = error
+                    write.error = error.with_traceback(None)
         # Also for a name that was taken: its caller may settle for that file, whose writer may have died.
         os.fsync(folder)
 

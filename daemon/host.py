@@ -18,6 +18,7 @@ from paintonce.daemon.job_calls import JobCalls
 from paintonce.daemon.jobs.blame import Blame
 from paintonce.daemon.jobs.manager import JobManager
 from paintonce.daemon.jobs.recovery import recover
+from paintonce.daemon.memory import Memory
 from paintonce.daemon.registry import HANDLERS, Registry
 from paintonce.daemon.schema import migrate_plugin, open_database
 from paintonce.daemon.server import Server
@@ -50,7 +51,8 @@ class Daemon:
                 migrate_plugin(connection, kind.name, kind.migrations)
             except (Exception, SystemExit) as error:
                 self._set_aside(kind, error)
-        self.db = Database(connection)
+        self._memory = Memory()
+        self.db = Database(connection, on_commit=self._memory.tend)
         self.files = FileStore(paths.files, self.db)
         self.blame = Blame(paths.data)
         self.jobs = JobManager(self.db, self.config, self._handlers, self.blame)
@@ -118,6 +120,7 @@ class Daemon:
         self.extensions = [extension for extension in self.extensions if type(extension) is not kind]
 
     def _notice_changes(self, newcomer: Caller | None) -> None:
+        self._memory.tend()
         if reloaded := self.config.reload():
             self.log.info("config_reloaded")
             self.jobs.wake()

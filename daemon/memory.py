@@ -1,0 +1,40 @@
+"""Collecting garbage by its size.
+
+Python collects by the count of objects. An exception keeps its frames in a cycle, and a few such frames can
+hold photos of many megabytes for a long time.
+"""
+
+import gc
+import mmap
+import os
+import time
+
+_LOOK_SECONDS = 0.05
+_SLACK_BYTES = 48 << 20
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._statm = os.open("/proc/self/statm", os.O_RDONLY)
+        self._looked_at = 0.0
+        self._after_collecting = self._resident()
+
+    def tend(self) -> None:
+        """Call it whenever there is work. It sets no timer, so an idle daemon stays asleep."""
+        if (now := time.monotonic()) - self._looked_at < _LOOK_SECONDS:
+            return
+        self._looked_at = now
+        resident = self._resident()
+        self._after_collecting = min(self._after_collecting, resident)
+        # In proportion too, so that real growth costs only a few collections.
+        if resident > self._after_collecting + max(_SLACK_BYTES, self._after_collecting // 2):
+            import ctypes
+
+            gc.collect()
+            # glibc keeps freed blocks, which would hide the next growth.
+            if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+                trim(0)
+            self._after_collecting = self._resident()
+
+    def _resident(self) -> int:
+        return int(os.pread(self._statm, 100, 0).split()[1]) * mmap.PAGESIZE
