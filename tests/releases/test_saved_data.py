@@ -1,0 +1,42 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tests.releases.make import OUT, ROWS, connect
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/paintonce.db"))
+
+
+def test_there_is_saved_data_to_open():
+    assert RELEASES
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_what_a_release_stored_opens_whole_and_its_work_is_finished(idle_daemon, task_vendor, release):
+    shutil.copytree(release, idle_daemon.paths.data, dirs_exist_ok=True)
+    model, hold = connect(idle_daemon, task_vendor), task_vendor.hold("poll")
+    client = idle_daemon.start().client
+    jobs = {job.key: job for job in client.jobs()}
+    assert jobs["echo"].output == {"message": "hi"}
+    assert (jobs["failed"].error.code, jobs["failed"].billed) == ("CONTENT_BLOCKED", "no")
+    assert (jobs["maybe"].error.code, jobs["maybe"].billed) == ("SUBMIT_UNCONFIRMED", "maybe")
+    assert [(line.billed, str(line.money)) for line in client.spend()] == [
+        ("maybe", "0.14 CNY"),
+        ("yes", "0.28 CNY"),
+    ]
+    assert client.paint("finished", model=model, key="finished").id == jobs["finished"].id
+
+    task_vendor.charge("polling", id=jobs["polling"].task_id)
+    hold.release()
+    client.wait(jobs["polling"].id, 60).check()
+    client.wait(client.recover([jobs["finished"].id]).ids[0], 60).check()
+    assert (client.batch_status("paused").stalled, task_vendor.seen("submit")) == (True, [])
+
+    plan = client.batch(ROWS, name="paused", models=[model], out=OUT, dry_run=True)
+    assert (plan.queued, plan.new, str(plan.budget[0])) == (2, 0, "1.00 CNY")
+    client.resume("dashscope")
+    assert client.batch_status("paused", 60).states == {"completed": 2}
+    assert [Image.open(path).size for path in Path("out").iterdir()] == [(64, 64)] * 4
+    assert len(task_vendor.seen("submit")) == 2
