@@ -178,6 +178,11 @@ def test_quoted_lines_on_standard_input_are_json_strings_or_a_column(read):
     ("encoding", "prompt"),
     [
         ("cp1252", "un café près de la forêt à l’été"),
+        ("cp1252", "Men’s jacket – blue"),
+        ("cp1252", "Women’s “classic” tee"),
+        ("cp1252", "Äpfel und Öl in Übergröße"),
+        ("cp1252", "niño con piñata"),
+        ("cp932", "夕暮れの灯台"),
         ("cp1251", "рыжая лиса в зимнем лесу на закате"),
         ("gbk", "一只红色的狐狸在雪地里奔跑，背景是森林"),
     ],
@@ -186,8 +191,13 @@ def test_a_guessed_code_page_is_shown_with_a_line_that_depends_on_it(read, encod
     data = f"id,prompt\n1,plain\n2,{prompt}\n".encode(encoding)
     table = read("a.csv", data)
     assert prompts(table) == ["plain", prompt]
-    assert all(part in table.notes[0] for part in ("Line 3", prompt, "--encoding"))
+    assert all(part in table.notes[0] for part in ("Line 3", prompt, "`--encoding "))
     assert read("a.csv", data, encoding=encoding).notes == []
+
+
+def test_a_german_sheet_from_excel_is_not_taken_for_an_old_macs(read):
+    rows = "".join(f"A{n};Café Tasse Größe {n}\r\n" for n in range(200))
+    assert prompts(read("a.csv", f"SKU;Prompt\r\n{rows}".encode("cp1252")))[0] == "Café Tasse Größe 0"
 
 
 def test_text_that_was_already_garbled_is_pointed_out(read):

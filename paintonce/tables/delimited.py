@@ -89,8 +89,7 @@ def read(content: str, layout: Layout, wanted: set[str]) -> Table:
     table = grid.tabulate(rows, header, wanted)
     if short := [line for line, cells in body if len(cells) < width]:
         table.notes.append(
-            f"Rows with fewer cells than the header were filled with empty ones: {len(short):,}, "
-            f"the first on line {short[0]}."
+            f"Short rows were filled with empty cells: {len(short):,}, the first on line {short[0]}."
         )
     return table
 

@@ -64,10 +64,9 @@ def tabulate(rows: list[Row], header: Header, wanted: set[str]) -> Table:
     notes = []
     if not header.matches:
         notes.append(
-            f"No row names the columns in use, so line {header.line} was taken for the header. "
-            "Add a header or, if the file is plain text with one prompt a line, use --format lines."
+            f"Line {header.line} was taken for the header. If every line is a prompt, use --format lines."
         )
-    if rows[0][0] < header.line:
+    elif rows[0][0] < header.line:
         notes.append(f"The header is on line {header.line}; what stands above it was left out.")
     if repeats := [line for line, cells in rows if line > header.line and cells == header.cells]:
         notes.append(f"Repeats of the header were left out, the first on line {repeats[0]}.")

@@ -13,6 +13,12 @@ _MAX_LINE_LENGTH = 1_000_000
 _LINE = re.compile(r".*\n|.+")
 _CODE_FENCE = re.compile(r"```\w*(?P<inside>\n.*\n)```\s*", re.DOTALL)  # as pasted from a chat
 _NAME_THE_ENCODING = "Name its encoding with --encoding, or save it as UTF-8."
+# What spreadsheets save. Offered every encoding, chardet takes curly quotes for an old Mac's letters.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *(f"cp{page}" for page in (874, *range(1250, 1259))),
+    *("gb18030", "big5", "cp932", "euc-jp", "cp949"),
+)
 
 
 def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
@@ -40,9 +46,10 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
     notes = []
     is_guess = encoding is None and not name.lower().startswith(("utf-8", "utf-16", "utf-32"))
     if is_guess and (found := re.search(r"[^\0-\x7f]", content)):
+        other = "gbk" if name == "Windows-1252" else "cp1252"
         notes.append(
-            f"The file is not Unicode, and {name} is a guess. {_quote(content, found.start())} "
-            "If that looks wrong, name the encoding with --encoding."
+            f"Read as {name}, a guess. {_quote(content, found.start())} "
+            f"If that is garbled, try `--encoding {other}`, or save the file as UTF-8."
         )
     if "\ufffd" in content:
         damage = _quote(content, content.index("\ufffd"))
@@ -68,9 +75,8 @@ def filled_lines(content: str) -> Iterator[tuple[int, str]]:
 def _detect(data: bytes) -> str:
     import chardet
 
-    # Without `max_bytes`, chardet misses an accent that comes late in the file. The two mail encodings
-    # would turn plain ASCII such as "~{abcd~}" into other characters.
-    name = chardet.detect(data, max_bytes=len(data), exclude_encodings=["utf-7", "hz"])["encoding"]
+    # Without `max_bytes`, chardet misses an accent that comes late in the file.
+    name = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
     if name is None:
         raise BadInput(
             "The file is neither text nor a workbook.", "If it is text, name its encoding with --encoding."
