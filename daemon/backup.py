@@ -35,11 +35,9 @@ def hold_restored(jobs: Jobs, tx: Transaction) -> None:
 def back_up(paths: Paths, folder: Path) -> BackedUp:
     """Runs in a thread, while nothing is swept."""
     target = Paths(folder, folder)
-    if not folder.is_absolute() or (folder.exists() and (not folder.is_dir() or any(folder.iterdir()))):
-        raise BadInput(f"{folder} is in use, or is not an absolute path.", "Name a new or empty folder.")
+    _claim(folder)
     unfinished = folder / "unfinished.db"
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         target.files.mkdir(mode=0o700)
         with closing(connect(paths.database, read_only=True)) as source:
             source.execute("VACUUM INTO ?", (str(unfinished),))
@@ -57,6 +55,21 @@ def back_up(paths: Paths, folder: Path) -> BackedUp:
         os.sync()
     except Exception as error:
         raise StorageError(
-            f"The backup to {folder} failed: {error}.", "Delete that folder and try another."
+            f"The backup to {folder} failed: {getattr(error, 'strerror', None) or error}.",
+            "What it holds is no backup. Delete it, and try another folder.",
         ) from error
     return BackedUp(str(folder), len(files), sum(size for _, size in files))  # type: ignore[misc]
+
+
+def _claim(folder: Path) -> None:
+    if not folder.is_absolute():
+        raise BadInput(f"{folder} is not an absolute path.", "Name a new or empty folder by its whole path.")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise BadInput(f"{folder} is not empty.", "Name a new or empty folder.")
+    except OSError as error:
+        raise BadInput(
+            f"{folder} cannot hold a backup: {error.strerror}.",
+            "Name a new or empty folder that you can write to.",
+        ) from None

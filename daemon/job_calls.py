@@ -162,7 +162,9 @@ class JobCalls:
     async def pause(self, scope: Scope, caller: Caller) -> Pause:
         name = scope.name
         reason = Problem(
-            "PAUSED", f"{name} was paused by {caller.client}.", f"Run `paintonce resume {shlex.quote(name)}`."
+            "PAUSED",
+            f"{name} was paused on request (client: {caller.client}).",
+            f"Run `paintonce resume {shlex.quote(name)}`.",
         )
         pause = Pause("", name, reason) if self._is_batch(name) else Pause(name, "", reason)
         await self._db.write(partial(self._jobs.pause, pause=pause))

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 import socket
 import struct
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from paintonce.ipc.wire import MAX_FRAME_BYTES, Failure, Frames, Nothing, Reques
 from paintonce.plugins import Caller, Methods
 
 HELLO_SECONDS = 10
+HANG_UP_CHECK_SECONDS = 1
 MAX_HELLO_BYTES = 4 << 20
 MAX_BACKLOG_BYTES = 8 << 20  # of events that a subscriber has not read
 MAX_CALLS_IN_FLIGHT = 10_000  # per connection; beyond it the daemon stops reading
@@ -70,6 +72,7 @@ class Connection(asyncio.Protocol):
         self._writable = asyncio.Event()
         self._writable.set()
         self._reading = True
+        self._hang_up_check: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -118,6 +121,22 @@ class Connection(asyncio.Protocol):
         if reading != self._reading and not self.transport.is_closing():
             self._reading = reading
             (self.transport.resume_reading if reading else self.transport.pause_reading)()
+            if not self._hang_up_check:
+                self._watch_for_hang_up()
+
+    def _watch_for_hang_up(self) -> None:
+        """A socket that is not being read never shows its end."""
+        self._hang_up_check = None
+        if self._reading or self.transport.is_closing():
+            return
+        poll = select.poll()
+        poll.register(self.transport.get_extra_info("socket"), select.POLLHUP)
+        if poll.poll(0):
+            self.transport.abort()
+        else:
+            self._hang_up_check = asyncio.get_running_loop().call_later(
+                HANG_UP_CHECK_SECONDS, self._watch_for_hang_up
+            )
 
     def _dispatch(self, request: Request) -> None:
         if request.method == HELLO.name:
@@ -153,6 +172,7 @@ class Connection(asyncio.Protocol):
             self.send({"id": request.id, "result": await self._call(request)})
         except PaintonceError as error:
             self._fail(request.id, error)
+            _release_frames(error)
         except Exception as error:
             log.exception("call_failed", method=request.method)
             said = f"The daemon failed on {request.method} with {type(error).__name__}."
@@ -203,3 +223,13 @@ class _Stream:
             # It loses nothing: it resumes from its cursor when it reads again.
             self._connection.transport.abort()
         self._connection.send({"id": self._id, "event": event})
+
+
+def _release_frames(error: BaseException | None) -> None:
+    """An error that came through a future is in a cycle with its frames, and so with the whole request.
+
+    The collector counts objects, not bytes, and may not come round for hours.
+    """
+    while error and error.__traceback__:
+        error.__traceback__ = None
+        error = error.__cause__ or error.__context__

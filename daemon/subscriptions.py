@@ -1,16 +1,18 @@
 """A snapshot, then changes, with no gap. Every event is read afresh, so a job is never seen to go back."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Protocol
 
 import msgspec
 
 from paintonce.daemon.database import Database
 from paintonce.daemon.jobs.board import JobBoard
-from paintonce.daemon.jobs.queries import OPEN
+from paintonce.daemon.jobs.queries import AMONG, OPEN
 from paintonce.ipc.jobs import Subscribe
 from paintonce.plugins import Reader, Selection, as_json, steps
+
+PAGE_BYTES = 2 << 20  # a page of a snapshot ends with the job that takes it past this
 
 
 class Stream(Protocol):
@@ -103,10 +105,26 @@ class Subscriptions:
         return {number for (number,) in rows}
 
     async def _send_snapshot(self, topic: _Topic, subscriber: _Subscriber, numbers: set[int]) -> None:
-        pages = list(steps(sorted(numbers.union(subscriber.held or ())))) or [[]]
+        pages = self._pages(sorted(numbers.union(subscriber.held or ())))
         subscriber.held = None
-        for page in pages[:-1]:
+        page = next(pages, [])
+        for following in pages:
             topic.send(subscriber, topic.read(page))
             await subscriber.stream.drain()
+            page = following
         subscriber.synced = True
-        topic.send(subscriber, topic.read(pages[-1]))
+        topic.send(subscriber, topic.read(page))
+
+    def _pages(self, numbers: list[int]) -> Iterator[list[int]]:
+        sizes = f"""SELECT number, length(input) + coalesce(length(output), 0) + coalesce(length(labels), 0)
+            FROM job NOT INDEXED WHERE {AMONG} ORDER BY 1"""
+        for step in steps(numbers):
+            page: list[int] = []
+            filled = 0
+            for number, size in self._db.execute(sizes, (as_json(step),)):
+                if filled > PAGE_BYTES:
+                    yield page
+                    page, filled = [], 0
+                page.append(number)
+                filled += size
+            yield page

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import time
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -80,7 +81,7 @@ class Upkeep:
             daemon.stopping.is_set(),
             queries.counts(daemon.db),
             list(daemon.jobs.pauses),
-            problems,
+            problems + self._delays(),
         )
 
     async def stop(self, params: Stop, caller: Caller) -> Stopping:
@@ -132,6 +133,7 @@ class Upkeep:
                 Check(f"plugin {p.name}", not p.problem, p.problem or p.package)
                 for p in daemon.registry.load_all()
             ),
+            *(Check("jobs", False, str(delay)) for delay in self._delays()),
             *(check for extension in daemon.extensions for check in _checks(extension, caller)),
         ]
 
@@ -167,6 +169,21 @@ class Upkeep:
     async def backup(self, params: Backup, caller: Caller) -> BackedUp:
         async with self._daemon.files.frozen:
             return await asyncio.to_thread(back_up, self._daemon.paths, Path(params.folder))
+
+    def _delays(self) -> list[Problem]:
+        """Running jobs that are being kept waiting, as in a vendor's outage, by queue."""
+        delayed = defaultdict(list)
+        for run in self._daemon.jobs.runs.values():
+            if (progress := run.context.progress) and progress.trouble:
+                delayed[run.lane.queue].append((run.context.id, progress.detail))
+        return [
+            Problem(
+                "JOBS_DELAYED",
+                f"Delayed on {queue}: {len(jobs):,} running. Job {jobs[0][0]}: {jobs[0][1].rstrip('.')}.",
+                f"They keep trying. `paintonce show {jobs[0][0]}` has more.",
+            )
+            for queue, jobs in sorted(delayed.items())
+        ]
 
 
 def _checks(extension: Extension, caller: Caller) -> list[Check]:

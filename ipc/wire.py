@@ -106,7 +106,9 @@ def decode(data: bytearray | Raw, kind: type[R], what: str) -> R:
         return msgspec.msgpack.decode(data, type=kind)
     except (ValueError, RecursionError, OverflowError) as error:
         raise BadInput(
-            f"{what} is not valid: {error}.", "See the protocol page of the docs.", code="BAD_MESSAGE"
+            f"{what} is not valid: {error}.",
+            "Correct it; the protocol page of the docs has the types and limits.",
+            code="BAD_MESSAGE",
         ) from None
 
 

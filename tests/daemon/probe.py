@@ -73,6 +73,10 @@ class Acts:
         self.context.report_progress(40, "sketching")
         return await self.gate()
 
+    async def struggle(self):
+        self.context.report_progress(None, "cannot reach the shop", trouble=True)
+        return await self.gate()
+
     async def fail(self):
         raise Fail("OUT_OF_INK", "No ink.", "Buy ink.")
 

@@ -228,3 +228,12 @@ def test_a_retry_does_not_wait_out_a_clock_that_went_back_between_daemons(live, 
     live.kill()
     step_clock(-3600)
     assert live.start().client.wait(job, 30).output == "awake"
+
+
+def test_status_and_doctor_say_why_running_jobs_are_kept_waiting(live):
+    job = start(live, "struggle")
+    until(lambda: live.client.status().problems)
+    assert "cannot reach the shop" in live.client.status().problems[0].message
+    assert any(job in check.detail and not check.ok for check in live.client.doctor())
+    open_gate(live)
+    until(lambda: not live.client.status().problems)

@@ -193,7 +193,7 @@ def test_a_restored_backup_has_the_pictures_and_buys_nothing_until_told(studio, 
     sent, unsent = client.paint("sent", model=model), client.paint("unsent", model=model)
     assert hold.reached.wait(30)
     assert client.backup(tmp_path / "copy").files == 1
-    with pytest.raises(BadInput, match="in use"):
+    with pytest.raises(BadInput, match="is not empty"):
         client.backup(tmp_path / "copy")
     hold.release()
     client.wait_many([sent.id, unsent.id], 30)

@@ -88,3 +88,12 @@ def test_a_subscriber_that_stops_reading_is_cut_off_and_loses_nothing(live, monk
 def test_a_subscription_to_an_unknown_job_is_refused(live):
     with Peer(live) as peer:
         assert peer.ask("job.subscribe", select={"ids": ["abcd"]})["error"]["code"] == "NOT_FOUND"
+
+
+def test_a_snapshot_of_large_jobs_comes_in_small_pages(live, monkeypatch):
+    monkeypatch.setattr("paintonce.daemon.subscriptions.PAGE_BYTES", 1000)
+    ids = [finished(live, metadata={"text": "x" * 600}).id for _ in range(3)]
+    with Peer(live) as peer:
+        first, last = peer.ask("job.subscribe", since=0)["event"], peer.receive()["event"]
+    assert [[job["id"] for job in page["jobs"]] for page in (first, last)] == [ids[:2], ids[2:]]
+    assert (first["synced"], last["synced"]) == (False, True)
