@@ -17,10 +17,12 @@ class Money(Struct, frozen=True):
     @lru_cache(256)
     def parse(text: str) -> "Money":
         match = re.fullmatch(r"\s*([0-9]{1,9}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})\s*([A-Za-z]{3})\s*", text)
+        if re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?", text):
+            raise BadInput(f"{text!r} names no currency.", f"Add one, inside quotes: '{text} USD'.")
         if not match:
             raise BadInput(
                 f"{text!r} is not an amount of money.",
-                "Write a number with a decimal point and no separators, then a currency code: '1.50 USD'.",
+                "Write a number with no commas, then a currency code: '1.50 USD'.",
             )
         return Money(Decimal(match[1]), match[2].upper())
 

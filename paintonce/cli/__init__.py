@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from paintonce import PaintonceError, __version__
+from paintonce import BadInput, PaintonceError, __version__
 from paintonce.cli import output
 
 _MODULES = {
@@ -33,21 +33,43 @@ class _LazyGroup(click.Group):
             self.commands = dict.fromkeys(_HOMES, click.Command(None))
             return None
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{_HOMES[cmd_name]}"), cmd_name)
+        _keep_summary_whole(command)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # A usage error can come before --json is parsed.
+        asked_for_json = "--json" in ctx.args
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            if asked_for_json:
+                output.emit([{"error": BadInput(error.format_message(), "See --help.").problem}])
+            raise
         except PaintonceError as error:
             output.report_error(error)
             ctx.exit(error.exit_code)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, click.Abort):
             ctx.exit(130)
         except BrokenPipeError:
             raise
         except OSError as error:
-            output.tell(f"Error: {error.filename or 'Input or output failed'}: {error.strerror}.")
+            output.report_error(_explained(error))
             ctx.exit(1)
+
+
+def _keep_summary_whole(command: click.Command) -> None:
+    """Left alone, click cuts a summary to one line of the terminal."""
+    command.short_help = command.get_short_help_str(limit=200)
+    for subcommand in getattr(command, "commands", {}).values():
+        _keep_summary_whole(subcommand)
+
+
+def _explained(error: OSError) -> PaintonceError:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return PaintonceError("The current folder has been deleted.", "Change to one that exists.")
+    return PaintonceError(f"{error.filename or 'Input or output failed'}: {error.strerror}.")
 
 
 @click.group(

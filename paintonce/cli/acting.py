@@ -1,14 +1,13 @@
 """`cancel`, `recover`, `resubmit`, `rm`, `pause` and `resume`."""
 
+import shlex
 from typing import Any
 
 import click
 
 from paintonce import Client
-from paintonce.cli import following, options, output
+from paintonce.cli import choosing, following, options, output
 from paintonce.ipc.jobs import Affected
-
-_detach_option = click.option("--detach", is_flag=True, help="Return at once; the daemon carries on.")
 
 
 @click.command()
@@ -22,7 +21,7 @@ def cancel(**chosen: Any) -> None:
       paintonce cancel products --state pending
     """
     client = options.connect()
-    ids, filters = options.selection(client, **chosen)
+    ids, filters = choosing.selection(client, **chosen)
     affected = client.cancel_many(ids, **filters)
     _tell_skipped(affected)
     if output.wants_json():
@@ -40,7 +39,7 @@ def cancel(**chosen: Any) -> None:
 @click.command()
 @options.selection_options
 @click.option("--task", "task_id", metavar="ID", help="The task's id, from the vendor's dashboard.")
-@_detach_option
+@options.detach_option
 def recover(task_id: str | None, detach: bool, **chosen: Any) -> None:
     """Fetch and deliver what was paid for. It is always free.
 
@@ -51,14 +50,14 @@ def recover(task_id: str | None, detach: bool, **chosen: Any) -> None:
       paintonce recover products --code DOWNLOAD_FAILED
     """
     client = options.connect()
-    ids, filters = options.selection(client, **chosen)
+    ids, filters = choosing.selection(client, **chosen)
     _finish(client, client.recover(ids, task_id=task_id, **filters), detach, "recover")
 
 
 @click.command()
 @options.selection_options
 @options.yes_option
-@_detach_option
+@options.detach_option
 def resubmit(yes: bool, detach: bool, **chosen: Any) -> None:
     """Buy failed paintings again. It states the cost and asks; running it twice buys once.
 
@@ -68,7 +67,7 @@ def resubmit(yes: bool, detach: bool, **chosen: Any) -> None:
       paintonce resubmit products --code SUBMIT_UNCONFIRMED --yes
     """
     client = options.connect()
-    ids, filters = options.selection(client, **chosen)
+    ids, filters = choosing.selection(client, **chosen)
     quote = client.quote_resubmit(ids, **filters)
     for problem in quote.skipped:
         output.tell_problem(problem)
@@ -80,7 +79,7 @@ def resubmit(yes: bool, detach: bool, **chosen: Any) -> None:
         output.tell(f"`paintonce recover` may still fetch {quote.recoverable:,} of them for free.")
     if quote.price.paid and not yes:
         options.confirm("Pay again?", "Nothing was bought.")
-    return _finish(client, client.resubmit(quote.ids), detach, "resubmit")
+    return _finish(client, client.resubmit(quote.ids, batch=filters["batch"]), detach, "resubmit")
 
 
 @click.command()
@@ -95,9 +94,13 @@ def rm(yes: bool, **chosen: Any) -> None:
       paintonce rm products --yes
     """
     client = options.connect()
-    ids, filters = options.selection(client, **chosen)
+    ids, filters = choosing.selection(client, **chosen)
     if not (ids or yes) and any(filters.values()):
-        options.confirm("Remove them all? A rerun would buy them again.", "Nothing was removed.")
+        ended = sum(job.finished for job in client.jobs(limit=None, **filters))
+        output.tell(
+            f"This forgets {output.count(ended, 'ended job')}, which a rerun would buy again. Delivered files stay."
+        )
+        options.confirm("Remove them?", "Nothing was removed.")
     affected = client.remove(ids, **filters)
     _tell_skipped(affected)
     if output.wants_json():
@@ -118,7 +121,9 @@ def pause(name: str) -> None:
       paintonce pause products
     """
     paused = options.connect().pause(name)
-    output.emit([paused]) if output.wants_json() else output.say(f"Paused {name}. {paused.reason.next_step}")
+    if output.wants_json():
+        return output.emit([paused])
+    return output.say(f"Paused {name}. It stays so until `paintonce resume {shlex.quote(name)}`.")
 
 
 @click.command()

@@ -23,10 +23,11 @@ def progress_bar() -> Iterator[Callable[[str, float, float | None], None]]:
         "{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True, overflow="ellipsis")
     )
     left = TimeRemainingColumn(compact=True)
-    columns = SpinnerColumn(), BarColumn(16), TimeElapsedColumn(), text, left
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, expand=True, speed_estimate_period=300
-    ) as bar:
+    console = Console(stderr=True)
+    # On a narrow terminal the words, which say what was spent, get the room.
+    extras = (BarColumn(16), TimeElapsedColumn()) if console.width >= 80 else ()
+    columns = SpinnerColumn(), *extras, text, left
+    with Progress(*columns, console=console, transient=True, expand=True, speed_estimate_period=300) as bar:
         task = bar.add_task("", total=None)
         started = False
 

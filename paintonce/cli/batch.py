@@ -12,7 +12,7 @@ import click
 import msgspec
 
 from paintonce import BadInput, Plan
-from paintonce.cli import following, options, output
+from paintonce.cli import following, layout, options, output, values
 from paintonce.ipc.batches import Templates
 from paintonce.ipc.tables import MAX_BYTES
 from paintonce.tables import FORMATS, read_table
@@ -22,31 +22,45 @@ from paintonce.tables import FORMATS, read_table
 @click.argument("file", type=click.Path(allow_dash=True))
 @click.option("--prompt", default="{prompt}", metavar="TEMPLATE", help="Default: the column called prompt.")
 @click.option(
-    "--model", "-m", "models", multiple=True, metavar="PROVIDER[/MODEL]", help="Repeat it for a grid."
+    "--model",
+    "-m",
+    "models",
+    multiple=True,
+    type=values.TEXT,
+    metavar="PROVIDER[/MODEL]",
+    help="`paintonce models` lists them. Repeat it for a grid.",
 )
 @click.option(
     "--out",
     "-o",
-    type=click.Path(),
+    type=values.DESTINATION,
     metavar="DIR_OR_TEMPLATE",
     help="Default: a folder named after the batch.",
 )
-@click.option("--name", help="The batch's name. Default: the file's.")
+@click.option("--name", type=values.TEXT, metavar="NAME", help="The batch's name. Default: the file's.")
 @click.option("--seeds", "--seed", metavar="1,2,3", help="One picture for each.")
 @click.option("-n", default="1", metavar="N", help="Images per cell.")
 @click.option(
     "--take",
-    type=click.IntRange(1, 1_000_000),
+    type=values.COUNT,
     default=1,
     metavar="N",
     help="Fresh variations of every cell.",
 )
-@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the first N rows.")
+@click.option("--limit", type=values.COUNT, metavar="N", help="Only the first N rows.")
 @click.option("--budget", multiple=True, metavar='"1.00 USD"', help="A hard limit. Once per currency.")
-@click.option("--priority", type=int, default=-1, help="Higher goes first; a single paint has 0.")
-@click.option("--encoding", help="The file's encoding, if the guess is wrong.")
+@click.option(
+    "--priority",
+    type=values.PRIORITY,
+    metavar="N",
+    default=-1,
+    help="Higher goes first; a single paint has 0.",
+)
+@click.option(
+    "--encoding", metavar="NAME", help="The file's encoding, such as cp1252, if the guess is wrong."
+)
 @click.option("--format", type=click.Choice(FORMATS), help="The file's format, if its ending misleads.")
-@click.option("--worksheet", metavar="NAME")
+@click.option("--worksheet", metavar="NAME", help="Default: the first that has the columns in use.")
 @click.option("--dry-run", is_flag=True, help="Show the plan and stop.")
 @options.yes_option
 @options.look_options
@@ -102,14 +116,14 @@ def batch(
         output.emit([plan])
     elif detach and not dry_run:
         output.tell(f"Follow it with `paintonce wait {shlex.quote(plan.name)}`.")
-        output.say(plan.name)
+        output.verbatim(plan.name)
     elif not dry_run:
         context.exit(following.follow_batch(client, plan.name))
 
 
 @click.command()
 @click.argument("name", metavar="BATCH")
-@click.option("--out", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Default: stdout.")
+@click.option("--out", "-o", type=values.REPORT, help="Default: stdout.")
 @click.option(
     "--format", type=click.Choice(["csv", "jsonl"]), help="Default: by the ending of --out, or csv."
 )
@@ -124,6 +138,11 @@ def export(name: str, out: Path | None, format: str | None) -> None:
     """
     from paintonce.reports.export import as_csv, as_records
 
+    if out and out.suffix.lower() in (".xlsx", ".xls", ".ods", ".tsv"):
+        raise BadInput(
+            f"export writes CSV or JSONL, not {out.suffix}.",
+            f"Name it {out.with_suffix('.csv')}; spreadsheets open that.",
+        )
     if out and out.exists() and not _is_export(out):
         raise BadInput(f"{out} exists, and is not an earlier export.", "Choose another name.")
     records = as_records(*options.connect().batch_results(name))
@@ -135,17 +154,19 @@ def export(name: str, out: Path | None, format: str | None) -> None:
     if not out:
         return output.emit(records) if jsonl else output.document(as_csv(records))
     # Excel reads UTF-8 only after a byte order mark.
-    out.write_bytes(
-        msgspec.json.Encoder().encode_lines(records) if jsonl else as_csv(records).encode("utf-8-sig")
-    )
-    return output.say(str(out))
+    data = msgspec.json.Encoder().encode_lines(records) if jsonl else as_csv(records).encode("utf-8-sig")
+    try:
+        out.write_bytes(data)
+    except OSError as error:
+        raise BadInput(
+            f"The export cannot be saved as {out}: {error.strerror}.", "Choose another place with --out."
+        ) from None
+    return output.verbatim(str(out))
 
 
 @click.command()
 @click.argument("name", metavar="BATCH")
-@click.option(
-    "--out", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Default: beside the pictures."
-)
+@click.option("--out", "-o", type=values.REPORT, help="Default: beside the pictures.")
 @options.json_option
 def sheet(name: str, out: Path | None) -> None:
     """Write an offline HTML contact sheet: prompts down, models and seeds across.
@@ -158,7 +179,7 @@ def sheet(name: str, out: Path | None) -> None:
 
     client = options.connect()
     page = write_sheet(client.batch_status(name), *client.batch_results(name), out)
-    output.emit([{"path": str(page)}]) if output.wants_json() else output.say(str(page))
+    output.emit([{"path": str(page)}]) if output.wants_json() else output.verbatim(str(page))
 
 
 def _is_export(path: Path) -> bool:
@@ -186,6 +207,6 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
     if plan.budget:
         write(f"  Budget: {' + '.join(map(str, plan.budget))}")
     for sample in plan.samples:
-        write(f"  - {sample.model}: {output.cut(' '.join(sample.prompt.split()), 80)}\n    {sample.path}")
+        write(f"  - {sample.model}: {layout.cut(' '.join(sample.prompt.split()), 80)}\n    {sample.path}")
     for note in plan.notes:
         write(f"Note: {note}")

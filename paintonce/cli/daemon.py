@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 import msgspec
 
-from paintonce import DaemonUnavailable
+from paintonce import BadInput, DaemonUnavailable
 from paintonce.cli import options, output
 from paintonce.ipc import launch
 from paintonce.ipc.paths import Paths
@@ -38,6 +38,19 @@ def run(detach: bool) -> None:
     from paintonce.daemon import process
 
     process.run(Paths.find(), detached=detach)
+
+
+@daemon.command(hidden=True)
+def start() -> None:
+    """There is no need to start the daemon.
+
+    \b
+    Example:
+      paintonce status
+    """
+    raise BadInput(
+        "The daemon starts with the first command that needs it.", "To start it now, run `paintonce status`."
+    )
 
 
 @daemon.command()

@@ -13,6 +13,7 @@ import msgspec
 from paintonce import BatchStatus, Client, Job, Paused, State, WaitTimeout
 from paintonce.cli import output
 from paintonce.ipc.jobs import MAX_JOBS_PER_CALL, WAIT, Wait
+from paintonce.reports.costs import describe_cost
 
 Draw = Callable[[str, float, float | None], None]  # text, done, of how many
 
@@ -20,7 +21,7 @@ _FRAME_SECONDS = 0.2
 
 
 def follow_jobs(client: Client, ids: Sequence[str], deadline: float = math.inf) -> list[Job]:
-    """The jobs once all have ended or are paused, or when the time is up."""
+    """The jobs once all have ended or are paused, or when the time is up. One that took over stands in."""
     if len(ids) > MAX_JOBS_PER_CALL:
         return [
             job
@@ -32,6 +33,11 @@ def follow_jobs(client: Client, ids: Sequence[str], deadline: float = math.inf) 
         while True:
             seconds = max(min(deadline - time.monotonic(), _FRAME_SECONDS if draw else 1), 0)
             jobs = client.call(WAIT, Wait(ids=list(ids), timeout=seconds, until_paused=True))
+            if replaced := [job for job in jobs if job.replaced_by]:
+                for job in replaced:
+                    output.tell(f"Job {job.replaced_by} has taken over from job {job.id}.")
+                ids = [job.replaced_by or job.id for job in jobs]
+                continue
             moving = [job for job in jobs if not job.finished and not job.paused]
             if not moving or time.monotonic() >= deadline:
                 return jobs
@@ -53,15 +59,13 @@ def report_jobs(jobs: Sequence[Job]) -> int:
     for job in jobs:
         if not output.wants_json():
             for file in job.files:
-                output.say(file.path)
+                output.verbatim(file.path)
             if job.output is not None:
-                output.say(msgspec.json.encode(job.output, enc_hook=repr).decode())
+                output.verbatim(msgspec.json.encode(job.output, enc_hook=repr).decode())
         for note in job.notes:
             output.tell(note)
         billed = f", billed: {job.billed}" if job.billed else ""
-        if job.replaced_by:
-            output.tell(f"Job {job.id} {job.state}, and job {job.replaced_by} has taken over from it.")
-        elif job.finished and job.error:
+        if job.finished and job.error:
             output.tell_problem(job.error, f"Job {job.id} {job.state} ({job.error.code}{billed}). ")
         elif job.paused:
             output.tell_problem(job.paused, f"Job {job.id} is paused. ")
@@ -70,7 +74,7 @@ def report_jobs(jobs: Sequence[Job]) -> int:
                 f"Job {job.id} is still {job.state}. It goes on; come back with `paintonce wait {job.id}`."
             )
         elif job.costs:
-            output.tell(f"Job {job.id}: {job.model}, cost {output.cost(job)}.")
+            output.tell(f"Job {job.id}: {job.model}, cost {describe_cost(job.costs)}.")
     return max(map(_exit_code, jobs), default=0)
 
 
@@ -90,7 +94,9 @@ def follow_batch(client: Client, name: str, deadline: float = math.inf) -> int:
                 ended = sum(
                     status.states.get(state, 0) for state in (State.COMPLETED, State.FAILED, State.CANCELLED)
                 )
-                draw(f"{_counts(status)}; spent {output.spending(status.spent)}", ended, status.paintings)
+                # What a narrow terminal cuts off is the end.
+                done, *others = _counts(status)
+                draw(", ".join([done, f"spent {_spent(status)}", *others]), ended, status.paintings)
     if output.wants_json():
         output.emit(cell.job for cell in client.batch_results(name)[1])
     describe_batch(status, output.tell if output.wants_json() else output.say)
@@ -100,10 +106,13 @@ def follow_batch(client: Client, name: str, deadline: float = math.inf) -> int:
 
 
 def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
-    stage = "finished" if status.finished else "paused" if status.stalled else "running"
-    write(f"Batch {status.name} is {stage}: {_counts(status)}.")
+    if status.finished:
+        stage = "has ended" if status.states.get(State.CANCELLED) else "is finished"
+    else:
+        stage = "is paused" if status.stalled else "is running"
+    write(f"Batch {status.name} {stage}: {', '.join(_counts(status))}.")
     budget = f", of a budget of {' + '.join(map(str, status.budget))}" if status.budget else ""
-    write(f"Spent {output.spending(status.spent)}{budget}.")
+    write(f"Spent {_spent(status)}{budget}.")
     if status.states.get(State.COMPLETED):
         write(f"Pictures are in {status.folder}")
     if status.trouble:
@@ -112,6 +121,7 @@ def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
         write(
             f"\n{cause.count:,} x {cause.problem.code}: {cause.problem.message}\n  {cause.problem.next_step}"
         )
+        write(f"  List them: `paintonce ls --batch {shlex.quote(status.name)} --code {cause.problem.code}`")
     for reason in status.paused:
         write(f"\nPaused ({reason.code}): {reason.message}\n  {reason.next_step}")
 
@@ -129,13 +139,17 @@ def _tell_once(trouble: str, told: set[str]) -> None:
         output.tell(trouble)
 
 
-def _counts(status: BatchStatus) -> str:
+def _spent(status: BatchStatus) -> str:
+    return describe_cost(status.spent, "nothing")
+
+
+def _counts(status: BatchStatus) -> list[str]:
     others = [
         f"{count:,} {state}"
         for state in State
         if (count := status.states.get(state)) and state is not State.COMPLETED
     ]
-    return ", ".join([f"{status.states.get(State.COMPLETED, 0):,} of {status.paintings:,} done", *others])
+    return [f"{status.states.get(State.COMPLETED, 0):,} of {status.paintings:,} done", *others]
 
 
 @contextmanager

@@ -1,14 +1,17 @@
 """`status`, `ls`, `show` and `spend`."""
 
 import os
+import shlex
+from contextlib import suppress
 from typing import get_args
 
 import click
 import msgspec
 
-from paintonce import Job, State
-from paintonce.cli import options, output
+from paintonce import BadInput, Client, Job, NotFound, State
+from paintonce.cli import choosing, options, output
 from paintonce.ipc.paintings import SpendKey
+from paintonce.reports.costs import describe_cost
 
 _LISTED = 100
 
@@ -26,10 +29,7 @@ def status(batch: str | None) -> None:
     """
     client = options.connect()
     if batch:
-        from paintonce.cli.following import describe_batch
-
-        summary = client.batch_status(batch)
-        return output.emit([summary]) if output.wants_json() else describe_batch(summary, output.say)
+        return _show_batch(client, batch)
     now = client.status()
     if output.wants_json():
         return output.emit([now])
@@ -55,11 +55,11 @@ def status(batch: str | None) -> None:
 
 
 @click.command()
-@click.option("--batch", metavar="NAME")
+@options.batch_option
 @options.state_option
-@click.option("--provider", metavar="NAME")
-@click.option("--client", "client_name", metavar="NAME", help="Only the jobs of this app or agent.")
-@click.option("--code", metavar="CODE", help="Only jobs with this error code.")
+@options.provider_option
+@options.client_option
+@options.code_option
 @click.option("--all", "everything", is_flag=True, help=f"Not only the last {_LISTED}.")
 @options.json_option
 def ls(
@@ -82,8 +82,8 @@ def ls(
     jobs = client.jobs(limit=limit, batch=batch, state=state, queue=provider, client=client_name, code=code)[
         ::-1
     ]
-    if batch and not jobs:
-        client.batch_status(batch)
+    if not jobs:
+        choosing.refuse_typos(client, batch, provider, code)
     if output.wants_json():
         output.emit(jobs)
     elif jobs:
@@ -99,6 +99,7 @@ def ls(
                 ]
                 for job in jobs
             ),
+            excerpt=True,
         )
     else:
         output.tell("No jobs.")
@@ -118,7 +119,14 @@ def show(target: str) -> None:
       paintonce show shots/A-104.png
     """
     client = options.connect()
-    job = client.trace(target) if os.path.isfile(target) or "." in target else client.get(target)
+    try:
+        job = client.trace(target) if os.path.isfile(target) or "." in target else client.get(target)
+    except BadInput:
+        if target in client.batch_names():
+            raise BadInput(
+                f"{target} is a batch.", f"Run `paintonce status {shlex.quote(target)}`."
+            ) from None
+        raise
     history = client.history(job.id)
     if output.wants_json():
         return output.emit([msgspec.structs.asdict(job) | {"attempts": history.attempts}])
@@ -132,18 +140,21 @@ def show(target: str) -> None:
     for name, value in lines:
         if value not in (None, "", {}):
             text = value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=repr).decode()
-            output.say(f"{name:<10}" + text.replace("\n", "\n" + " " * 10))
+            output.say(f"{name:<10}" + text.replace("\n", "\n" + " " * 10), indent=10)
     return None
 
 
 @click.command()
 @click.option(
-    "--by", multiple=True, type=click.Choice(get_args(SpendKey)), help="Repeat it. Default: day and model."
+    "--by",
+    multiple=True,
+    type=click.Choice(get_args(SpendKey)),
+    help="What to group by. Repeat it for more. Default: day and model.",
 )
-@click.option("--since", metavar="YYYY-MM-DD")
-@click.option("--provider", metavar="NAME")
-@click.option("--batch", metavar="NAME")
-@click.option("--client", "client_name", metavar="NAME", help="Only what this app or agent spent.")
+@click.option("--since", metavar="YYYY-MM-DD", help="Only from this day on.")
+@options.provider_option
+@options.batch_option
+@options.client_option
 @options.json_option
 def spend(
     by: tuple[SpendKey, ...],
@@ -161,6 +172,8 @@ def spend(
     """
     client, by = options.connect(), tuple(dict.fromkeys(by)) or ("day", "model")
     lines = client.spend(by=by, since=since, provider=provider, batch=batch, client=client_name)
+    if not lines:
+        choosing.refuse_typos(client, batch, provider)
     if output.wants_json():
         return output.emit(lines)
     if not lines:
@@ -168,13 +181,32 @@ def spend(
     output.table(
         [*by, "billed", "charges", "amount"],
         (
-            [*(value or "-" for value in line.group.values()), line.billed, line.charges,
-             f"{line.money}{' (estimate)' * line.estimated}" if line.money else "unknown"]
+            [
+                *(value or "-" for value in line.group.values()),
+                line.billed,
+                line.charges,
+                describe_cost([line]),
+            ]
             for line in lines
         ),
-    )  # fmt: skip
+    )
     totals = client.spend(since=since, provider=provider, batch=batch, client=client_name)
-    return output.say(f"\nIn all: {output.spending(totals)}.")
+    return output.say(f"\nIn all: {describe_cost(totals)}.")
+
+
+def _show_batch(client: Client, name: str) -> None:
+    from paintonce.cli.following import describe_batch
+
+    try:
+        summary = client.batch_status(name)
+    except NotFound:
+        job = None
+        with suppress(BadInput):
+            job = client.get(name)
+        if job:
+            raise BadInput(f"{name} is a job.", f"Run `paintonce show {job.id}`.") from None
+        raise
+    return output.emit([summary]) if output.wants_json() else describe_batch(summary, output.say)
 
 
 def _facts(job: Job) -> list[tuple[str, object]]:
@@ -187,7 +219,7 @@ def _facts(job: Job) -> list[tuple[str, object]]:
         ("prompt", job.prompt),
         *job.request.items(),
         ("billed", job.billed),
-        ("cost", output.cost(job)),
+        ("cost", describe_cost(job.costs, "")),
         ("task", job.task_id),
         *(
             (

@@ -1,4 +1,4 @@
-"""What several commands share: the client, `--json`, choosing jobs, and asking before spending."""
+"""What several commands share: the client, `--json`, filters, and asking before spending."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -6,13 +6,10 @@ from typing import Any, TypeVar
 
 import click
 
-from paintonce import BadInput, Client, NotFound, State, __version__
-from paintonce.cli import output
-from paintonce.ipc.operations import Filter
+from paintonce import BadInput, Client, State, __version__
+from paintonce.cli import output, values
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-SECONDS = click.FloatRange(min=0, max=1e9)
 
 json_option = click.option(
     "--json",
@@ -22,7 +19,20 @@ json_option = click.option(
     help="Print one JSON object a line.",
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-state_option = click.option("--state", multiple=True, type=click.Choice([state.value for state in State]))
+detach_option = click.option("--detach", is_flag=True, help="Return at once; the daemon carries on.")
+state_option = click.option(
+    "--state",
+    multiple=True,
+    type=click.Choice([state.value for state in State]),
+    metavar="STATE",
+    help=f"Only jobs in this state: {', '.join(State)}. Repeat it for more.",
+)
+batch_option = click.option("--batch", type=values.TEXT, metavar="NAME", help="Only this batch.")
+provider_option = click.option("--provider", type=values.TEXT, metavar="NAME", help="Only this provider.")
+code_option = click.option("--code", type=values.TEXT, metavar="CODE", help="Only jobs with this error code.")
+client_option = click.option(
+    "--client", "client_name", type=values.TEXT, metavar="NAME", help="Only this app or agent."
+)
 
 
 def connect(*, autostart: bool = True) -> Client:
@@ -49,8 +59,8 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 look_options = together(
-    click.option("--size", metavar="WxH"),
-    click.option("--aspect", metavar="W:H"),
+    click.option("--size", metavar="WxH", help="In pixels, such as 1024x768."),
+    click.option("--aspect", metavar="W:H", help="The shape, such as 16:9."),
     click.option("--negative", metavar="TEXT", help="What to keep out of the picture."),
     click.option(
         "--image", "images", multiple=True, type=click.Path(), help="An input image. Repeat it for more."
@@ -59,15 +69,15 @@ look_options = together(
     click.option(
         "--param", "-p", "params", multiple=True, metavar="NAME=VALUE", help="Passed on to the vendor."
     ),
-    click.option("--detach", is_flag=True, help="Return at once; the daemon carries on."),
+    detach_option,
     json_option,
 )
 selection_options = together(
     click.argument("targets", nargs=-1, metavar="[JOB_OR_BATCH]..."),
-    click.option("--batch", metavar="NAME"),
-    click.option("--provider", metavar="NAME"),
+    batch_option,
+    provider_option,
     state_option,
-    click.option("--code", metavar="CODE", help="Only jobs that ended with this error code."),
+    code_option,
     json_option,
 )
 
@@ -80,40 +90,10 @@ def named_values(params: Sequence[str]) -> dict[str, str]:
     return {name: value for name, _, value in pairs}
 
 
-def split_targets(client: Client, targets: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Job ids, and batch names."""
-    names = client.batch_names() if targets else []
-    for target in targets:
-        if target not in names and target.lower().strip("0123456789abcdef"):
-            error = NotFound.among(target, names, "job or batch")
-            raise NotFound(
-                f"{target!r} was not found: it is no job id and no batch.",
-                error.next_step.replace("Known", "Batches"),
-            )
-    return [target for target in targets if target not in names], [
-        target for target in targets if target in names
-    ]
-
-
-def selection(
-    client: Client,
-    targets: Sequence[str],
-    batch: str | None,
-    provider: str | None,
-    state: Sequence[str],
-    code: str | None,
-) -> tuple[list[str] | None, Filter]:
-    ids, batches = split_targets(client, [*targets, *filter(None, [batch])])
-    if len(batches) > 1 or (batches and ids and not batch):
-        raise BadInput("Give either job ids or one batch.", "Run the command once for each.")
-    return ids or None, Filter(
-        batch=batch or next(iter(batches), None), queue=provider, state=state, code=code
-    )
-
-
 def confirm(question: str, refusal: str) -> None:
     """Ask on the terminal. With no terminal, only --yes will do."""
     if not sys.stdin.isatty():
         raise BadInput(refusal, "There is no terminal to ask on. Add --yes to go ahead.", code="NOT_APPROVED")
     if not click.confirm(question, err=True):
-        raise BadInput("Not confirmed, so nothing was done.", code="NOT_APPROVED")
+        output.report_error(BadInput("Nothing was done.", code="NOT_APPROVED"), label="")
+        click.get_current_context().exit(BadInput.exit_code)

@@ -1,10 +1,10 @@
 """Results go to stdout, everything else to stderr. Text from users and vendors never acts on the terminal."""
 
+import math
 import os
 import re
 import sys
 import time
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
@@ -12,17 +12,11 @@ import click
 import msgspec
 
 from paintonce import Job, PaintonceError, Problem
-from paintonce.ipc.paintings import Price, Spent
+from paintonce.cli import layout
+from paintonce.ipc.paintings import Price
 
 _UNSAFE = "[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-_COLOURS = {
-    "completed": "green",
-    "failed": "red",
-    "paused": "yellow",
-    "running": "cyan",
-    "ok": "green",
-    "PROBLEM": "red",
-}
+_COLOURS = {"completed": "green", "failed": "red", "paused": "yellow", "running": "cyan"}
 
 
 def clean(text: str) -> str:
@@ -31,21 +25,26 @@ def clean(text: str) -> str:
     return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text)
 
 
-def say(text: str = "") -> None:
+def say(text: str, indent: int | None = None) -> None:
+    _write(sys.stdout, _prose(sys.stdout, text, indent))
+
+
+def verbatim(text: str) -> None:
+    """A path, a name or data: never wrapped, so that it can be copied."""
     _write(sys.stdout, clean(text))
 
 
 def document(text: str) -> None:
     """A file's content: untouched in a pipe, and made harmless on a terminal."""
     if sys.stdout.isatty():
-        say(text.replace("\r\n", "\n"))
+        verbatim(text.replace("\r\n", "\n"))
     else:
         sys.stdout.buffer.write(text.encode())
 
 
 def tell(text: str) -> None:
     sys.stdout.flush()
-    _write(sys.stderr, clean(text))
+    _write(sys.stderr, _prose(sys.stderr, text))
 
 
 def tell_problem(problem: Problem, label: str = "") -> None:
@@ -66,35 +65,21 @@ def emit(values: Iterable[object]) -> None:
         sys.stdout.buffer.write(safe.encode() + b"\n")
 
 
-def report_error(error: PaintonceError) -> None:
+def report_error(error: PaintonceError, label: str = "Error: ") -> None:
     if wants_json():
         emit([{"error": error.problem}])
-    tell_problem(error.problem, "Error: ")
+    tell_problem(error.problem, label)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns. On a terminal the last one is cut to fit; in a pipe nothing is."""
-    cells = [list(header), *([clean(str(cell)).replace("\n", " ") for cell in row] for row in rows)]
-    widths = [max(_width(row[column]) for row in cells) for column in range(len(header) - 1)]
-    terminal = sys.stdout.isatty()
-    columns = os.get_terminal_size().columns if terminal else 0
-    coloured = terminal and not os.environ.get("NO_COLOR")
-    room = max(columns - sum(widths) - 2 * len(widths), 12)
-    for *first, last in cells:
-        padded = [
-            (click.style(cell, fg=_COLOURS[cell]) if coloured and cell in _COLOURS else cell)
-            + " " * (width - _width(cell))
-            for cell, width in zip(first, widths, strict=True)
-        ]
-        _write(sys.stdout, "  ".join([*padded, cut(last, room) if columns else last]).rstrip())
-
-
-def cut(text: str, room: int) -> str:
-    if _width(text := text[: room + 1]) <= room:
-        return text
-    while _width(text) >= room:
-        text = text[:-1]
-    return text + "…"
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, excerpt: bool = False) -> None:
+    """Fitted to a terminal. In a pipe, each row is one whole line."""
+    cells = [[clean(str(cell)).replace("\n", " ") for cell in row] for row in rows]
+    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and "state" in header
+    for text in layout.table(header, cells, _columns(sys.stdout), excerpt):
+        _write(
+            sys.stdout,
+            re.sub(rf"\b({'|'.join(_COLOURS)})\b(?=  |$)", _colour, text, count=1) if coloured else text,
+        )
 
 
 def count(number: int, noun: str) -> str:
@@ -109,13 +94,6 @@ def size(length: int) -> str:
     return f"{length / 1e6:,.1f} MB"
 
 
-def cost(job: Job) -> str:
-    return " + ".join(
-        f"{'~' * cost.estimated}{cost.money}{'?' * (cost.billed == 'maybe')}" if cost.money else "unknown"
-        for cost in job.costs
-    )
-
-
 def price(price: Price) -> str:
     if not price.paid:
         return "nothing"
@@ -124,28 +102,21 @@ def price(price: Price) -> str:
         *[f"an unknown price for {count(price.unknown, 'painting')}"] * bool(price.unknown),
     ]
     worst = "no known worst case" if price.unbounded else f"at worst {' + '.join(map(str, price.worst))}"
-    return " + ".join(expected) + ("" if price.unknown == price.paid else f" ({worst})")
+    is_plain = price.unknown == price.paid or (not price.unbounded and price.worst == price.expected)
+    return " + ".join(expected) + ("" if is_plain else f" ({worst})")
 
 
-def spending(lines: Sequence[Spent]) -> str:
-    parts = [
-        f"{'about ' * line.estimated}{line.money}"
-        if line.money
-        else f"{count(line.charges, 'charge')} of unknown price"
-        for line in lines
-    ]
-    return (
-        " + ".join(
-            part + " (perhaps)" * (line.billed == "maybe") for part, line in zip(parts, lines, strict=True)
-        )
-        or "nothing"
-    )
+def _colour(state: re.Match[str]) -> str:
+    return click.style(state[0], fg=_COLOURS[state[0]])
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+def _columns(stream: TextIO) -> float:
+    return (stream.isatty() and os.get_terminal_size(stream.fileno()).columns) or math.inf
+
+
+def _prose(stream: TextIO, text: str, indent: int | None = None) -> str:
+    columns = _columns(stream)
+    return "\n".join(layout.wrap(line, columns, indent) for line in clean(text).split("\n"))
 
 
 def _write(stream: TextIO, text: str) -> None:

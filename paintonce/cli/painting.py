@@ -1,26 +1,48 @@
 """`paint` and `wait`."""
 
 import math
+import shlex
 import time
 from typing import Any
 
 import click
 
 from paintonce import Paused
-from paintonce.cli import following, options, output
+from paintonce.cli import choosing, following, options, output, values
 from paintonce.ipc.batches import parse_value
 
 
-@click.command()
+class _OnePrompt(click.Command):
+    allow_extra_args = True  # only so as to explain them
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        extra = super().parse_args(ctx, args)
+        if extra and not ctx.resilient_parsing:
+            quoted = shlex.quote(" ".join([ctx.params["prompt"], *extra]))
+            ctx.fail(f"There are extra words. Put quotes around the prompt: paintonce paint {quoted}")
+        return extra
+
+
+@click.command(cls=_OnePrompt)
 @click.argument("prompt")
-@click.option("--model", "-m", metavar="PROVIDER[/MODEL]")
 @click.option(
-    "--out", "-o", type=click.Path(), default="./", help="A file or a folder. Default: this folder."
+    "--model",
+    "-m",
+    type=values.TEXT,
+    metavar="PROVIDER[/MODEL]",
+    help="`paintonce models` lists them. Default: the one that is set up.",
 )
-@click.option("-n", type=int, default=1, help="How many images.")
-@click.option("--seed", type=int)
-@click.option("--key", help="The same key gives the same job, and buys nothing more.")
-@click.option("--priority", type=int, default=0, help="Higher goes first.")
+@click.option(
+    "--out", "-o", type=values.DESTINATION, default="./", help="A file or a folder. Default: this folder."
+)
+@click.option("-n", type=values.COUNT, metavar="N", default=1, help="How many images.")
+@click.option(
+    "--seed", type=values.SEED, metavar="N", help="Makes the picture repeatable, where the model allows."
+)
+@click.option(
+    "--key", type=values.KEY, metavar="KEY", help="The same key gives the same job, and buys nothing more."
+)
+@click.option("--priority", type=values.PRIORITY, metavar="N", default=0, help="Higher goes first.")
 @options.look_options
 @click.pass_context
 def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detach: bool, **look: Any) -> None:
@@ -33,8 +55,8 @@ def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detac
       paintonce paint "make it night" -m openai --image day.png -p quality=low
     """
     client, asked_at = options.connect(), time.time()
-    values = {name: parse_value(text) for name, text in options.named_values(params).items()}
-    job = client.paint(prompt, params=values, refuse_if_paused=not detach, **look)
+    parsed = {name: parse_value(text) for name, text in options.named_values(params).items()}
+    job = client.paint(prompt, params=parsed, refuse_if_paused=not detach, **look)
     if detach:
         if output.wants_json():
             output.emit([job])
@@ -59,7 +81,7 @@ def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detac
 
 @click.command()
 @click.argument("targets", nargs=-1, required=True, metavar="JOB_OR_BATCH...")
-@click.option("--timeout", type=options.SECONDS, metavar="SECONDS", help="Give up waiting, with exit code 4.")
+@click.option("--timeout", type=values.SECONDS, metavar="SECONDS", help="Give up waiting, with exit code 4.")
 @options.json_option
 @click.pass_context
 def wait(context: click.Context, targets: tuple[str, ...], timeout: float | None) -> None:
@@ -71,6 +93,6 @@ def wait(context: click.Context, targets: tuple[str, ...], timeout: float | None
       paintonce wait products --timeout 600
     """
     client, deadline = options.connect(), time.monotonic() + (math.inf if timeout is None else timeout)
-    ids, batches = options.split_targets(client, targets)
+    ids, batches = choosing.split_targets(client, targets)
     codes = [following.report_jobs(following.follow_jobs(client, ids, deadline))] if ids else []
     context.exit(max(codes + [following.follow_batch(client, name, deadline) for name in batches]))

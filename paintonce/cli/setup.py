@@ -13,7 +13,12 @@ from paintonce.ipc.upkeep import Check
 @click.command()
 @click.argument("text", required=False)
 @click.option("--ready", is_flag=True, help="Only providers that are set up.")
-@click.option("--supports", multiple=True, type=click.Choice(["text", "image", "mask", "seed", "negative"]))
+@click.option(
+    "--supports",
+    multiple=True,
+    type=click.Choice(["text", "image", "mask", "seed", "negative"]),
+    help="Only models that take this. Repeat it for more.",
+)
 @click.option("--survives-crash", is_flag=True, help="Only models whose requests survive a crash.")
 @options.json_option
 def models(text: str | None, ready: bool, supports: tuple[str, ...], survives_crash: bool) -> None:
@@ -85,7 +90,7 @@ def list_keys() -> None:
         (
             [
                 p.name,
-                p.base_url,
+                "" if p.base_url.endswith(".invalid") else p.base_url,
                 f"from {p.key_source}" if p.key_source else f"none. {p.advice}" if p.advice else "needs none",
             ]
             for p in providers
@@ -172,7 +177,7 @@ def doctor(context: click.Context) -> None:
         output.emit(checks)
     else:
         for check in checks:
-            output.say(f"{'ok' if check.ok else 'PROBLEM':<8}{check.name}: {check.detail}")
+            output.say(f"{'ok' if check.ok else 'PROBLEM':<8}{check.name}: {check.detail}", indent=8)
     context.exit(int(not all(check.ok for check in checks)))
 
 
@@ -258,6 +263,6 @@ def mcp(budget: tuple[str, ...], folder: str, name: str) -> None:
     except ModuleNotFoundError as error:
         raise BadInput(
             f"The MCP server needs {error.name}, which is not installed.",
-            "Install paintonce with its [mcp] extra.",
+            "In a checkout of paintonce, install it with the extra: `pipx install --force '.[mcp]'`.",
         ) from None
     serve(list(budget), folder, name)

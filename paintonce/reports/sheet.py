@@ -5,7 +5,6 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -14,8 +13,8 @@ import jinja2
 
 from paintonce.ipc.batches import BatchStatus, Cell, Layout
 from paintonce.ipc.errors import BadInput
-from paintonce.ipc.jobs import Cost, File, Job, State
-from paintonce.ipc.money import Money
+from paintonce.ipc.jobs import File, Job, State
+from paintonce.reports.costs import describe_cost
 from paintonce.reports.sheet_thumbnails import refresh_thumbnails, write_whole
 
 # How an earlier sheet is told from a file of the user's.
@@ -104,7 +103,7 @@ def _render(status: BatchStatus, layout: Layout, frames: Mapping[int, Frame]) ->
         rows=_rows(layout, frames),
         models=_totals(jobs),
         kinds=sorted({gap.kind for frame in frames.values() for gap in frame.gaps}),
-        describe_cost=_describe_cost,
+        describe_cost=describe_cost,
     )
 
 
@@ -153,26 +152,11 @@ def _totals(jobs: Sequence[Job]) -> list[ModelTotals]:
             sum(len(job.files) for job in own),
             sum(job.state is State.COMPLETED for job in own),
             len(own),
-            _describe_cost([cost for job in own for cost in job.costs]),
+            describe_cost([cost for job in own for cost in job.costs]),
             _median_time(own),
         )
         for model, own in by_model.items()
     ]
-
-
-def _describe_cost(costs: Sequence[Cost]) -> str:
-    sums: dict[tuple[bool, str], Decimal] = defaultdict(Decimal)
-    estimated = {cost.money.currency for cost in costs if cost.money and cost.estimated}
-    for cost in costs:
-        if cost.money:
-            sums[cost.billed == "maybe", cost.money.currency] += cost.money.amount
-    parts = [
-        f"{'perhaps ' if perhaps else 'about ' * (currency in estimated)}{Money(amount, currency)}"
-        for (perhaps, currency), amount in sorted(sums.items())
-    ]
-    if unknown := sum(not cost.money for cost in costs):
-        parts.append(f"{unknown:,} at an unknown price")
-    return " + ".join(parts) or "no charge"
 
 
 def _median_time(jobs: Sequence[Job]) -> str:

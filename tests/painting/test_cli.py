@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import termios
 from contextlib import suppress
 
 import click
@@ -22,8 +23,9 @@ from tests.simulators.openai import error
 PAINTONCE = [sys.executable, "-m", "paintonce"]
 
 
-def on_a_terminal(shop, *words, typed=b""):
+def on_a_terminal(shop, *words, typed=b"", columns=200):
     ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, columns))
     environ = shop.daemon.environ | {"TERM": "xterm"}
     process = subprocess.Popen(
         [*PAINTONCE, *map(str, words)], stdin=theirs, stdout=theirs, stderr=theirs, env=environ
@@ -67,6 +69,16 @@ def test_json_has_every_promised_key_and_a_picture_leads_back_to_its_job(direct)
         (["cancel"], "No jobs were named"),
         (["batch", "missing.csv"], "missing.csv"),
         (["statsu"], "status"),
+        (["paint", "a fox", "-m", ""], "--model"),
+        (["paint", "a fox", "--key", ""], "--key"),
+        (["paint", "a fox", "-o", "-"], "stdout"),
+        (["paint", "a", "red", "fox"], "paint 'a red fox'"),
+        (["paint", "a fox", "--seed", "9" * 30], "--seed"),
+        (["wait", "abcd", "--timeout", "nan"], "--timeout"),
+        (["cancel", "--batch", "", "--state", "pending"], "--batch"),
+        (["export", "cats", "-o", "cats.xlsx"], "cats.csv"),
+        (["ls", "--provider", "fall"], "Did you mean 'fal'"),
+        (["spend", "--batch", "cts"], "no batch called"),
     ],
 )
 def test_bad_input_exits_with_2_and_no_traceback(shared_daemon, words, said):
@@ -106,9 +118,47 @@ def test_resubmit_states_the_cost_and_needs_a_yes(direct):
     assert (refused.returncode, "0.30 USD" in refused.stderr, direct.vendor.charges) == (2, True, 1)
     assert [direct.cli("resubmit", job.id, "--yes").returncode for _ in range(2)] == [0, 0]
     assert direct.vendor.charges == 2
-    assert (
-        "about 0.30 USD (perhaps) + about 0.30 USD" in direct.cli("spend", "--provider", direct.name).stdout
-    )
+    assert "about 0.30 USD + perhaps 0.30 USD" in direct.cli("spend", "--provider", direct.name).stdout
+
+
+def test_a_usage_error_is_json_when_json_was_asked_for(shared_daemon):
+    result = shared_daemon.run("paint", "a fox", "-n", "abc", "--json")
+    assert (result.returncode, objects(result)[0]["error"]["code"]) == (2, "BAD_INPUT")
+
+
+def test_a_misspelt_code_is_refused_and_wait_follows_the_job_that_took_over(direct):
+    direct.vendor.inject("submit", Drop())
+    job = direct.paint()
+    resubmit = "resubmit", "--provider", direct.name, "--yes", "--code"
+    typo = direct.cli(*resubmit, "SUBMIT_UNCONFIRMD")
+    assert (typo.returncode, "Did you mean 'SUBMIT_UNCONFIRMED'" in typo.stderr) == (2, True)
+    assert [direct.cli(*resubmit, "SUBMIT_UNCONFIRMED").returncode for _ in range(2)] == [0, 0]
+    waited = direct.cli("wait", job.id)
+    assert (waited.returncode, waited.stdout) == (0, f"{direct.files[0]}\n")
+
+
+def test_show_and_status_point_to_each_other(direct):
+    name = direct.client.batch(
+        [{"prompt": "a fox"}], models=[direct.model], name=direct.name + "b", out=direct.out
+    ).name
+    (job,) = direct.client.jobs(batch=name)
+    assert f"paintonce status {name}" in direct.cli("show", name).stderr
+    assert f"paintonce show {job.id}" in direct.cli("status", job.id).stderr
+
+
+@pytest.mark.parametrize("columns", [60, 80])
+def test_a_narrow_terminal_loses_nothing_that_matters(direct, columns):
+    direct.paint("a fox " * 30)
+    for words, wanted in (
+        (["keys"], "`paintonce keys set fal`"),
+        (["models", "openai"], "mask"),
+        (["spend", "--provider", direct.name], "USD"),
+        (["ls", "--provider", direct.name], "a fox a fox"),
+        (["status"], "completed"),
+    ):
+        screen = click.unstyle(on_a_terminal(direct, *words, columns=columns)[1])
+        assert wanted in screen
+        assert max(map(len, screen.splitlines())) <= columns, screen
 
 
 def test_control_characters_never_reach_the_terminal(direct):
@@ -192,6 +242,12 @@ def commands(command=cli):
 
 def test_every_help_has_an_example():
     assert [command.name for command in commands() if "Example" not in command.help] == []
+
+
+def test_help_explains_every_option_and_cuts_no_summary(shared_daemon):
+    options = [param for command in commands() for param in command.params if isinstance(param, click.Option)]
+    assert [option.name for option in options if not option.help] == []
+    assert "..." not in shared_daemon.run("--help").stdout.partition("Commands:")[2]
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])

@@ -1,0 +1,25 @@
+"""How charges are put into words, on the contact sheet and on the command line."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+
+from paintonce.ipc.jobs import Cost
+from paintonce.ipc.money import Money
+from paintonce.ipc.paintings import Spent
+
+
+def describe_cost(costs: Sequence[Cost | Spent], none: str = "no charge") -> str:
+    """Sure and possible charges stay apart, and so do currencies."""
+    sums: dict[tuple[bool, str], Decimal] = defaultdict(Decimal)
+    estimated = {cost.money.currency for cost in costs if cost.money and cost.estimated}
+    for cost in costs:
+        if cost.money:
+            sums[cost.billed == "maybe", cost.money.currency] += cost.money.amount
+    parts = [
+        f"{'perhaps ' if perhaps else 'about ' * (currency in estimated)}{Money(amount, currency)}"
+        for (perhaps, currency), amount in sorted(sums.items())
+    ]
+    if unknown := sum(cost.charges if isinstance(cost, Spent) else 1 for cost in costs if not cost.money):
+        parts.append(f"{unknown:,} at an unknown price")
+    return " + ".join(parts) or none
