@@ -1,38 +1,45 @@
-// Paints, shows progress and prints the picture's path. Ctrl-C cancels.
-//
-//   npm install
-//   node paint.js KEY "a red fox" [PROVIDER/MODEL]
-//
-// Run again with the same KEY, it joins the same job and pays nothing more.
+// Paints into the current folder. It needs a running daemon: `paintonce status` starts one.
+import { connect, PaintonceError } from "./client.js";
 
-import { Connection } from "./client.js";
+// The daemon's texts can quote a prompt or a vendor, whose control characters must not reach the terminal.
+const say = (text) => console.error(text.replace(/\p{Cc}/gu, " "));
 
-const [key, prompt, model = "sketch"] = process.argv.slice(2);
-if (!prompt) {
-  console.error("Usage: node paint.js KEY PROMPT [PROVIDER/MODEL]");
-  process.exit(2);
+function report(error) {
+  if (!(error instanceof PaintonceError)) throw error;
+  say(`${error.code}: ${error.message}`);
+  if (error.nextStep) say(error.nextStep);
 }
 
-let daemon;
-try {
-  daemon = await Connection.open("node-example");
-  let job = await daemon.call("painting.paint", { prompt, model, key, out: `${process.cwd()}/` });
-  const select = { ids: [job.id] };
-  process.once("SIGINT", () => daemon.call("job.cancel", select).catch(() => {}));
+async function paint(client, key, prompt, model) {
+  const queued = client.call("painting.paint", { key, prompt, model, out: `${process.cwd()}/` });
+  // Listen before the answer, so that an early Ctrl-C leaves no job behind. A submit that has left
+  // is heard out, so only the subscription can tell how a cancelled job ends.
+  process.on("SIGINT", () => queued.then(({ id }) => client.call("job.cancel", { ids: [id] })).catch(report));
 
-  await daemon.call("job.subscribe", { select }, (event) => {
-    for (job of event.jobs) {
-      const { percent, detail } = job.progress ?? {};
-      const parts = [job.state, percent != null && `${Math.round(percent)}%`, detail, job.paused?.message];
-      console.error(job.id, ...parts.filter(Boolean));
-    }
+  let job = await queued;
+  let shown;
+  await client.subscribe({ ids: [job.id] }, (latest) => {
+    job = latest;
+    const line = [job.state, job.progress?.detail].filter(Boolean).join(" ");
+    if (line !== shown) say(line); // An event may change only fields that the line leaves out.
+    shown = line;
   });
-
+  if (job.state !== "completed") throw new PaintonceError({ ...job.error, billed: job.billed });
   for (const file of job.files ?? []) console.log(file.path);
-  if (job.error) throw new Error(`${job.error.code} (billed: ${job.billed}): ${job.error.message}`);
+}
+
+const [key, prompt, model] = process.argv.slice(2);
+if (prompt === undefined) {
+  say("usage: node paint.js KEY PROMPT [MODEL]");
+  process.exit(2);
+}
+let client;
+try {
+  client = await connect();
+  await paint(client, key, prompt, model);
 } catch (error) {
-  console.error(error.message);
+  report(error);
   process.exitCode = 1;
 } finally {
-  daemon?.close();
+  client?.close();
 }
