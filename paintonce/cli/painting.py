@@ -13,9 +13,8 @@ from paintonce.ipc.batches import parse_value
 
 
 class _OnePrompt(click.Command):
-    allow_extra_args = True  # only so as to explain them
-
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.allow_extra_args = True  # only so as to explain them
         extra = super().parse_args(ctx, args)
         if extra and not ctx.resilient_parsing:
             quoted = shlex.quote(" ".join([ctx.params["prompt"], *extra]))
