@@ -319,3 +319,17 @@ def test_a_workbook_that_unpacks_to_too_much_is_refused():
         archive.getinfo("xl/worksheets/sheet2.xml").file_size = 10**9
     with pytest.raises(BadInput, match="when unpacked"):
         read_table(packed.getvalue())
+
+
+@pytest.mark.parametrize(
+    "prompt", ["Noël à Paris", "a piñata", "crème brûlée", "naïve art", "£5 mug", "Café mug Größe"]
+)
+@pytest.mark.parametrize("rows", [1, 40])
+def test_a_few_accents_are_read_right_or_the_doubt_is_named(prompt, rows):
+    data = "".join(["sku,prompt\n", *(f"{number},{prompt}\n" for number in range(rows))]).encode("cp1252")
+    try:
+        table = read_table(data)
+    except BadInput as doubt:
+        assert prompt in doubt.message
+        table = read_table(data, encoding=doubt.next_step.split("`")[1].removeprefix("--encoding "))
+    assert table.rows[0][1] == prompt

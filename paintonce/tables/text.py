@@ -1,5 +1,6 @@
 """Turns a file's bytes into text whose lines end in LF."""
 
+import os
 import re
 from collections.abc import Iterator
 
@@ -19,6 +20,9 @@ _ENCODINGS = (
     *(f"cp{page}" for page in (874, *range(1250, 1259))),
     *("gb18030", "big5", "cp932", "euc-jp", "cp949"),
 )
+_USUAL = "Windows-1252"
+_CLOSE = 0.3  # a guess is in doubt if the usual code page has this share of its confidence,
+_FAINT = 0.01  # or if it has hardly any
 
 
 def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
@@ -46,7 +50,7 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
     notes = []
     is_guess = encoding is None and not name.lower().startswith(("utf-8", "utf-16", "utf-32"))
     if is_guess and (found := re.search(r"[^\0-\x7f]", content)):
-        other = "gbk" if name == "Windows-1252" else "cp1252"
+        other = "gbk" if name == _USUAL else "cp1252"
         notes.append(
             f"Read as {name}, a guess. {_quote(content, found.start())} "
             f"If that is garbled, try `--encoding {other}`, or save the file as UTF-8."
@@ -76,12 +80,28 @@ def _detect(data: bytes) -> str:
     import chardet
 
     # Without `max_bytes`, chardet misses an accent that comes late in the file.
-    name = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
-    if name is None:
+    best, *others = chardet.detect_all(
+        data, ignore_threshold=True, max_bytes=len(data), include_encodings=_ENCODINGS
+    )
+    if (name := best["encoding"]) is None:
         raise BadInput(
             "The file is neither text nor a workbook.", "If it is text, name its encoding with --encoding."
         )
+    usual = next((other["confidence"] for other in others if other["encoding"] == _USUAL), 0)
+    if best["confidence"] < _FAINT or usual >= _CLOSE * best["confidence"]:
+        _require_same_text(data, name)
     return name
+
+
+def _require_same_text(data: bytes, guess: str) -> None:
+    """A few accents fit many code pages, and a garbled prompt is paid for like any other."""
+    guessed, usual = (with_lf(data.decode(name, "replace")) for name in (guess, _USUAL))
+    if guessed != usual:
+        at = len(os.path.commonprefix([guessed, usual]))
+        raise BadInput(
+            f"The file's encoding is in doubt. As {_USUAL}: {_quote(usual, at)} As {guess}: {_quote(guessed, at)}",
+            f"Name it, as in `--encoding {_USUAL}`, or save the file as UTF-8.",
+        )
 
 
 def _quote(content: str, position: int) -> str:
