@@ -130,7 +130,7 @@ def parse(words, command=cli, parent=None):
     if rest and isinstance(command, click.Group):
         _, subcommand, rest = command.resolve_command(context, rest)
         parse(rest, subcommand, context)
-    elif rest and not context.allow_extra_args:
+    elif rest:  # a command that takes extra words does so only to explain the mistake
         raise click.UsageError(f"extra arguments: {rest}")
 
 
