@@ -1,7 +1,7 @@
 """The painting plugin: everything about buying images that is the same for every vendor.
 
-A painting's way: `admission` checks and records it, and `handler` runs its job through `buying`,
-`collecting` and `delivery`.
+A painting's way: `admission` checks and records it, and `work.running` takes its job through buying,
+collecting and delivery.
 """
 
 from paintonce.plugins import RegisterHandler, hookimpl

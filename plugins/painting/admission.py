@@ -2,44 +2,35 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 import msgspec
 
 from paintonce.ipc import paintings as calls
-from paintonce.ipc.batches import MAX_PAINTINGS
 from paintonce.ipc.paintings import Estimate, Paint
 from paintonce.ipc.paintings import Painting as Request
 from paintonce.plugins import (
-    BadInput,
     Caller,
     Conflict,
-    Host,
     Job,
     Methods,
     Options,
+    Pause,
     Paused,
+    Problem,
     Reader,
-    StoredFile,
     Transaction,
-    as_json,
     job_id,
 )
-from paintonce.plugins.painting import checks, destinations, images, ledger, views
-from paintonce.plugins.painting.budgets import Budget
-from paintonce.plugins.painting.providers import Provider
-from paintonce.plugins.painting.records import JOB_TYPE, SOURCE, Painting, Spec, Work
+from paintonce.plugins.painting import checks, destinations, jobs, ledger
+from paintonce.plugins.painting.budgets import Budget, is_for_budget
+from paintonce.plugins.painting.records import Painting, Spec
+from paintonce.plugins.painting.sql import column
 from paintonce.plugins.painting.studio import Studio
+from paintonce.plugins.painting.vendors.providers import Provider
 from paintonce.plugins.transport import Money, Quote
 
-
-class NewPainting(NamedTuple):
-    spec: Spec
-    free: bool
-    mark: str
-    identity: str | None = None
-    turn: int = 0
+_WAITING = """SELECT number FROM job WHERE state != 'completed' AND state IN ('pending', 'delayed', 'running')
+    AND client = ? AND NOT underway"""
 
 
 class Admission:
@@ -58,31 +49,23 @@ class Admission:
         host, inputs = self._host, checks.Inputs()
         provider, spec, quote = await self._check(request, caller, inputs)
         # A repeat is answered before any check that its own first run could now make fail.
-        if earlier := self._earlier(host.db, request.key, provider, spec):
+        if earlier := _earlier(host.db, request.key, provider, spec):
             return host.jobs.view(host.db, [earlier])[0]
 
-        own_budget = (
-            None
-            if request.daily_budget is None
-            else Budget.parse("client", caller.client, request.daily_budget)
-        )
-        for budget in [*self._studio.budgets.daily(), *filter(None, [own_budget])]:
-            budget.require_cover(provider.name, spec.model, quote)
+        own_budget = self._check_budgets(request, caller, provider, spec, quote)
         mark = self._studio.open_for(provider, caller)
-        folder = await self._check_destination(request.out, spec.n) if request.out is not None else None
-        stored = await copy_inputs(host, inputs.paths, [image.name for image in spec.inputs])
+        into_folder = request.out is not None and await destinations.check(host.db, request.out, spec.n)
+        stored = await inputs.store(host.files, [image.name for image in spec.inputs])
         mended = self._studio.mended()
-        for pause in host.jobs.paused(provider.name, "") if request.refuse_if_paused else ():
-            # A budget that stopped a dearer picture may still cover this one.
-            if pause not in mended and pause.token != "budget":
-                raise Paused(
-                    f"{pause.reason.message} Nothing was queued.",
-                    pause.reason.next_step,
-                    code=pause.reason.code,
-                )
+        if request.refuse_if_paused:
+            self._require_unpaused(provider, mended)
+        painting = jobs.NewPainting(spec, quote.free, mark)
+        options = Options(
+            queue=provider.name, priority=request.priority, key=request.key, metadata=request.metadata
+        )
 
         def admit(tx: Transaction) -> int:
-            if earlier := self._earlier(tx, request.key, provider, spec):
+            if earlier := _earlier(tx, request.key, provider, spec):
                 return earlier
             if own_budget:
                 own_budget.save(tx)
@@ -90,19 +73,13 @@ class Admission:
             self._studio.budgets.reconsider(tx, "")
             if mended:
                 host.jobs.resume(tx, mended)
-            options = Options(
-                queue=provider.name, priority=request.priority, key=request.key, metadata=request.metadata
-            )
-            (number,) = add_paintings(
-                host, tx, [NewPainting(spec, quote.free, mark)], stored, options, caller.client, ""
-            )
+            (number,) = jobs.add_paintings(host, tx, [painting], stored, options, caller.client)
             if request.out is not None:
-                name = os.path.join(request.out, f"{destinations.slug(spec.prompt)}-{job_id(number)[:6]}")
-                cell = "INSERT INTO cell (batch, position, row, painting, destination) VALUES ('', ?1, 0, ?1, ?2)"
-                tx.execute(cell, (number, os.path.normpath(name if folder else request.out)))
+                _add_destination(tx, number, spec, request.out, into_folder=into_folder)
             return number
 
-        return host.jobs.view(host.db, [await host.db.write(admit)])[0]
+        number = await host.db.write(admit)
+        return host.jobs.view(host.db, [number])[0]
 
     async def _check(
         self, request: Request, caller: Caller, inputs: checks.Inputs
@@ -116,100 +93,60 @@ class Admission:
         spec = msgspec.structs.replace(spec, prompt=request.prompt)
         transport, order = self._studio.checker(provider, caller), spec.order(model)
         transport.check(order)
-        return (
-            provider,
-            spec,
-            ledger.with_overrun(self._host.db, provider.name, model.name, provider.quote(transport, order)),
-        )
+        quote = provider.quote(transport, order)
+        return provider, spec, ledger.with_overrun(self._host.db, provider.name, model.name, quote)
 
-    async def _check_destination(self, out: str, count: int) -> bool:
-        """Say whether it is a folder."""
-        folder = destinations.is_folder(out)
-        names = (
-            []
-            if folder
-            else [destinations.numbered(os.path.normpath(out), index, count) for index in range(count)]
-        )
-        if not folder and len(os.path.basename(out).encode()) > destinations.MAX_NAME_BYTES:
-            raise BadInput(
-                f"The file name is over {destinations.MAX_NAME_BYTES} bytes.", "Choose a shorter one."
-            )
-        ours = {name: destinations.delivered_as(self._host.db, name) for name in names}
+    def _check_budgets(
+        self, request: Paint, caller: Caller, provider: Provider, spec: Spec, quote: Quote
+    ) -> Budget | None:
+        """Refuse what a budget could not count. Gives the caller's own budget, if it sent one."""
+        budgets, own = self._studio.budgets.daily(), None
+        if request.daily_budget is not None:
+            own = Budget.parse("client", caller.client, request.daily_budget)
+            budgets.append(own)
+        for budget in budgets:
+            budget.require_cover(provider.name, spec.model, quote)
+        return own
 
-        def probe() -> None:
-            destinations.require_writable(out if folder else os.path.dirname(out))
-            for name, sha in ours.items():
-                destinations.require_vacant(name, sha)
-
-        await asyncio.to_thread(probe)
-        return folder
-
-    def _earlier(self, db: Reader, key: str | None, provider: Provider, spec: Spec) -> int | None:
-        for (number,) in list(db.execute("SELECT number FROM job WHERE key = ?", (key,))):
-            painting = Painting.load(db, views.paintings_of(db, as_json([number])).get(number, 0))
-            if not painting or (painting.provider, painting.spec) != (provider.name, spec):
-                raise Conflict.of(str(key), job_id(number))
-            return int(number)
-        return None
+    def _require_unpaused(self, provider: Provider, mended: list[Pause]) -> None:
+        for pause in self._host.jobs.paused(provider.name, ""):
+            # A budget that stopped a dearer picture may still cover this one.
+            if pause not in mended and not is_for_budget(pause):
+                raise _not_queued(pause.reason)
 
     def _require_room(self, tx: Transaction, budget: Budget, worst: Money | None) -> None:
         """Refuse now what would otherwise wait, and spend tomorrow when nobody expects it."""
         if not worst:
             return
-        waiting = """SELECT number FROM job WHERE state != 'completed' AND state IN ('pending', 'delayed', 'running')
-            AND client = ? AND NOT underway"""
-        numbers = views.paintings_of(tx, as_json(number for (number,) in tx.execute(waiting, (budget.name,))))
-        quotes = [
-            self._studio.quote(tx, painting)
-            for number in numbers.values()
-            if (painting := Painting.load(tx, number))
-        ]
-        promised = sum(
-            ledger.units(q.worst) for q in quotes if q.worst and q.worst.currency == worst.currency
-        )
-        if promised + ledger.units(worst) > budget.left(tx, worst.currency):
-            problem = budget.reached(worst.currency)
-            raise Paused(f"{problem.message} Nothing was queued.", problem.next_step, code=problem.code)
+        needed = ledger.units(worst)
+        for number in jobs.paintings_of(tx, column(tx, _WAITING, (budget.name,))).values():
+            if waiting := Painting.load(tx, number):
+                promised = self._studio.quote(tx, waiting).worst
+                if promised and promised.currency == worst.currency:
+                    needed += ledger.units(promised)
+        if needed > budget.left(tx, worst.currency):
+            raise _not_queued(budget.reached(worst.currency))
 
 
-async def copy_inputs(host: Host, paths: Mapping[str, str], names: Iterable[str]) -> dict[str, StoredFile]:
-    stored = {}
-    for name in set(names):
-        _, data = await asyncio.to_thread(images.read_input, paths[name])
-        stored[name] = await host.files.put(data, name.rpartition(".")[2])
-        if stored[name].name != name:
-            raise BadInput(f"{paths[name]} changed while it was being read.", "Try again.")
-    return stored
+def _earlier(db: Reader, key: str | None, provider: Provider, spec: Spec) -> int | None:
+    """The job that already has this key. Raises `Conflict` if it asked for something else."""
+    numbers: list[int] = column(db, "SELECT number FROM job WHERE key = ?", (key,))
+    if not numbers:
+        return None
+    job = numbers[0]
+    owners = jobs.paintings_of(db, [job])
+    painting = Painting.load(db, owners[job]) if owners else None
+    if not painting or (painting.provider, painting.spec) != (provider.name, spec):
+        raise Conflict.of(str(key), job_id(job))
+    return job
 
 
-def last_job(db: Reader) -> int:
-    return int(next(db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'job'"))[0])
+def _add_destination(tx: Transaction, painting: int, spec: Spec, out: str, *, into_folder: bool) -> None:
+    if into_folder:
+        out = os.path.join(out, f"{destinations.slug(spec.prompt)}-{job_id(painting)[:6]}")
+    cell = "INSERT INTO cell (batch, position, row, painting, destination) VALUES ('', ?1, 0, ?1, ?2)"
+    tx.execute(cell, (painting, os.path.normpath(out)))
 
 
-def turn(after_job: int, row: int = 0) -> int:
-    """A place in the order in which a budget is handed out."""
-    return after_job * MAX_PAINTINGS + row
-
-
-def add_paintings(
-    host: Host,
-    tx: Transaction,
-    wanted: Sequence[NewPainting],
-    inputs: Mapping[str, StoredFile],
-    options: Options,
-    client: str,
-    batch: str,
-) -> range:
-    numbers = host.jobs.add(tx, JOB_TYPE, [Work()] * len(wanted), options, client=client, batch=batch)
-    added = list(zip(numbers, wanted, strict=True))
-    tx.executemany(
-        "INSERT INTO painting VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-        [
-            (number, options.queue, new.mark, new.identity, new.free, new.turn, new.spec.encode())
-            for number, new in added
-        ],
-    )
-    for number, new in added if inputs else ():
-        for image in new.spec.inputs:
-            host.files.refer(tx, inputs[image.name], SOURCE, job_id(number), "input")
-    return numbers
+def _not_queued(reason: Problem) -> Paused:
+    return Paused(f"{reason.message} Nothing was queued.", reason.next_step, code=reason.code)

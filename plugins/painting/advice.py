@@ -54,29 +54,24 @@ def verdict(job: str, provider: str, error: VendorError, words: str, hint: str =
 
 
 def recoverable(job: str, code: str, message: str, first: str = "") -> Fail:
-    return Fail(
-        code, _sentence(message), f"{first} Then run {recover(job)}." if first else f"Run {recover(job)}."
-    )
+    step = f"{first} Then run {recover(job)}." if first else f"Run {recover(job)}."
+    return Fail(code, _sentence(message), step)
 
 
 def cancelled(job: str, latest: Purchase | None) -> Problem:
+    step = ""
     if not latest:
-        said, step = "Cancelled before the vendor took it; nothing was charged.", ""
+        said = "Cancelled before the vendor took it; nothing was charged."
     elif latest.good:
-        said, step = (
-            "Cancelled, but the picture had been made. It is in the store.",
-            f"To get it: {recover(job)}.",
-        )
+        said = "Cancelled, but the picture had been made. It is in the store."
+        step = f"To get it: {recover(job)}."
     elif latest.billed == "no":
-        said, step = (
-            "Cancelled." if latest.quote.free else "Cancelled; the vendor confirmed that nothing is charged.",
-            "",
+        said = (
+            "Cancelled." if latest.quote.free else "Cancelled; the vendor confirmed that nothing is charged."
         )
     elif latest.billed == "maybe":
-        said, step = (
-            "Cancelled after the request went out unanswered, so it may be billed.",
-            f"To look for it: {recover(job)}.",
-        )
+        said = "Cancelled after the request went out unanswered, so it may be billed."
+        step = f"To look for it: {recover(job)}."
     else:
         said = "Cancelled here, but the vendor had taken it and has not confirmed any saving."
         step = f"The result is still collected into the store. To get it: {recover(job)}."

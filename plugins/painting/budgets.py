@@ -11,13 +11,19 @@ import msgspec
 from paintonce.plugins import BadInput, Host, Pause, Problem, Reader, Transaction
 from paintonce.plugins.painting import ledger
 from paintonce.plugins.painting.settings import Settings
+from paintonce.plugins.painting.sql import first
 from paintonce.plugins.transport import Money, Quote
 
-REACHED = "BUDGET_REACHED"
+_PAUSE_TOKEN = "budget"
+_SCOPES = {"day": "day = :day", "batch": "batch = :name", "client": "day = :day AND client = :name"}
 _UNSENT = """SELECT cell.row, cell.currency, cell.worst FROM cell
     CROSS JOIN painting ON painting.number = cell.painting CROSS JOIN job ON job.number = painting.job
     WHERE cell.batch = ?1 AND job.batch = ?1 AND job.ended IS NULL AND NOT job.underway
     ORDER BY job.priority DESC, painting.turn"""
+
+
+def is_for_budget(pause: Pause) -> bool:
+    return pause.token == _PAUSE_TOKEN
 
 
 class Budget(NamedTuple):
@@ -36,13 +42,11 @@ class Budget(NamedTuple):
 
     @classmethod
     def load(cls, db: Reader, kind: Literal["batch", "client"], name: str) -> "Budget | None":
-        for amounts, carried in list(
-            db.execute("SELECT amounts, carried FROM budget WHERE kind = ? AND name = ?", (kind, name))
-        ):
-            return cls.parse(kind, name, msgspec.json.decode(amounts))._replace(
-                carried=msgspec.json.decode(carried)
-            )
-        return None
+        row = first(db, "SELECT amounts, carried FROM budget WHERE kind = ? AND name = ?", (kind, name))
+        if not row:
+            return None
+        amounts, carried = map(msgspec.json.decode, row)
+        return cls.parse(kind, name, amounts)._replace(carried=carried)
 
     def save(self, tx: Transaction) -> None:
         amounts = msgspec.json.encode([str(amount) for amount in self.amounts.values()]).decode()
@@ -50,23 +54,16 @@ class Budget(NamedTuple):
         tx.execute("REPLACE INTO budget VALUES (?, ?, ?, ?)", (self.kind, self.name, amounts, carried))
 
     def left(self, db: Reader, currency: str) -> int:
-        scope = {"day": "day = :day", "batch": "batch = :name", "client": "day = :day AND client = :name"}[
-            self.kind
-        ]
-        (spent,) = next(
-            db.execute(
-                f"""SELECT coalesce(sum(reserved), 0) FROM spent
-                WHERE {scope} AND billed != 'no' AND currency = :currency""",
-                {"day": ledger.today(), "name": self.name, "currency": currency},
-            )
-        )
+        total = f"""SELECT coalesce(sum(reserved), 0) FROM spent
+            WHERE {_SCOPES[self.kind]} AND billed != 'no' AND currency = :currency"""
+        (spent,) = next(db.execute(total, {"day": ledger.today(), "name": self.name, "currency": currency}))
         return ledger.units(self.amounts.get(currency)) - int(spent) - self.carried.get(currency, 0)
 
     @property
     def title(self) -> str:
-        return {"day": "daily_budget in the config", "batch": "the batch's budget"}.get(
-            self.kind, f"the daily budget of {self.name}"
-        )
+        if self.kind == "client":
+            return f"the daily budget of {self.name}"
+        return "daily_budget in the config" if self.kind == "day" else "the batch's budget"
 
     def require_cover(self, provider: str, model: str, quote: Quote) -> None:
         """Refuse a purchase that this budget could not count."""
@@ -98,7 +95,9 @@ class Budget(NamedTuple):
             "batch": f"Rerun it with a higher --budget, or drop the rest: `paintonce cancel {shlex.quote(self.name)}`.",
             "client": "It starts afresh at midnight. Only the user can raise it.",
         }[self.kind]
-        return Problem(REACHED, f"Buying more could pass {self.title}, {self.amounts[currency]}.", next_step)
+        return Problem(
+            "BUDGET_REACHED", f"Buying more could pass {self.title}, {self.amounts[currency]}.", next_step
+        )
 
 
 class Budgets:
@@ -121,23 +120,26 @@ class Budgets:
     def objection(
         self, tx: Transaction, budget: Budget, painting: int, worst: Money | None
     ) -> Problem | None:
-        if worst and ledger.units(worst) > budget.left(tx, worst.currency):
+        if not worst:
+            return None
+        if ledger.units(worst) > budget.left(tx, worst.currency):
             return budget.reached(worst.currency)
-        if budget.kind != "batch" or not worst:
+        if budget.kind != "batch":
             return None
         place = "SELECT min(row) FROM cell INDEXED BY cell_painting WHERE painting = ? AND batch = ?"
         (row,) = next(tx.execute(place, (painting, budget.name)))
+        if row is None:
+            return None
         # Rows that were affordable stay so. They are worked out afresh only when this one would be stopped.
         rows, short = self._affordable.get(budget.name, (set(), ""))
-        if row is not None and row not in rows and not (short and self._holding(budget.name)):
+        if row not in rows and not (short and self._holding(budget.name)):
             rows, short = self._affordable[budget.name] = _affordable_rows(tx, budget)
-        return budget.reached(short) if short and row is not None and row not in rows else None
+        return budget.reached(short) if short and row not in rows else None
 
     def hold(self, tx: Transaction, budget: Budget, provider: str, problem: Problem) -> None:
         # Only this provider's part of the batch stops, so that the others can finish their rows.
-        self._host.jobs.pause(
-            tx, Pause(provider, budget.name if budget.kind == "batch" else "", problem, "budget")
-        )
+        batch = budget.name if budget.kind == "batch" else ""
+        self._host.jobs.pause(tx, Pause(provider, batch, problem, _PAUSE_TOKEN))
         if budget.kind == "day" and not self._midnight:
             self._watch_for_midnight(ledger.today())
 
@@ -152,11 +154,8 @@ class Budgets:
         self.reconsider(tx, batch)
 
     def _holding(self, batch: str | None) -> list[Pause]:
-        return [
-            p
-            for p in self._host.jobs.pauses
-            if p.token == "budget" and (batch is None or p.batch in ("", batch))
-        ]
+        held = [pause for pause in self._host.jobs.pauses if is_for_budget(pause)]
+        return held if batch is None else [pause for pause in held if pause.batch in ("", batch)]
 
     def _watch_for_midnight(self, day: str) -> None:
         if ledger.today() == day:

@@ -11,11 +11,12 @@ from paintonce.ipc import paintings as calls
 from paintonce.ipc.paintings import FileRef, ModelInfo, ProviderInfo, SetKey, Spend, Spent
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import BadInput, Caller, Check, Job, Methods, NotFound
-from paintonce.plugins.painting import checks, destinations, ledger
-from paintonce.plugins.painting.providers import Provider
+from paintonce.plugins.painting import destinations, ledger, sizes
 from paintonce.plugins.painting.records import SOURCE, Painting, Spec
 from paintonce.plugins.painting.settings import Settings
+from paintonce.plugins.painting.sql import column
 from paintonce.plugins.painting.studio import Studio
+from paintonce.plugins.painting.vendors.providers import Provider
 from paintonce.plugins.transport import Model, Quote
 
 
@@ -48,31 +49,16 @@ class Catalog:
         return self._provider(provider, caller)
 
     async def spend(self, query: Spend, caller: Caller) -> list[Spent]:
-        try:
-            query.since = query.since and datetime.date.fromisoformat(query.since).isoformat()
-        except ValueError:
-            raise BadInput(f"{query.since!r} is not a date.", "Write it as 2027-01-31.") from None
+        if query.since:
+            try:
+                query.since = datetime.date.fromisoformat(query.since).isoformat()
+            except ValueError:
+                raise BadInput(f"{query.since!r} is not a date.", "Write it as 2027-01-31.") from None
         return await self._host.db.scan(lambda db: ledger.report(db, query))
 
     async def trace(self, file: FileRef, caller: Caller) -> Job:
-        """By content first, so that a picture is found after it was moved or renamed."""
         db = self._host.db
-        sha = await asyncio.to_thread(destinations.content_of, os.path.realpath(file.path)) or "-"
-        here = [
-            n
-            for (n,) in db.execute(
-                "SELECT painting FROM delivery WHERE path = ? AND sha256 = ?", (file.path, sha)
-            )
-        ]
-        refs = """SELECT source_id FROM file_ref INDEXED BY file_ref_file
-            WHERE file > ?1 AND file < ?1 || '/' AND source_type = ?2 AND role = 'result'"""
-        stored = self._host.jobs.resolve(db, [source for (source,) in db.execute(refs, (sha, SOURCE))])
-        converted = "SELECT painting FROM delivery WHERE sha256 = ? OR path = ?"
-        for number in (
-            here
-            or stored
-            or await db.scan(lambda db: [n for (n,) in db.execute(converted, (sha, file.path))])
-        ):
+        for number in await self._paintings_behind(file.path):
             if painting := Painting.load(db, number):
                 return self._host.jobs.view(db, [painting.job])[0]
         raise NotFound(
@@ -98,16 +84,29 @@ class Catalog:
         pauses = self._host.jobs.pauses
         return found + [Check(f"pause {p.batch or p.queue}", False, str(p.reason)) for p in pauses]
 
+    async def _paintings_behind(self, path: str) -> list[int]:
+        """By content first, so that a picture is found after it was moved or renamed."""
+        db = self._host.db
+        sha = await asyncio.to_thread(destinations.content_of, os.path.realpath(path)) or "-"
+        if in_place := column(db, "SELECT painting FROM delivery WHERE path = ? AND sha256 = ?", (path, sha)):
+            return in_place
+        refs = """SELECT source_id FROM file_ref INDEXED BY file_ref_file
+            WHERE file > ?1 AND file < ?1 || '/' AND source_type = ?2 AND role = 'result'"""
+        if stored := self._host.jobs.resolve(db, column(db, refs, (sha, SOURCE))):
+            return stored
+        converted_or_edited = "SELECT painting FROM delivery WHERE sha256 = ? OR path = ?"
+        return await db.scan(lambda db: column(db, converted_or_edited, (sha, path)))
+
     def _check(self, provider: Provider, caller: Caller) -> Check:
         info, accounts = self._provider(provider, caller), self._studio.accounts
-        proxy = accounts.proxies(provider.settings, accounts.brought(provider, caller)).for_url(
-            URL(info.base_url)
-        )
+        proxies = accounts.proxies(provider.settings, accounts.brought(provider, caller))
+        proxy = proxies.for_url(URL(info.base_url))
         route = f"through the proxy {URL(proxy).with_user(None)}" if proxy else "with no proxy"
         key = f"key from {info.key_source}" if info.key_source else f"no key. {info.advice}".strip(". ")
         return Check(f"provider {provider.name}", info.ready, f"{info.base_url} {route}; {key}")
 
     def _providers(self) -> list[Provider]:
+        # A provider that the user has configured wrongly raises here, and is not quietly left out.
         for name in self._host.settings(Settings, fresh=True).providers:
             self._studio.providers.get(name)
         return self._studio.providers.working()
@@ -117,12 +116,12 @@ class Catalog:
         key = keys.find(provider, variables)
         ready = bool(key or not provider.needs_key)
         return ProviderInfo(
-            provider.name,
-            provider.transport_name,
-            variables.base_url(provider),
-            ready,
-            key and key.source,
-            "" if ready else keys.advice(provider, variables),
+            name=provider.name,
+            transport=provider.transport_name,
+            base_url=variables.base_url(provider),
+            ready=ready,
+            key_source=key.source if key else None,
+            advice="" if ready else keys.advice(provider, variables),
         )
 
     def _models(self, provider: Provider, caller: Caller) -> Iterator[ModelInfo]:
@@ -137,17 +136,17 @@ class Catalog:
             varies = quote.worst != quote.expected or model.prices
             price = f"{quote.expected}{'*' if varies else ''}" if quote.expected else None
             yield ModelInfo(
-                f"{provider.name}/{model.name}",
-                model.name == default.name,
-                ready,
-                model.task,
-                quote.free,
-                price,
-                model.price_date if price else "",
-                model.max_count,
-                checks.describe_sizes(model),
-                _abilities(model),
-                list(model.aliases),
+                name=f"{provider.name}/{model.name}",
+                default=model.name == default.name,
+                ready=ready,
+                survives_crash=model.task,
+                free=quote.free,
+                price=price,
+                price_date=model.price_date if price else "",
+                max_count=model.max_count,
+                sizes=sizes.describe(model),
+                supports=_abilities(model),
+                aliases=list(model.aliases),
             )
 
 

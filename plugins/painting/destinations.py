@@ -1,5 +1,6 @@
 """Where pictures go. A destination is a file's path; without an image ending it gets the vendor's."""
 
+import asyncio
 import hashlib
 import os
 import re
@@ -10,6 +11,7 @@ from contextlib import suppress
 
 from paintonce.plugins import BadInput, Reader
 from paintonce.plugins.painting.images import WRITABLE
+from paintonce.plugins.painting.sql import first
 
 # A file name holds 255 bytes. The rest is for a number and an ending.
 MAX_NAME_BYTES = 230
@@ -64,6 +66,25 @@ def is_folder(out: str) -> bool:
     return False
 
 
+async def check(db: Reader, out: str, count: int) -> bool:
+    """Refuse a place where `count` pictures could not be saved. Says whether it is a folder."""
+    if is_folder(out):
+        await asyncio.to_thread(require_writable, out)
+        return True
+    if len(os.path.basename(out).encode()) > MAX_NAME_BYTES:
+        raise BadInput(f"The file name is over {MAX_NAME_BYTES} bytes.", "Choose a shorter one.")
+    paths = [numbered(os.path.normpath(out), position, count) for position in range(count)]
+    ours = {path: delivered_as(db, path) for path in paths}
+
+    def probe() -> None:
+        require_writable(os.path.dirname(out))
+        for path, sha in ours.items():
+            require_vacant(path, sha)
+
+    await asyncio.to_thread(probe)
+    return False
+
+
 def nearest_existing(folder: str) -> str:
     while not os.path.lexists(folder):
         folder = os.path.dirname(folder)
@@ -95,9 +116,8 @@ def content_of(path: str) -> str | None:
 
 
 def delivered_as(db: Reader, path: str) -> str | None:
-    return next(
-        (sha for (sha,) in list(db.execute("SELECT sha256 FROM delivery WHERE path = ?", (path,)))), None
-    )
+    row = first(db, "SELECT sha256 FROM delivery WHERE path = ?", (path,))
+    return row[0] if row else None
 
 
 def require_vacant(path: str, ours: str | None) -> None:

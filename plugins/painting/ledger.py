@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
+from fractions import Fraction
 from functools import lru_cache
 
 import msgspec
@@ -12,6 +13,7 @@ import msgspec
 from paintonce.ipc.paintings import Price, Spend, Spent
 from paintonce.plugins import Reader, Transaction
 from paintonce.plugins.painting.records import Painting, Purchase
+from paintonce.plugins.painting.sql import first
 from paintonce.plugins.transport import Money, Quote
 
 _DIGITS = 9
@@ -62,11 +64,13 @@ def strike(tx: Transaction, job: int) -> None:
 
 
 def with_overrun(db: Reader, provider: str, model: str, quote: Quote) -> Quote:
-    rows = db.execute("SELECT cost, worst FROM overrun WHERE provider = ? AND model = ?", (provider, model))
-    for cost, worst in list(rows):
-        if quote.worst:
-            return Quote(quote.expected, money(-(-units(quote.worst) * cost // worst), quote.worst.currency))
-    return quote
+    """The quote, with its worst case raised by as much as this model's reported costs have passed it."""
+    overrun = first(db, "SELECT cost, worst FROM overrun WHERE provider = ? AND model = ?", (provider, model))
+    if not overrun or not quote.worst:
+        return quote
+    cost, worst = overrun
+    raised = math.ceil(Fraction(cost, worst) * units(quote.worst))
+    return Quote(quote.expected, money(raised, quote.worst.currency))
 
 
 def report(db: Reader, query: Spend) -> list[Spent]:
@@ -76,19 +80,20 @@ def report(db: Reader, query: Spend) -> list[Spent]:
     filters = {
         name: value for name in ("provider", "batch", "client") if (value := getattr(query, name)) is not None
     }
+    conditions = "".join(f"AND {name} = :{name} " for name in filters)
     rows = db.execute(
         f"""SELECT {groups}, sum(charges), sum(amount) FROM spent
-        WHERE charges > 0 AND billed != 'no' AND day >= :since {"".join(f"AND {name} = :{name} " for name in filters)}
+        WHERE charges > 0 AND billed != 'no' AND day >= :since {conditions}
         GROUP BY {groups} ORDER BY {groups}""",
         filters | {"since": query.since or ""},
     )
     return [
         Spent(
-            dict(zip(by, group, strict=True)),
-            billed,
-            charges,
-            money(amount, currency) if currency else None,
-            bool(estimated),
+            group=dict(zip(by, group, strict=True)),
+            billed=billed,
+            charges=charges,
+            money=money(amount, currency) if currency else None,
+            estimated=bool(estimated),
         )
         for *group, billed, currency, estimated, charges, amount in rows
     ]
@@ -102,17 +107,23 @@ def total(quotes: Iterable[Quote]) -> Price:
         if quote.free:
             continue
         price.paid += count
-        price.unknown += 0 if quote.expected else count
-        price.unbounded += 0 if quote.worst else count
-        for sums, amount in ((expected, quote.expected), (worst, quote.worst)):
-            if amount:
-                sums[amount.currency] += units(amount) * count
+        if quote.expected:
+            expected[quote.expected.currency] += units(quote.expected) * count
+        else:
+            price.unknown += count
+        if quote.worst:
+            worst[quote.worst.currency] += units(quote.worst) * count
+        else:
+            price.unbounded += count
     price.expected = [money(amount, currency) for currency, amount in sorted(expected.items())]
     price.worst = [money(amount, currency) for currency, amount in sorted(worst.items())]
     return price
 
 
 def _columns(purchase: Purchase) -> tuple[object, ...]:
-    price, trail = purchase.price, msgspec.msgpack.encode(purchase)
-    amounts = price.currency if price else "", units(price), units(purchase.reserved), not purchase.reported
-    return purchase.billed, *amounts, len(purchase.good), purchase.task and purchase.task.id, trail
+    price = purchase.price
+    currency = price.currency if price else ""
+    amount, reserved, estimated = units(price), units(purchase.reserved), not purchase.reported
+    task = purchase.task.id if purchase.task else None
+    trail = msgspec.msgpack.encode(purchase)
+    return purchase.billed, currency, amount, reserved, estimated, len(purchase.good), task, trail

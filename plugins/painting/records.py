@@ -9,10 +9,12 @@ from msgspec import Struct
 
 from paintonce.ipc.errors import Billed
 from paintonce.plugins import Reader
+from paintonce.plugins.painting.sql import first
 from paintonce.plugins.transport import InputImage, Model, Money, Order, Quote, Size, Task
 
 JOB_TYPE = "painting.generate"
 SOURCE = "painting"  # the source type of its file references
+BATCH_SOURCE = "batch"
 
 
 class Work(Struct, frozen=True, omit_defaults=True):
@@ -77,9 +79,10 @@ class Painting(Struct, frozen=True):
 
     @classmethod
     def load(cls, db: Reader, number: int) -> Self | None:
-        for job, provider, mark, free, spec in list(db.execute(_PAINTING, (number,))):
-            return cls(number, job, provider, mark, bool(free), decode_spec(spec))
-        return None
+        if not (row := first(db, _PAINTING, (number,))):
+            return None
+        job, provider, mark, free, spec = row
+        return cls(number, job, provider, mark, bool(free), decode_spec(spec))
 
 
 class Origin(Struct, frozen=True):
@@ -143,18 +146,21 @@ class Purchase(Struct, omit_defaults=True):
     @property
     def reported(self) -> Money | None:
         cost, quoted = self.cost, self.quote.expected
+        if not cost or cost.amount < 0:
+            return None
         # A price that the user gave in another currency is the one that budgets count.
-        return (
-            cost if cost and cost.amount >= 0 and (not quoted or quoted.currency == cost.currency) else None
-        )
+        return None if quoted and quoted.currency != cost.currency else cost
 
     @property
     def price(self) -> Money | None:
-        return self.reported or (self.quote.expected and self.quote.expected.times(self.share))
+        return self.reported or self._share_of(self.quote.expected)
 
     @property
     def reserved(self) -> Money | None:
-        return self.reported or (self.quote.worst and self.quote.worst.times(self.share)) or self.price
+        return self.reported or self._share_of(self.quote.worst) or self.price
+
+    def _share_of(self, amount: Money | None) -> Money | None:
+        return amount.times(self.share) if amount else None
 
 
 def purchases(db: Reader, painting: int) -> list[Purchase]:
@@ -166,18 +172,20 @@ def purchases(db: Reader, painting: int) -> list[Purchase]:
 
 def foremost(made: Iterable[Purchase]) -> Purchase | None:
     """The purchase that speaks for a painting: the last one, unless an earlier one has more to give."""
-    return max(
-        made, key=lambda p: (p.has_picture, bool(p.task or p.results) and p.has_lead, p.job), default=None
-    )
+
+    def worth(purchase: Purchase) -> tuple[bool, bool, int]:
+        fetchable = bool(purchase.task or purchase.results) and purchase.has_lead
+        return purchase.has_picture, fetchable, purchase.job
+
+    return max(made, key=worth, default=None)
 
 
 def billed(made: Iterable[Purchase]) -> Billed:
     """What a painting says: the surest charge among its purchases."""
-    answer: Billed = "no"
-    for purchase in made:
-        if purchase.billed == "yes" or (purchase.billed == "maybe" and answer == "no"):
-            answer = purchase.billed
-    return answer
+    answers = {purchase.billed for purchase in made}
+    if "yes" in answers:
+        return "yes"
+    return "maybe" if "maybe" in answers else "no"
 
 
 def _unread(image: Image) -> InputImage:

@@ -56,7 +56,8 @@ class Settings(Struct, dict=True):
 def _provider(name: str, table: dict[str, Any]) -> ProviderSettings:
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise ValueError(f"the provider name {name!r} may hold only letters, digits, '.', '_' and '-'")
-    for key in table.keys() & {"api_key", "key", "token"}:
+    if secrets := table.keys() & {"api_key", "key", "token"}:
+        key = min(secrets)
         raise ValueError(
             f"unknown key `{key}` under [providers.{name}]; keys go in `paintonce keys set {name}`"
         )
@@ -74,9 +75,9 @@ def url_complaint(text: str) -> str | None:
         return "is not a valid URL"
     if url.scheme not in ("http", "https") or not url.hostname or re.search(r"\s", text):
         return "must be a URL that begins with http:// or https://"
-    return (
-        "must not hold a password or a query; use `headers` or a key" if url.username or url.query else None
-    )
+    if url.username or url.query:
+        return "must not hold a password or a query; use `headers` or a key"
+    return None
 
 
 def _require_money(*amounts: object) -> None:

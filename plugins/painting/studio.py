@@ -1,32 +1,21 @@
 """The parts that all of the painting plugin shares."""
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import anyio
 
-from paintonce.plugins import (
-    BadInput,
-    Caller,
-    Host,
-    NotFound,
-    Pause,
-    Problem,
-    Reader,
-    StoredFile,
-    Transaction,
-    job_id,
-)
+from paintonce.plugins import BadInput, Caller, Host, NotFound, Pause, Problem, Reader, Transaction
 from paintonce.plugins.painting import ledger
-from paintonce.plugins.painting.accounts import Accounts
 from paintonce.plugins.painting.budgets import Budgets
-from paintonce.plugins.painting.keys import Variables
-from paintonce.plugins.painting.providers import Provider, Providers
-from paintonce.plugins.painting.records import SOURCE, Painting, Purchase
+from paintonce.plugins.painting.records import Painting
 from paintonce.plugins.painting.settings import Settings
 from paintonce.plugins.painting.streaks import Streaks
+from paintonce.plugins.painting.vendors.accounts import Accounts
+from paintonce.plugins.painting.vendors.keys import Variables, url_of
+from paintonce.plugins.painting.vendors.providers import Provider, Providers
 from paintonce.plugins.transport import Model, Quote, Transport
 
 # Pauses that a new key or config lifts by itself.
@@ -41,8 +30,8 @@ class Studio:
         self.accounts = Accounts(host, self.providers)
         self.budgets = Budgets(host)
         self.streaks = Streaks()
-        self.collectors: dict[int, anyio.CancelScope] = {}  # paintings being fetched after their job ended
         self.wanting_key: set[str] = set()  # providers whose paid tasks cannot be polled
+        self._collectors: dict[int, anyio.CancelScope] = {}  # by painting
 
     def choose(self, wanted: str | None, caller: Caller) -> tuple[Provider, Model]:
         """The provider and model that PROVIDER, PROVIDER/MODEL or nothing stands for."""
@@ -100,35 +89,34 @@ class Studio:
     def review(self, newcomer: Caller | None) -> None:
         """A key that is missing or rejected gives way to any client's key for the same host."""
         if newcomer:
-            for pause, mark, _ in self._stuck():
-                for provider in self.providers.working([pause.queue]):
-                    theirs = Variables.read(provider, newcomer.environ)
-                    if (
-                        theirs.keys
-                        and theirs.url == mark.partition(" ")[2]
-                        and pause.reason.code != "NO_CREDIT"
-                    ):
-                        self.accounts.lend(provider, theirs, in_place_of=mark)
-            for provider in self.providers.working(self.wanting_key):
-                self.accounts.lend(provider, self.accounts.brought(provider, newcomer))
+            self._borrow_keys(newcomer)
         if mended := self.mended():
             self.host.db.write(partial(self.host.jobs.resume, pauses=mended), patient=True)
 
-    async def save(self, painting: Painting, purchase: Purchase, files: Iterable[StoredFile] = ()) -> None:
-        """Record a purchase's progress. What was paid for must not be lost, so this waits out a full disk."""
+    @contextmanager
+    def collector(self, painting: int) -> Iterator[None]:
+        """Wraps the fetching of a painting after its job has ended, so that `stop_collector` can end it."""
+        with anyio.CancelScope() as scope:
+            self._collectors[painting] = scope
+            try:
+                yield
+            finally:
+                del self._collectors[painting]
 
-        def record(tx: Transaction) -> None:
-            if ledger.update(tx, purchase):
-                for file in files:
-                    role = "reply" if file.name == purchase.reply else "result"
-                    self.host.files.refer(tx, file, SOURCE, job_id(painting.number), role)
-                self.host.jobs.announce(tx, painting.job)
-                if purchase.billed == "no" or ledger.units(purchase.reserved) < ledger.units(
-                    purchase.quote.worst
-                ):
-                    self.budgets.reconsider(tx)
+    def stop_collector(self, painting: int) -> None:
+        if scope := self._collectors.get(painting):
+            scope.cancel()
 
-        await self.host.db.write(record, patient=True)
+    def _borrow_keys(self, newcomer: Caller) -> None:
+        for pause, mark, _ in self._stuck():
+            if pause.reason.code == "NO_CREDIT":
+                continue
+            for provider in self.providers.working([pause.queue]):
+                theirs = Variables.read(provider, newcomer.environ)
+                if theirs.keys and theirs.url == url_of(mark):
+                    self.accounts.lend(provider, theirs, in_place_of=mark)
+        for provider in self.providers.working(self.wanting_key):
+            self.accounts.lend(provider, self.accounts.brought(provider, newcomer))
 
     def _stuck(self) -> Iterator[tuple[Pause, str, str]]:
         """The pauses for a faulty set-up, each with the mark that met it and that mark's signature then."""

@@ -8,78 +8,77 @@ import msgspec
 from paintonce.ipc.jobs import Cost, File
 from paintonce.plugins import Files, Job, Reader, State, as_json
 from paintonce.plugins.painting import advice, records
+from paintonce.plugins.painting.jobs import paintings_of
 from paintonce.plugins.painting.records import Purchase, Spec
+from paintonce.plugins.painting.sql import AMONG
 
-_AMONG = "IN (SELECT value FROM json_each(?))"
+_SPECS = f"SELECT number, provider, spec FROM painting WHERE number {AMONG}"
+_PURCHASES = f"SELECT painting, trail FROM purchase WHERE painting {AMONG} ORDER BY job"
+_DELIVERIES = (
+    f"SELECT painting, position, source, path, note FROM delivery WHERE painting {AMONG} ORDER BY rowid"
+)
 
-
-def paintings_of(db: Reader, jobs: str) -> dict[int, int]:
-    """Job number to painting number. `jobs` is from `as_json`."""
-    rows = db.execute(
-        f"SELECT number, input FROM job WHERE number {_AMONG} AND type = '{records.JOB_TYPE}'", (jobs,)
-    )
-    return {number: records.decode_work(work).painting or number for number, work in rows}
+# An image's position and its name in the store, to the path and the note of its latest delivery.
+_Places = dict[tuple[int, str], tuple[str, str]]
 
 
 def describe(db: Reader, files: Files, jobs: Mapping[int, Job]) -> None:
-    owners = paintings_of(db, as_json(jobs))
+    owners = paintings_of(db, jobs)
     wanted = (as_json(set(owners.values())),)
-    specs = {
-        n: (p, s)
-        for n, p, s in db.execute(
-            f"SELECT number, provider, spec FROM painting WHERE number {_AMONG}", wanted
-        )
-    }
-    made = defaultdict(list)
-    for painting, trail in db.execute(
-        f"SELECT painting, trail FROM purchase WHERE painting {_AMONG} ORDER BY job", wanted
-    ):
-        made[painting].append(records.decode_purchase(trail))
-    delivered: dict[int, dict[tuple[int, str], tuple[str, str]]] = defaultdict(dict)
-    for painting, position, source, path, note in db.execute(
-        f"SELECT painting, position, source, path, note FROM delivery WHERE painting {_AMONG} ORDER BY rowid",
-        wanted,
-    ):
-        delivered[painting][position, source] = path, note
-
+    specs = {painting: (provider, spec) for painting, provider, spec in db.execute(_SPECS, wanted)}
+    purchases = defaultdict(list)
+    for painting, trail in db.execute(_PURCHASES, wanted):
+        purchases[painting].append(records.decode_purchase(trail))
+    places: dict[int, _Places] = defaultdict(dict)
+    for painting, position, source, path, note in db.execute(_DELIVERIES, wanted):
+        places[painting][position, source] = path, note
     for number, painting in owners.items():
-        job, (provider, encoded), purchases = jobs[number], specs[painting], made[painting]
-        spec, latest = records.decode_spec(encoded), records.foremost(purchases)
-        job.prompt, job.model, job.billed = spec.prompt, f"{provider}/{spec.model}", records.billed(purchases)
-        job.request = _options(spec, files)
-        job.costs = [Cost(p.price, not p.reported, p.billed) for p in purchases if p.billed != "no"]
-        if job.state is State.CANCELLED:
-            job.error = advice.cancelled(job.id, latest)
-        elif job.error and job.finished and job.error.code.startswith("JOB_"):
-            job.error = advice.after_our_fault(job.id, job.error, latest)
-        if latest:
-            job.seconds = latest.seconds
-            job.task_id = latest.task.id if latest.task else None
-            _add_files(job, latest, delivered[painting], files)
-            job.notes = [
-                *_notes(spec, latest),
-                *dict.fromkeys(note for _, note in delivered[painting].values() if note),
-            ]
+        provider, spec = specs[painting]
+        _fill_in(
+            jobs[number], provider, records.decode_spec(spec), purchases[painting], places[painting], files
+        )
 
 
-def _add_files(
-    job: Job, purchase: Purchase, delivered: Mapping[tuple[int, str], tuple[str, str]], files: Files
+def _fill_in(
+    job: Job, provider: str, spec: Spec, purchases: list[Purchase], places: _Places, files: Files
 ) -> None:
+    latest = records.foremost(purchases)
+    job.prompt = spec.prompt
+    job.model = f"{provider}/{spec.model}"
+    job.request = _options(spec, files)
+    job.billed = records.billed(purchases)
+    job.costs = [Cost(p.price, not p.reported, p.billed) for p in purchases if p.billed != "no"]
+    if job.state is State.CANCELLED:
+        job.error = advice.cancelled(job.id, latest)
+    elif job.error and job.finished and job.error.code.startswith("JOB_"):
+        job.error = advice.after_our_fault(job.id, job.error, latest)
+    if latest:
+        job.seconds = latest.seconds
+        job.task_id = latest.task.id if latest.task else None
+        _add_files(job, latest, places, files)
+        delivery_notes = dict.fromkeys(note for _, note in places.values() if note)
+        job.notes = [*_notes(spec, latest), *delivery_notes]
+
+
+def _add_files(job: Job, purchase: Purchase, places: _Places, files: Files) -> None:
     for position, result in enumerate(purchase.results):
-        if image := result.image:
-            place = delivered.get((position, image.name))
-            path = place[0] if place else str(files.path(image.name))
-            width, height = image.size or (None, None)
-            file = File(
-                path,
-                image.media_type,
-                image.name.partition(".")[0],
-                width,
-                height,
-                result.seed,
-                place is not None,
-            )
-            (job.flagged if result.flagged else job.files).append(file)
+        if not (image := result.image):
+            continue
+        place = places.get((position, image.name))
+        width, height = image.size or (None, None)
+        file = File(
+            path=place[0] if place else str(files.path(image.name)),
+            media_type=image.media_type,
+            sha256=image.name.partition(".")[0],
+            width=width,
+            height=height,
+            seed=result.seed,
+            delivered=place is not None,
+        )
+        if result.flagged:
+            job.flagged.append(file)
+        else:
+            job.files.append(file)
 
 
 def _options(spec: Spec, files: Files) -> dict[str, object]:

@@ -1,5 +1,5 @@
-"""Batches. `expanding` turns rows into checked requests, `planning` compares them with what was bought,
-`admitting` writes the difference, and `watching` reports on it.
+"""Batches. `expanding` turns rows into checked requests, by way of `templates` and `naming`. `planning` compares
+them with what was bought and with what is in its `places`. `admitting` writes the difference, and `watching` reports.
 """
 
 import asyncio

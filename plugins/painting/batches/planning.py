@@ -1,25 +1,28 @@
 """What a run would buy: the sheet's cells, less what any batch has bought. It changes nothing."""
 
-import itertools
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from paintonce.ipc.batches import Batch, Plan, Sample
+from paintonce.ipc.paintings import Price
 from paintonce.plugins import BadInput, Caller, Reader, as_json
 from paintonce.plugins.painting import destinations, ledger
-from paintonce.plugins.painting.batches.expanding import Expander, Faults, Wanted
-from paintonce.plugins.painting.batches.standing import Stage, Standing, look_up
+from paintonce.plugins.painting.batches.expanding import Expander, Wanted
+from paintonce.plugins.painting.batches.faults import Faults
+from paintonce.plugins.painting.batches.places import Places
+from paintonce.plugins.painting.batches.standing import Stage, look_up
 from paintonce.plugins.painting.budgets import Budget
+from paintonce.plugins.painting.sql import AMONG, column
 from paintonce.plugins.painting.studio import Studio
 from paintonce.plugins.transport import Quote
 
 _SAMPLES = 3
+_EARLIER = "SELECT destination, identity FROM cell JOIN painting ON number = painting WHERE batch = ?"
 
 
 class Planner:
@@ -35,139 +38,75 @@ class Planner:
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
         self._studio, self._db = studio, db
-        self._faults = Faults()
-        self._listing = cache(_names_in)
         self.expander = Expander(studio, request, caller, destinations.safe(self.name))
-        earlier = "SELECT destination, identity FROM cell JOIN painting ON number = painting WHERE batch = ?"
-        self._earlier: dict[str, str] = dict(db.execute(earlier, (self.name,)))
+        earlier: dict[str, str] = dict(db.execute(_EARLIER, (self.name,)))
+        earlier_identities = set(earlier.values())
 
+        faults = Faults()
         rows = len(request.table.rows)
         limit = min(request.limit or rows, rows)
-        cells = self.expander.expand(range(limit), self._faults)
+        cells = self.expander.expand(range(limit), faults)
+        repeated = len(cells) - len({cell.identity for cell in cells})
         # Rows beyond the limit have not left the sheet: those that the batch already has stay in it.
-        beyond = self.expander.expand(range(limit, rows), Faults()) if self._earlier else []
-        self._read_deliveries(cells + beyond)
-        repeated = self._number_repeats(cells + beyond, limit)
-        kept = set(self._earlier.values())
-        self.cells = cells + [cell for cell in beyond if cell.identity in kept]
+        beyond = self.expander.expand(range(limit, rows), Faults()) if earlier else []
+        self._places = Places(db, cells + beyond, earlier)
+        self._places.number_repeats(cells + beyond)
+        self.cells = cells + [cell for cell in beyond if cell.identity in earlier_identities]
         self._known = look_up(db, [cell.identity for cell in self.cells])
 
         counts = Counter(self._classify(cell) for cell in cells)
+        self._places.check(cells, self.buying, request.table.lines, faults)
+        self._require_writable(cells)
+        faults.raise_any()
+
         # Running the batch lets all its queued work go on, so what waits beyond the limit is priced too.
         unsent = [c for c in self.cells if c.position in self.buying or self._stage(c) is Stage.QUEUED]
-        self._check_places(cells)
-        self._faults.raise_any()
         self.providers = [self.expander.providers[name] for name in {cell.provider for cell in unsent}]
-        self.budget = budget = self._budget(given)
-        self._price(unsent, [*filter(None, [budget]), *studio.budgets.daily()])
-        left = look_up(db, list(kept - {cell.identity for cell in self.cells}))
+        self.budget = self._budget(given)
+        price = self._price(unsent)
         self.plan = Plan(
-            self.name,
-            limit,
-            len(cells),
-            counts["new"],
-            counts["changed"],
-            len(unsent) - len(self.buying),
-            counts["bought"],
-            len(self.missing),
-            counts["unresolved"],
-            sum(standing.stage is Stage.QUEUED for standing in left.values()),
-            repeated,
-            ledger.total(cell.quote for cell in unsent),
-            list(budget.amounts.values()) if budget else [],
-            [
-                Sample(c.spec.prompt, f"{c.provider}/{c.spec.model}", c.destination)
-                for c in (unsent or cells)[:_SAMPLES]
-            ],
-            [*request.table.notes, *self._notes(unsent, budget)],
+            name=self.name,
+            rows=limit,
+            paintings=len(cells),
+            new=counts["new"],
+            changed=counts["changed"],
+            queued=len(unsent) - len(self.buying),
+            bought=counts["bought"],
+            redeliver=len(self.missing),
+            unresolved=counts["unresolved"],
+            dropped=self._count_dropped(earlier_identities),
+            repeated=repeated,
+            price=price,
+            budget=list(self.budget.amounts.values()) if self.budget else [],
+            samples=[_sample(cell) for cell in (unsent or cells)[:_SAMPLES]],
+            notes=[*request.table.notes, *self._vendor_notes(unsent), *self._budget_notes(price)],
         )
-
-    def _read_deliveries(self, cells: list[Wanted]) -> None:
-        prefix = os.path.commonprefix([destinations.split(cell.destination)[0] for cell in cells] or ["?"])
-        rows = self._db.execute(
-            """SELECT path, sha256, destination, identity FROM delivery JOIN painting ON number = painting
-            WHERE path >= ?1 AND path < ?1 || char(1114111)""",
-            (prefix,),
-        )
-        self._ours: dict[str, str] = {}
-        self._occupant = dict(self._earlier)
-        self._delivered: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for path, sha, destination, identity in rows:
-            self._ours[path] = sha
-            self._delivered[identity, destination].append(path)
-            self._occupant.setdefault(destination, identity or "")
-
-    def _number_repeats(self, cells: list[Wanted], limit: int) -> int:
-        """Rows that ask for the same picture each get their own. Each keeps the one that it had before."""
-        taken: set[str] = set()
-        fresh = []
-        within = [cell.identity for cell in cells if cell.row < limit]
-        for cell in cells:
-            before = self._occupant.get(cell.destination, "")
-            if before.startswith(cell.identity) and before not in taken:
-                cell.identity = before
-                taken.add(before)
-            else:
-                fresh.append(cell)
-        repeats: Counter[str] = Counter()
-        for cell in fresh:
-            digest = cell.identity
-            while cell.identity is digest or cell.identity in taken:
-                cell.identity = f"{digest}.{repeats[digest]}"
-                repeats[digest] += 1
-        return len(within) - len(set(within))
 
     def _stage(self, cell: Wanted) -> Stage:
-        return standing.stage if (standing := self._known.get(cell.identity)) else Stage.UNBOUGHT
+        standing = self._known.get(cell.identity)
+        return standing.stage if standing else Stage.UNBOUGHT
 
     def _classify(self, cell: Wanted) -> str:
         match self._stage(cell):
             case Stage.UNBOUGHT:
                 self.buying.add(cell.position)
-                return (
-                    "new"
-                    if self._occupant.get(cell.destination, cell.identity) == cell.identity
-                    else "changed"
-                )
+                return "changed" if self._places.had_another(cell) else "new"
             case Stage.QUEUED:
                 return "queued"
             case Stage.UNRESOLVED:
                 return "unresolved"
-            case Stage.STORED if not self._in_place(cell, self._known[cell.identity]):
+            case Stage.STORED if self._places.count_present(cell) < self._known[cell.identity].stored:
                 self.missing.add(cell.position)
         return "bought"
 
-    def _in_place(self, cell: Wanted, standing: Standing) -> bool:
-        return (
-            sum(map(self._exists, self._delivered.get((cell.identity, cell.destination), ())))
-            >= standing.stored
-        )
+    def _count_dropped(self, earlier_identities: set[str]) -> int:
+        """The queued paintings whose rows have left the sheet."""
+        left = earlier_identities - {cell.identity for cell in self.cells}
+        return sum(standing.stage is Stage.QUEUED for standing in look_up(self._db, list(left)).values())
 
-    def _exists(self, path: str) -> bool:
-        folder, _, name = path.rpartition("/")
-        return name in self._listing(folder)
-
-    def _check_places(self, cells: list[Wanted]) -> None:
-        lines = self.request.table.lines
-        claimed: dict[str, Wanted] = {}
-        folders = set()
-        for cell in cells:
-            for index in range(cell.spec.n):
-                path = destinations.numbered(cell.destination, index, cell.spec.n)
-                if (first := claimed.setdefault(path, cell)) is not cell:
-                    clash = "Every model or seed gets the same file name. Put {model} and {seed} in --out."
-                    if first.row != cell.row:
-                        clash = (
-                            f"{path} is also the file of line {lines[first.row]}. Make --out differ by row."
-                        )
-                    self._faults.add(lines[cell.row], clash)
-                elif cell.position in self.buying and self._exists(path):
-                    try:
-                        destinations.require_vacant(path, self._ours.get(path))
-                    except BadInput as fault:
-                        self._faults.add(lines[cell.row], fault)
-            if cell.position in self.buying or cell.position in self.missing:
-                folders.add(cell.destination.rpartition("/")[0] or "/")
+    def _require_writable(self, cells: list[Wanted]) -> None:
+        due = [cell for cell in cells if cell.position in self.buying or cell.position in self.missing]
+        folders = {cell.destination.rpartition("/")[0] or "/" for cell in due}
         for folder in {destinations.nearest_existing(folder) for folder in folders}:
             destinations.require_writable(folder)
 
@@ -180,13 +119,18 @@ class Planner:
         if not (budget := given or next(filter(None, saved), None)):
             return None
         carried = self._db.execute(
-            """SELECT currency, sum(reserved) FROM purchase WHERE painting IN (SELECT value FROM json_each(?))
+            f"""SELECT currency, sum(reserved) FROM purchase WHERE painting {AMONG}
             AND batch != ? AND billed != 'no' AND currency != '' GROUP BY currency""",
             (as_json(standing.painting for standing in self._known.values()), self.name),
         )
         return budget._replace(name=self.name, carried=dict(carried))
 
-    def _price(self, unsent: list[Wanted], budgets: list[Budget]) -> None:
+    def _price(self, unsent: list[Wanted]) -> Price:
+        """Also raises each cell's quote by past overruns, and refuses one that a budget could not count."""
+        budgets = self._studio.budgets.daily()
+        if self.budget:
+            budgets.insert(0, self.budget)
+
         @cache
         def settle(provider: str, model: str, quote: Quote) -> Quote:
             raised = ledger.with_overrun(self._db, provider, model, quote)
@@ -196,41 +140,46 @@ class Planner:
 
         for cell in unsent:
             cell.quote = settle(cell.provider, cell.spec.model, cell.quote)
+        return ledger.total(cell.quote for cell in unsent)
 
-    def _notes(self, unsent: list[Wanted], budget: Budget | None) -> Iterator[str]:
+    def _vendor_notes(self, unsent: list[Wanted]) -> Iterator[str]:
         for name, model in sorted({(cell.provider, cell.spec.model) for cell in unsent}):
-            yield from filter(None, [self.expander.providers[name].unlisted_note(model)])
+            if note := self.expander.providers[name].unlisted_note(model):
+                yield note
         for provider in self.providers:
             if provider.transport_name == "sketch":
                 yield "sketch draws offline and is no AI model. Choose a vendor with -m."
             elif not self._studio.is_set_up(provider, self.caller) and provider.needs_key:
                 variables = self._studio.accounts.brought(provider, self.caller)
                 yield f"{provider.name} has no key yet. {self._studio.accounts.keys.advice(provider, variables)}"
-        for currency, amount in budget.carried.items() if budget else ():
+
+    def _budget_notes(self, price: Price) -> Iterator[str]:
+        if not self.budget:
+            return
+        for currency, amount in self.budget.carried.items():
             yield f"The budget counts the {ledger.money(amount, currency)} that these pictures cost in other batches."
-        for worst in ledger.total(cell.quote for cell in unsent).worst if budget else ():
-            if budget and (left := budget.left(self._db, worst.currency)) < ledger.units(worst):
-                room, share = ledger.money(max(left, 0), worst.currency), max(left, 0) / ledger.units(worst)
+        for worst in price.worst:
+            left, needed = self.budget.left(self._db, worst.currency), ledger.units(worst)
+            if left < needed:
+                left = max(left, 0)
+                room, share = ledger.money(left, worst.currency), left / needed
                 yield f"The budget has {room} left, {share:.0%} of the worst case. Past that, the batch pauses."
+
+
+def _sample(cell: Wanted) -> Sample:
+    return Sample(cell.spec.prompt, f"{cell.provider}/{cell.spec.model}", cell.destination)
 
 
 def _name(db: Reader, request: Batch) -> str:
     if not request.source:
         return f"rows-{destinations.digest(msgspec.json.encode(request.table.rows).decode())}"
-    for (name,) in list(
-        db.execute("SELECT name FROM batch WHERE source = ? ORDER BY rowid DESC", (request.source,))
-    ):
-        return str(name)
+    same_file = "SELECT name FROM batch WHERE source = ? ORDER BY rowid DESC"
+    if names := column(db, same_file, (request.source,)):
+        return str(names[0])
     stem = destinations.safe(Path(request.source).stem)[:100] or "batch"
-    taken = {name for (name,) in db.execute("SELECT name FROM batch")}
-    return next(
-        name
-        for name in itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
-        if name not in taken
-    )
-
-
-def _names_in(folder: str) -> set[str]:
-    with suppress(OSError):
-        return set(os.listdir(folder or "/"))
-    return set()
+    taken = set(column(db, "SELECT name FROM batch"))
+    name, number = stem, 1
+    while name in taken:
+        number += 1
+        name = f"{stem}-{number}"
+    return name

@@ -36,7 +36,9 @@ def look_up(db: Reader, identities: Sequence[str]) -> dict[str, Standing]:
     for identity, painting, job, batch, ended, underway, stored, charged in rows:
         if not ended:
             stage = Stage.IN_FLIGHT if underway else Stage.QUEUED
+        elif stored:
+            stage = Stage.STORED
         else:
-            stage = Stage.STORED if stored else Stage.UNRESOLVED if charged else Stage.UNBOUGHT
+            stage = Stage.UNRESOLVED if charged else Stage.UNBOUGHT
         found[identity] = Standing(painting, job, batch, stage, stored or 0)
     return found

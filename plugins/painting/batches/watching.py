@@ -4,11 +4,12 @@ import asyncio
 import os
 import shlex
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from paintonce.ipc import batches as calls
 from paintonce.ipc.batches import BatchRef, BatchStatus, Cause, Cell, Cells, Watch
@@ -16,12 +17,19 @@ from paintonce.ipc.paintings import Spend
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import Caller, Methods, NotFound, Problem, Reader, State, as_json, job_id
 from paintonce.plugins.painting import ledger
+from paintonce.plugins.painting.batches.admitting import HELD
 from paintonce.plugins.painting.budgets import Budget
+from paintonce.plugins.painting.sql import AMONG, column, first
 from paintonce.plugins.painting.studio import Studio
 
 _PAGE = 2000
 _CELLS = """cell CROSS JOIN painting ON painting.number = cell.painting CROSS JOIN job ON job.number = painting.job
     WHERE cell.batch = ?"""
+_PAGE_OF_CELLS = f"""SELECT position, job.number, painting.number, destination FROM {_CELLS}
+    AND position >= ? ORDER BY position LIMIT ?"""
+_DELIVERIES = f"SELECT painting, destination, path FROM delivery WHERE painting {AMONG} ORDER BY position"
+_GROUPS = f"""SELECT state, queue, job.batch, underway, iif(ended, error ->> 'code', NULL), count(*), min(job.number)
+    FROM {_CELLS} GROUP BY 1, 2, 3, 4, 5"""
 
 
 class Watching:
@@ -38,26 +46,14 @@ class Watching:
         }
 
     async def names(self, params: Nothing, caller: Caller) -> list[str]:
-        return [name for (name,) in self._host.db.execute("SELECT name FROM batch ORDER BY rowid")]
+        return column(self._host.db, "SELECT name FROM batch ORDER BY rowid")
 
     async def status(self, watch: Watch, caller: Caller) -> BatchStatus:
-        jobs = self._host.jobs
         await self._find(watch.name)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(watch.timeout):
-                while watch.timeout != 0:
-                    changed = asyncio.ensure_future(jobs.changed())
-                    try:
-                        # Reading every cell is costly, and pointless while some job of the batch is running.
-                        if not jobs.running(watch.name):
-                            started = time.monotonic()
-                            status = await self._read(watch.name)
-                            if status.finished or status.stalled:
-                                return status
-                            await asyncio.sleep(5 * (time.monotonic() - started))
-                        await changed
-                    finally:
-                        changed.cancel()
+        if watch.timeout != 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(watch.timeout):
+                    return await self._wait_until_still(watch.name)
         return await self._read(watch.name)
 
     async def layout(self, batch: BatchRef, caller: Caller) -> msgspec.Raw:
@@ -65,47 +61,51 @@ class Watching:
         return msgspec.Raw(await asyncio.to_thread(stored.read_bytes))
 
     async def cells(self, page: Cells, caller: Caller) -> list[Cell]:
-        def read(db: Reader) -> list[Cell]:
-            rows = list(
-                db.execute(
-                    f"""SELECT position, job.number, painting.number, destination FROM {_CELLS}
-                    AND position >= ? ORDER BY position LIMIT ?""",
-                    (page.name, page.start, _PAGE),
-                )
-            )
-            delivered: dict[tuple[int, str], list[str]] = {}
-            paths = """SELECT painting, destination, path FROM delivery
-                WHERE painting IN (SELECT value FROM json_each(?)) ORDER BY position"""
-            for painting, destination, path in db.execute(paths, (as_json(row[2] for row in rows),)):
-                delivered.setdefault((painting, destination), []).append(path)
-            cells = []
-            for (position, _, painting, destination), job in zip(
-                rows, self._host.jobs.view(db, [row[1] for row in rows]), strict=True
-            ):
-                # A painting can be in several batches. Each shows its own copy.
-                if len(own := delivered.get((painting, destination), [])) == len(job.files):
-                    job.files = [
-                        msgspec.structs.replace(file, path=path)
-                        for file, path in zip(job.files, own, strict=True)
-                    ]
-                cells.append(Cell(position, job))
-            return cells
-
         await self._find(page.name)
-        return await self._host.db.scan(read)
+        return await self._host.db.scan(partial(self._read_cells, page))
+
+    async def _wait_until_still(self, name: str) -> BatchStatus:
+        jobs = self._host.jobs
+        while True:
+            changed = asyncio.ensure_future(jobs.changed())
+            try:
+                # Reading every cell is costly, and pointless while some job of the batch is running.
+                if not jobs.running(name):
+                    started = time.monotonic()
+                    status = await self._read(name)
+                    if status.finished or status.stalled:
+                        return status
+                    await asyncio.sleep(5 * (time.monotonic() - started))
+                await changed
+            finally:
+                changed.cancel()
+
+    def _read_cells(self, page: Cells, db: Reader) -> list[Cell]:
+        rows = list(db.execute(_PAGE_OF_CELLS, (page.name, page.start, _PAGE)))
+        jobs = self._host.jobs.view(db, [job for _, job, _, _ in rows])
+        paintings = as_json(painting for _, _, painting, _ in rows)
+        delivered: dict[tuple[int, str], list[str]] = defaultdict(list)
+        for painting, destination, path in db.execute(_DELIVERIES, (paintings,)):
+            delivered[painting, destination].append(path)
+        cells = []
+        for (position, _, painting, destination), job in zip(rows, jobs, strict=True):
+            # A painting can be in several batches. Each shows its own copy.
+            own = delivered[painting, destination]
+            if len(own) == len(job.files):
+                job.files = [replace(file, path=path) for file, path in zip(job.files, own, strict=True)]
+            cells.append(Cell(position, job))
+        return cells
 
     async def _find(self, name: str) -> str:
-        """The name of the batch's stored layout."""
-        for layout, admitting in self._host.db.execute(
-            "SELECT layout, admitting FROM batch WHERE name = ?", (name,)
-        ):
-            if admitting:
-                async with self._admitting:
-                    pass
-            return str(layout)
-        raise NotFound.among(
-            name, (name for (name,) in self._host.db.execute("SELECT name FROM batch")), "batch"
-        )
+        """The name of the batch's stored layout, once the batch is wholly written."""
+        db = self._host.db
+        if not (row := first(db, "SELECT layout, admitting FROM batch WHERE name = ?", (name,))):
+            raise NotFound.among(name, column(db, "SELECT name FROM batch"), "batch")
+        layout, admitting = row
+        if admitting:
+            async with self._admitting:
+                pass
+        return str(layout)
 
     async def _read(self, name: str) -> BatchStatus:
         await self._find(name)
@@ -117,11 +117,7 @@ class Watching:
         causes: Counter[str] = Counter()
         paused: dict[Problem, None] = {}
         moving, trouble = False, ""
-        for state, queue, batch, underway, code, count, example in db.execute(
-            f"""SELECT state, queue, job.batch, underway, iif(ended, error ->> 'code', NULL), count(*), min(job.number)
-            FROM {_CELLS} GROUP BY 1, 2, 3, 4, 5""",
-            (name,),
-        ):
+        for state, queue, batch, underway, code, count, example in db.execute(_GROUPS, (name,)):
             states[State(state)] += count
             if code:
                 causes[code] += count
@@ -130,29 +126,26 @@ class Watching:
                 holding = self._host.jobs.paused(queue, batch)
                 trouble = trouble or self._trouble(db, example)
                 paused |= dict.fromkeys(pause.reason for pause in holding)
-                moving |= (
-                    state == State.RUNNING or underway or all(p.reason.code == "ADMITTING" for p in holding)
-                )
+                held = any(pause.reason.code != HELD.code for pause in holding)
+                if state == State.RUNNING or underway or not held:
+                    moving = True
         finished = not (states.keys() & {State.PENDING, State.DELAYED, State.RUNNING})
         budget = Budget.load(db, "batch", name)
-        ends = next(
-            db.execute("SELECT min(destination), max(destination) FROM cell WHERE batch = ?", (name,))
-        )
+        failures = [
+            Cause(count, self._cause(db, name, code, examples[code])) for code, count in causes.most_common()
+        ]
         return BatchStatus(
-            name,
-            states.total(),
-            dict(states),
-            finished,
-            list(paused),
-            not finished and not moving,
-            ledger.report(db, Spend(batch=name)),
-            list(budget.amounts.values()) if budget else [],
-            [
-                Cause(count, self._cause(db, name, code, examples[code]))
-                for code, count in causes.most_common()
-            ],
-            trouble,
-            os.path.dirname(os.path.commonprefix(ends)) if ends[0] else "",
+            name=name,
+            paintings=states.total(),
+            states=dict(states),
+            finished=finished,
+            paused=list(paused),
+            stalled=not finished and not moving,
+            spent=ledger.report(db, Spend(batch=name)),
+            budget=list(budget.amounts.values()) if budget else [],
+            failures=failures,
+            trouble=trouble,
+            folder=_common_folder(db, name),
         )
 
     def _trouble(self, db: Reader, number: int) -> str:
@@ -165,9 +158,12 @@ class Watching:
         """One job's error, with its advice widened to all of the batch that failed in that way."""
         (job,) = self._host.jobs.view(db, [example])
         assert job.error
-        one = job_id(example)
-        step = job.error.next_step.replace(f"{one} --task", "JOB --task").replace(
-            one, f"{shlex.quote(name)} --code {code}"
-        )
-        listing = f"To list them: `paintonce ls --batch {shlex.quote(name)} --code {code}`."
+        one, alike = job_id(example), f"{shlex.quote(name)} --code {code}"
+        step = job.error.next_step.replace(f"{one} --task", "JOB --task").replace(one, alike)
+        listing = f"To list them: `paintonce ls --batch {alike}`."
         return Problem(code, job.error.message, f"{step or 'Run the batch again to paint them.'} {listing}")
+
+
+def _common_folder(db: Reader, batch: str) -> str:
+    ends = next(db.execute("SELECT min(destination), max(destination) FROM cell WHERE batch = ?", (batch,)))
+    return os.path.dirname(os.path.commonprefix(ends)) if ends[0] else ""

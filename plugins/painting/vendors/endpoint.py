@@ -1,4 +1,7 @@
-"""One key at one host: where the key may go, and where a vendor's reply may send us."""
+"""An `Account` is one key at one host, and the `Endpoint` that a transport is given.
+
+It decides where the key may go, and where a vendor's reply may send us.
+"""
 
 import hashlib
 import re
@@ -9,8 +12,8 @@ from typing import Any
 import httpx
 from yarl import URL
 
-from paintonce.plugins.painting.network import Answer, BeforeSend, Forbidden, Network, OverLimit
-from paintonce.plugins.painting.proxies import Proxies
+from paintonce.plugins.painting.vendors.network import Answer, BeforeSend, Forbidden, Network, OverLimit
+from paintonce.plugins.painting.vendors.proxies import Proxies
 from paintonce.plugins.transport import Transport
 
 MAX_REPLY_BYTES = 400_000_000
@@ -108,9 +111,7 @@ class Account:
         for _ in range(MAX_REDIRECTS + 1):
             if url.scheme not in ("http", "https") or not url.host:
                 raise Forbidden("it is not an http or https link")
-            ours = _origin(url) == self._origin or (
-                self._at_vendor and is_vendor_host(type(self.transport), url)
-            )
+            ours = self._may_have_key(url)
             answer = await self._network.exchange(
                 method,
                 url,
@@ -127,6 +128,9 @@ class Account:
                 return answer
             url = _resolve(url, answer.headers["location"])
         raise OverLimit(f"more than {MAX_REDIRECTS} redirects")
+
+    def _may_have_key(self, url: URL) -> bool:
+        return _origin(url) == self._origin or (self._at_vendor and is_vendor_host(type(self.transport), url))
 
     def _is_own_machine(self, url: URL) -> bool:
         return url.host == self._base.host or {url.host, self._base.host} <= _LOOPBACK

@@ -9,13 +9,13 @@ from collections import defaultdict
 from contextlib import suppress
 
 from paintonce.plugins import BadInput, Caller, Host
-from paintonce.plugins.painting.account import Account, fingerprint
-from paintonce.plugins.painting.keys import Keys, Variables, is_key
-from paintonce.plugins.painting.network import Network
-from paintonce.plugins.painting.providers import Provider, Providers
-from paintonce.plugins.painting.proxies import Proxies
 from paintonce.plugins.painting.records import Origin
 from paintonce.plugins.painting.settings import ProviderSettings, Settings
+from paintonce.plugins.painting.vendors.endpoint import Account, fingerprint
+from paintonce.plugins.painting.vendors.keys import Keys, Variables, is_key, url_of
+from paintonce.plugins.painting.vendors.network import Network
+from paintonce.plugins.painting.vendors.providers import Provider, Providers
+from paintonce.plugins.painting.vendors.proxies import Proxies
 from paintonce.plugins.transport import Transport
 
 
@@ -45,9 +45,11 @@ class Accounts:
         lent = self._lent[provider.name]
         if mark in lent:
             return lent[mark]
-        own, url = Variables.read(provider, self._environ), mark.partition(" ")[2]
+        own, url = Variables.read(provider, self._environ), url_of(mark)
+        if own.mark == mark:
+            return own
         alike = [each for each in (own, *lent.values()) if each.url == url and each.keys]
-        return own if own.mark == mark else alike[-1] if alike else Variables(url, {}, own.proxies)
+        return alike[-1] if alike else Variables(url, {}, own.proxies)
 
     def current(self, provider: Provider, variables: Variables) -> Account:
         """Raises `BadInput` if the provider is not set up."""
@@ -61,10 +63,8 @@ class Accounts:
             raise BadInput(said, self.keys.advice(provider, variables), code="BAD_KEY")
         signature = provider, variables, key, self._host.settings(Settings).proxy
         if provider.name not in self._cache or self._cache[provider.name][0] != signature:
-            base_url = variables.base_url(provider)
-            account = self._open(
-                provider.transport, provider.settings, variables, base_url, key and key.value
-            )
+            base_url, secret = variables.base_url(provider), key.value if key else None
+            account = self._open(provider.transport, provider.settings, variables, base_url, secret)
             self._cache[provider.name] = signature, account
         return self._cache[provider.name][1]
 
@@ -84,8 +84,9 @@ class Accounts:
                 settings, same_host = provider.settings, provider
                 if (account := self.current(provider, variables)).fingerprint == origin.key:
                     return account
-        if key := next((key for key in self._every_key(name) if fingerprint(key) == origin.key), None):
-            return self._open(transport, settings, variables, origin.base_url, key)
+        for key in self._every_key(name):
+            if key and fingerprint(key) == origin.key:
+                return self._open(transport, settings, variables, origin.base_url, key)
         if same_host:
             return self.current(same_host, variables)
         if not origin.key:

@@ -28,7 +28,8 @@ class Provider:
         self.settings = settings
         self.transport_name = transport_name
         self.transport = transport
-        for option in settings.options.keys() - transport.option_names:
+        if unknown := settings.options.keys() - transport.option_names:
+            option = min(unknown)
             raise ValueError(f"unknown key `options.{option}`. {suggest(option, transport.option_names)}")
         self.models = extend_models(transport.models, settings.models)
         self._aliases = {alias: name for name, model in self.models.items() for alias in model.aliases}

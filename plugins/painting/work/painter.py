@@ -4,14 +4,14 @@ import time
 from collections.abc import Iterable
 from functools import partial
 
-from paintonce.plugins import JobContext, Problem, StoredFile
-from paintonce.plugins.painting import advice, records
-from paintonce.plugins.painting.account import Account
+from paintonce.plugins import JobContext, Problem, StoredFile, Transaction, job_id
+from paintonce.plugins.painting import advice, ledger, records
 from paintonce.plugins.painting.pacing import Turn
-from paintonce.plugins.painting.providers import Provider
 from paintonce.plugins.painting.records import Painting, Purchase, Work
 from paintonce.plugins.painting.streaks import Topic
 from paintonce.plugins.painting.studio import Studio
+from paintonce.plugins.painting.vendors.endpoint import Account
+from paintonce.plugins.painting.vendors.providers import Provider
 from paintonce.plugins.transport import BadInput, Order
 
 
@@ -26,23 +26,26 @@ class Painter:
         self.context = context
         self.painting = painting
         self.id = context.id
+        self.provider_name = painting.provider
+        self.may_buy = context.input.buy
         self.turn: Turn | None = None
         self.server_errors = 0
-        self.counts = context.input.buy  # a second look at an old failure adds nothing to a streak
+        self.counts = self.may_buy  # a second look at an old failure adds nothing to a streak
         self._model = f"{painting.provider}/{painting.spec.model}"
         self.started = time.monotonic()
         made = records.purchases(self.host.db, painting.number)
         self.purchase = records.foremost(made)
         # A job that is to buy has no use for a purchase that `resubmit` gave up on, unless its picture has come.
-        if context.input.buy and not (self.purchase and self.purchase.has_picture):
+        if self.may_buy and not (self.purchase and self.purchase.has_picture):
             self.purchase = next((purchase for purchase in made if purchase.job == context.number), None)
 
     @property
     def batch(self) -> str:
         # Read each time, as a rerun can move a waiting job to another batch.
-        return str(
-            next(self.host.db.execute("SELECT batch FROM job WHERE number = ?", (self.context.number,)))[0]
+        (batch,) = next(
+            self.host.db.execute("SELECT batch FROM job WHERE number = ?", (self.context.number,))
         )
+        return str(batch)
 
     def reopen(self, purchase: Purchase) -> None:
         """Find the account that holds the purchase, whatever has changed since. Raises `BadInput`."""
@@ -57,7 +60,26 @@ class Painter:
         self.order = self.painting.spec.order(self.provider.model(self.painting.spec.model), purchase.token)
 
     async def save(self, purchase: Purchase, files: Iterable[StoredFile] = ()) -> None:
-        await self.studio.save(self.painting, purchase, files)
+        """Record a purchase's progress. What was paid for must not be lost, so this waits out a full disk."""
+
+        def record(tx: Transaction) -> None:
+            if not ledger.update(tx, purchase):
+                return
+            for file in files:
+                role = "reply" if file.name == purchase.reply else "result"
+                self.host.files.refer(tx, file, records.SOURCE, job_id(self.painting.number), role)
+            self.host.jobs.announce(tx, self.painting.job)
+            cheaper = ledger.units(purchase.reserved) < ledger.units(purchase.quote.worst)
+            if purchase.billed == "no" or cheaper:
+                self.studio.budgets.reconsider(tx)
+
+        await self.host.db.write(record, patient=True)
+
+    def report(self, detail: str) -> None:
+        self.context.report_progress(None, detail)
+
+    def report_trouble(self, detail: str) -> None:
+        self.context.report_progress(None, detail, trouble=True)
 
     def leave_vendor(self) -> None:
         if self.turn:

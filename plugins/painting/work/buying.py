@@ -11,10 +11,13 @@ import httpx
 import msgspec
 
 from paintonce.plugins import BadInput, Fail, Problem, Snooze, StorageError, Transaction
-from paintonce.plugins.painting import advice, images, ledger, readings
-from paintonce.plugins.painting.network import BeforeSend, NetworkError
-from paintonce.plugins.painting.painter import Painter
+from paintonce.plugins.painting import advice, images, ledger
+from paintonce.plugins.painting.budgets import is_for_budget
+from paintonce.plugins.painting.pacing import Turn
 from paintonce.plugins.painting.records import Image, Origin, Purchase
+from paintonce.plugins.painting.vendors.network import BeforeSend, NetworkError
+from paintonce.plugins.painting.work import readings
+from paintonce.plugins.painting.work.painter import Painter
 from paintonce.plugins.transport import (
     BadKey,
     Busy,
@@ -36,6 +39,10 @@ _CLIENT_BUDGET_SECONDS = 60
 class Unanswered(Exception):
     """The request left, and nothing shows what became of it."""
 
+    def __init__(self, purchase: Purchase, cause: str) -> None:
+        super().__init__(cause)
+        self.purchase = purchase
+
 
 class _NotSent(Exception):
     pass
@@ -43,37 +50,26 @@ class _NotSent(Exception):
 
 async def buy(painter: Painter) -> Purchase:
     """Return once the vendor's acceptance is on disk. Only what provably was not charged is sent again."""
-    name, number, accounts = painter.painting.provider, painter.context.number, painter.studio.accounts
-    (priority,) = next(painter.host.db.execute("SELECT priority FROM job WHERE number = ?", (number,)))
-    painter.context.report_progress(None, "waiting for its turn")
+    name = painter.provider_name
+    job = "SELECT priority FROM job WHERE number = ?"
+    (priority,) = next(painter.host.db.execute(job, (painter.context.number,)))
+    painter.report("waiting for its turn")
     while True:
         try:
-            provider = painter.provider = painter.studio.providers.get(name)
-            model = provider.model(painter.painting.spec.model)
-            painter.turn = await provider.pacer.turn(model.name, provider.limits(model), (-priority, number))
-            await provider.let_downloads_go_first()
-            if provider is not painter.studio.providers.get(name):
-                painter.leave_vendor()
-                continue
-            painter.account = accounts.current(provider, accounts.lent(provider, painter.painting.mark))
+            turn = await _wait_for_turn(painter, priority)
         except BadInput as error:
             await painter.pause(error.problem)
             raise Snooze(0) from None
         if painter.host.files.stalled:
             raise Snooze(_DISK_SECONDS, "Waiting for room on the disk.")
-        painter.order = painter.painting.spec.order(model, str(uuid.uuid4()))
         try:
-            return await _submit(painter)
+            return await _submit(painter, turn)
         except _NotSent as cause:
-            painter.turn.unreachable()
-            painter.context.report_progress(
-                None, f"cannot reach {name}, and will keep trying: {cause}", trouble=True
-            )
+            turn.unreachable()
+            painter.report_trouble(f"cannot reach {name}, and will keep trying: {cause}")
         except Busy as busy:
-            painter.turn.refused(busy.retry_after)
-            painter.context.report_progress(
-                None, f"{name} is busy: {painter.account.scrub(busy)}", trouble=True
-            )
+            turn.refused(busy.retry_after)
+            painter.report_trouble(f"{name} is busy: {painter.account.scrub(busy)}")
         except (BadKey, NoCredit) as refusal:
             await painter.pause(_account_problem(painter, refusal))
             raise Snooze(0) from None
@@ -83,16 +79,38 @@ async def buy(painter: Painter) -> Purchase:
             raise Snooze(_DISK_SECONDS, str(error)) from None
 
 
-async def _submit(painter: Painter) -> Purchase:
+async def _wait_for_turn(painter: Painter, priority: int) -> Turn:
+    """Leaves the painter with the provider, account and order that hold now. Raises `BadInput`."""
+    painting, providers, accounts = painter.painting, painter.studio.providers, painter.studio.accounts
+    rank = -priority, painter.context.number
+    while True:
+        provider = painter.provider = providers.get(painting.provider)
+        model = provider.model(painting.spec.model)
+        turn = painter.turn = await provider.pacer.turn(model.name, provider.limits(model), rank)
+        await provider.let_downloads_go_first()
+        if provider is providers.get(painting.provider):
+            break
+        # The config has changed during the wait.
+        painter.leave_vendor()
+    painter.account = accounts.current(provider, accounts.lent(provider, painting.mark))
+    painter.order = painting.spec.order(model, str(uuid.uuid4()))
+    return turn
+
+
+async def _submit(painter: Painter, turn: Turn) -> Purchase:
     account, order = painter.account, painter.order
     quote = painter.provider.quote(account.transport, order)
     if painter.painting.free and not quote.free:
         said = f"{painter.painting.provider} was free when this was asked for, and now costs money. Nothing was sent."
         raise Fail("NO_LONGER_FREE", said, f"To buy it: {advice.resubmit(painter.id)}.")
     request = await _build(painter)
-    origin = Origin(painter.provider.transport_name, account.base_url, account.fingerprint)
     purchase = Purchase(
-        painter.context.number, order.token, time.time(), origin, quote, "no" if quote.free else "maybe"
+        job=painter.context.number,
+        token=order.token,
+        sent_at=time.time(),
+        origin=Origin(painter.provider.transport_name, account.base_url, account.fingerprint),
+        quote=quote,
+        billed="no" if quote.free else "maybe",
     )
 
     await anyio.lowlevel.checkpoint_if_cancelled()
@@ -105,25 +123,30 @@ async def _submit(painter: Painter) -> Purchase:
             if objection := await painter.host.db.write(partial(_reserve, painter, purchase)):
                 raise objection
             painter.purchase = purchase
-            painter.context.report_progress(None, f"waiting for {painter.painting.provider} to answer")
+            painter.report(f"waiting for {painter.provider_name} to answer")
 
         if isinstance(request, Task):
             await record_intent()
             await readings.record_task(painter, purchase, request)
         else:
-            await readings.read_reply(painter, purchase, await _send(painter, request, record_intent))
-    assert painter.turn
-    (painter.turn.accepted if purchase.task else painter.turn.succeeded)()
+            response = await _send(painter, purchase, request, record_intent)
+            await readings.read_reply(painter, purchase, response)
+    if purchase.task:
+        turn.accepted()
+    else:
+        turn.succeeded()
     return purchase
 
 
-async def _send(painter: Painter, request: httpx.Request, record_intent: BeforeSend) -> httpx.Response:
+async def _send(
+    painter: Painter, purchase: Purchase, request: httpx.Request, record_intent: BeforeSend
+) -> httpx.Response:
     account = painter.account
     try:
         response = await account.send(request, record_intent)
     except NetworkError as error:
         if painter.purchase:
-            raise Unanswered(account.scrub(error)) from None
+            raise Unanswered(purchase, account.scrub(error)) from None
         # The deadline may have passed while the intent was being written.
         if isinstance(error.__cause__, TimeoutError):
             await unbuy(painter)
@@ -132,11 +155,14 @@ async def _send(painter: Painter, request: httpx.Request, record_intent: BeforeS
         return response
     refusal = account.transport.error(response)
     if isinstance(refusal, Unclear):
-        raise Unanswered(account.scrub(refusal))
+        raise Unanswered(purchase, account.scrub(refusal))
     await unbuy(painter)
     # Some vendors promise that a 500 is free. A request that always draws one must not go round for ever.
-    painter.server_errors += response.status_code == 500
-    raise refusal if painter.server_errors < _MOST_SERVER_ERRORS else TaskFailed(str(refusal))
+    if response.status_code == 500:
+        painter.server_errors += 1
+    if painter.server_errors >= _MOST_SERVER_ERRORS:
+        raise TaskFailed(str(refusal))
+    raise refusal
 
 
 async def unbuy(painter: Painter) -> None:
@@ -157,7 +183,7 @@ def _reserve(painter: Painter, purchase: Purchase, tx: Transaction) -> Snooze | 
     job = "SELECT batch, client, cancel_requested FROM job WHERE number = ?"
     batch, client, cancelled = next(tx.execute(job, (purchase.job,)))
     # A budget's pause keeps later rows from starting. This row may be one that the budget still covers.
-    if cancelled or any(pause.token != "budget" for pause in jobs.paused(painting.provider, batch)):
+    if cancelled or any(not is_for_budget(pause) for pause in jobs.paused(painting.provider, batch)):
         return Snooze(0)
     quote = ledger.with_overrun(tx, painting.provider, painting.spec.model, purchase.quote)
     for budget in budgets.covering(tx, batch, client):
@@ -190,9 +216,8 @@ async def _build(painter: Painter) -> httpx.Request | Task:
     except (NetworkError, Unclear) as error:
         raise _NotSent(painter.account.scrub(error)) from None
     except BadInput as error:
-        raise Fail(
-            error.code, error.message, f"{error.next_step} Then: {advice.resubmit(painter.id)}."
-        ) from None
+        step = f"{error.next_step} Then: {advice.resubmit(painter.id)}."
+        raise Fail(error.code, error.message, step) from None
     return request
 
 
@@ -206,9 +231,8 @@ def _with_bytes(painter: Painter, order: Order) -> Order:
         for blank, image in zip(order.images, spec.images, strict=True)
     )
     if spec.mask and order.mask:
-        mask = InputImage(
-            "image/png", order.mask.size, images.convert_mask(read(spec.mask), order.model.mask or "white")
-        )
+        converted = images.convert_mask(read(spec.mask), order.model.mask or "white")
+        mask = InputImage("image/png", order.mask.size, converted)
     return msgspec.structs.replace(order, images=pictures, mask=mask)
 
 
@@ -223,12 +247,13 @@ def _account_problem(painter: Painter, refusal: VendorError) -> Problem:
     accounts = painter.studio.accounts
     variables = accounts.lent(painter.provider, painter.painting.mark)
     key = accounts.keys.find(painter.provider, variables)
-    stored = key and key.source not in variables.keys
-    remedy = (
-        f"Run `paintonce keys set {name}`." if stored else accounts.keys.advice(painter.provider, variables)
-    )
+    if key and key.source not in variables.keys:
+        remedy = f"Run `paintonce keys set {name}`."
+    else:
+        remedy = accounts.keys.advice(painter.provider, variables)
+    rejected = f"the key from {key.source}" if key else "a request with no key"
     return Problem(
         refusal.code,
-        f"{name} rejected {f'the key from {key.source}' if key else 'a request with no key'} ({words}).",
+        f"{name} rejected {rejected} ({words}).",
         f"{remedy} A new key lifts the pause; with the same one, run {advice.resume(name)}.",
     )

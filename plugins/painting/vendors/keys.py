@@ -9,10 +9,10 @@ from typing import NamedTuple
 from yarl import URL
 
 from paintonce.plugins import BadInput, Host
-from paintonce.plugins.painting import proxies
-from paintonce.plugins.painting.account import is_vendor_host
-from paintonce.plugins.painting.providers import Provider
 from paintonce.plugins.painting.settings import url_complaint
+from paintonce.plugins.painting.vendors import proxies
+from paintonce.plugins.painting.vendors.endpoint import is_vendor_host
+from paintonce.plugins.painting.vendors.providers import Provider
 
 
 class Key(NamedTuple):
@@ -55,9 +55,13 @@ class Variables(NamedTuple):
     def foreign_origin(self, provider: Provider) -> str:
         """The host, if it was chosen by a variable and is not the vendor's. Otherwise empty."""
         url = URL(self.base_url(provider))
-        return (
-            "" if provider.settings.base_url or is_vendor_host(provider.transport, url) else str(url.origin())
-        )
+        if provider.settings.base_url or is_vendor_host(provider.transport, url):
+            return ""
+        return str(url.origin())
+
+
+def url_of(mark: str) -> str:
+    return mark.partition(" ")[2]
 
 
 class Keys:
@@ -71,7 +75,7 @@ class Keys:
     def find(self, provider: Provider, variables: Variables) -> Key | None:
         """The key that may go to the provider's host."""
         # Any shell may point a base-URL variable anywhere. A stored key goes there only if it was stored so.
-        foreign = variables.url and variables.foreign_origin(provider)
+        foreign = variables.foreign_origin(provider) if variables.url else ""
         for key, origin in self._stored(provider):
             if origin == foreign:
                 return key
@@ -113,7 +117,9 @@ class Keys:
     def _stored(self, provider: Provider) -> Iterator[tuple[Key, str]]:
         """A key's file has the key and, if it is for a host that a variable chose, that host on a second line."""
         for folder, source in self._folders:
-            key, _, origin = _read(f"{folder}/{provider.name}").partition("\n") if folder else ("", "", "")
+            if not folder:
+                continue
+            key, _, origin = _read(f"{folder}/{provider.name}").partition("\n")
             if key:
                 yield Key(key.strip(), source), origin.strip()
 
@@ -127,11 +133,10 @@ class Keys:
             return transport.key_env
         # With a base-URL variable set, the key beside it is that host's, not the vendor's.
         configured = URL(variables.base_url(provider))
-        applies = (
-            URL(variables.url).origin() == configured.origin()
-            if variables.url
-            else is_vendor_host(transport, configured)
-        )
+        if variables.url:
+            applies = URL(variables.url).origin() == configured.origin()
+        else:
+            applies = is_vendor_host(transport, configured)
         return transport.key_env if applies else ()
 
 

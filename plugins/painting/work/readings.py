@@ -5,6 +5,7 @@ import base64
 import binascii
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from urllib.parse import unquote_to_bytes
@@ -13,8 +14,8 @@ import httpx
 
 from paintonce.plugins import Fail, StoredFile
 from paintonce.plugins.painting import advice, images, streaks
-from paintonce.plugins.painting.painter import Painter
 from paintonce.plugins.painting.records import Image, Purchase, Result
+from paintonce.plugins.painting.work.painter import Painter
 from paintonce.plugins.transport import BadRequest, Done, Failed, Lost, NoImage, Task, TaskFailed
 
 _LARGE_REPLY_BYTES = 256 << 10
@@ -34,9 +35,10 @@ async def read_reply(painter: Painter, purchase: Purchase, response: httpx.Respo
         painter.context.log.warning("reply_unreadable", cause=painter.account.scrub(repr(error))[:200])
         reading, cause = None, f"{cause}: {painter.account.scrub(transport.error(response))}"
     if isinstance(reading, Task):
-        return await record_task(painter, purchase, reading)
+        await record_task(painter, purchase, reading)
+        return
     if isinstance(reading, Done) and await record_done(painter, purchase, reading):
-        return None
+        return
     kept = await painter.host.files.put(response.content, "reply", patient=True)
     purchase.reply = kept.name
     if reading:
@@ -86,22 +88,16 @@ async def record_done(painter: Painter, purchase: Purchase, done: Done) -> bool:
 
 
 async def record_failure(
-    painter: Painter, purchase: Purchase, reading: Failed | Done, files: list[StoredFile]
+    painter: Painter, purchase: Purchase, reading: Failed | Done, files: Sequence[StoredFile] = ()
 ) -> Fail:
     if isinstance(reading, Done):
-        reading = Failed(
-            NoImage(reading.note or "the reply holds nothing that is an image"),
-            "maybe",
-        )
+        reading = Failed(NoImage(reading.note or "the reply holds nothing that is an image"), "maybe")
     # An accepted task stays billed unless its vendor says that this failure is free.
     if not (purchase.quote.free or purchase.attached) and (reading.billed == "no" or not purchase.task):
         purchase.billed = reading.billed
     await painter.save(purchase, files)
-    return await refused(
-        painter,
-        Failed(reading.error, purchase.billed),
-        key_changed=purchase.origin.key != painter.account.fingerprint,
-    )
+    key_changed = purchase.origin.key != painter.account.fingerprint
+    return await refused(painter, Failed(reading.error, purchase.billed), key_changed=key_changed)
 
 
 async def refused(painter: Painter, reading: Failed, *, key_changed: bool = False) -> Fail:
@@ -129,8 +125,9 @@ async def store(painter: Painter, data: bytes) -> tuple[Image, StoredFile] | Non
     """Put the bytes in the store, untouched, if they are an image."""
     if not (kind := images.identify(data)):
         return None
-    file = await painter.host.files.put(data, kind[0], patient=True)
-    return Image(file.name, kind[1], images.measure(data)), file
+    extension, media_type = kind
+    file = await painter.host.files.put(data, extension, patient=True)
+    return Image(file.name, media_type, images.measure(data)), file
 
 
 def _whole_number(value: object) -> int | None:
@@ -151,8 +148,6 @@ def _inline(source: object) -> bytes:
 
 
 def _may_be_link(source: str) -> bool:
-    return (
-        len(source) < _LONGEST_LINK
-        and not source.startswith("data:")
-        and bool(re.search(r"^/|[.:?]", source))
-    )
+    if len(source) >= _LONGEST_LINK or source.startswith("data:"):
+        return False
+    return bool(re.search(r"^/|[.:?]", source))

@@ -1,0 +1,107 @@
+"""Filling a batch's {column} templates from its rows."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from paintonce.ipc.batches import OUT_FIELDS, Batch, parse_value, split_template
+from paintonce.ipc.paintings import Painting as Request
+from paintonce.ipc.tables import Table, column_key
+from paintonce.plugins import BadInput, suggest
+
+
+class Template:
+    def __init__(self, text: str, columns: Mapping[str, int]) -> None:
+        self.text = text
+        self._parts = split_template(text)
+        self.names = self._parts[1::2]
+        self.indexes = [columns[column_key(name)] for name in self.names]
+
+    def fill(self, row: Sequence[str], clean: Callable[[str], str] = str) -> str:
+        if not self.indexes:
+            return self._parts[0]
+        parts = self._parts.copy()
+        parts[1::2] = [clean(row[index]) for index in self.indexes]
+        return "".join(parts)
+
+
+class Form:
+    """All the templates of one batch, checked against its table."""
+
+    def __init__(self, batch: Batch, default_out: str) -> None:
+        self._batch = batch
+        table, templates, texts = batch.table, batch.templates, batch.templates.texts()
+        columns = _columns(table)
+        _require_columns(table, texts, columns)
+        if column_key(templates.prompt) in columns:
+            said = f"--prompt {templates.prompt!r} would paint that very word for every row."
+            raise BadInput(said, f"To use the column, write --prompt '{{{templates.prompt}}}'.")
+        self._by_text = {text: Template(text, columns) for text in texts}
+        self.prompt = self._by_text[templates.prompt]
+
+        out = batch.out or default_out.replace("{", "{{").replace("}", "}}")
+        extras = {name: len(table.columns) + index for index, name in enumerate(OUT_FIELDS)}
+        out_columns = extras | columns
+        _require_columns(table, [out], out_columns)
+        self.out = Template(out, out_columns)
+
+        self.used_columns = sorted(self.columns_in(texts))
+        self.option_columns = sorted(self.columns_in(texts[1:]))  # the first text is the prompt
+        # Only a negative prompt can sensibly be empty.
+        required = [text for text in texts if text != templates.negative or text == templates.prompt]
+        in_out = {index for index in self.out.indexes if index < len(table.columns)}
+        self.required_columns = self.columns_in(required) | in_out
+
+    def columns_in(self, texts: Iterable[str]) -> set[int]:
+        return {index for text in texts for index in self._by_text[text].indexes}
+
+    def fill(self, text: str | None, row: Sequence[str]) -> str | None:
+        return self._by_text[text].fill(row) if text else text
+
+    def options(self, row: Sequence[str], seed: str | None) -> Request:
+        """What a row asks for, besides its prompt and model."""
+        templates = self._batch.templates
+        return Request(
+            prompt="",
+            n=_whole_number(self.fill(templates.n, row), "count"),
+            size=self.fill(templates.size, row),
+            aspect=self.fill(templates.aspect, row),
+            seed=None if seed is None else _whole_number(self.fill(seed, row), "seed"),
+            negative=self.fill(templates.negative, row),
+            images=[self._path(text, row) for text in templates.images],
+            mask=self._path(templates.mask, row) if templates.mask else None,
+            params={name: parse_value(self.fill(text, row) or "") for name, text in templates.params.items()},
+        )
+
+    def _path(self, text: str, row: Sequence[str]) -> str:
+        path = self._by_text[text].fill(row, str.strip)
+        return os.path.join(self._batch.folder, os.path.expanduser(path))
+
+
+def _columns(table: Table) -> dict[str, int]:
+    if len(table.lines) != len(table.rows) or any(len(row) != len(table.columns) for row in table.rows):
+        raise BadInput(
+            "The table's rows, lines and columns do not agree.",
+            "Give each row one cell per column, and a line.",
+        )
+    return {column_key(name): index for index, name in enumerate(table.columns)}
+
+
+def _require_columns(table: Table, texts: Iterable[str], known: Mapping[str, int]) -> None:
+    for text in texts:
+        for name in split_template(text)[1::2]:
+            if column_key(name) not in known:
+                raise _no_column(table, name)
+
+
+def _no_column(table: Table, name: str) -> BadInput:
+    advice = suggest(name, table.columns)
+    if column_key(name) == "prompt":
+        likely = next((column for column in table.columns if "prompt" in column.lower()), "COLUMN")
+        advice += f" Say which to use with --prompt '{{{likely}}}', or add --format lines for plain text."
+    return BadInput(f"The file has no column called {name!r}.", advice, code="NO_COLUMN")
+
+
+def _whole_number(text: str | None, what: str) -> int:
+    if not (text and text.strip().isascii() and text.strip().isdigit() and len(text) < 20):
+        raise BadInput(f"The {what} {str(text)[:40]!r} is not a whole number.")
+    return int(text)
