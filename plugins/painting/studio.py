@@ -96,12 +96,15 @@ class Studio:
     @contextmanager
     def collector(self, painting: int) -> Iterator[None]:
         """Wraps the fetching of a painting after its job has ended, so that `stop_collector` can end it."""
+        # An earlier job's collector is still at it if this job was cancelled before it could run.
+        self.stop_collector(painting)
         with anyio.CancelScope() as scope:
             self._collectors[painting] = scope
             try:
                 yield
             finally:
-                del self._collectors[painting]
+                if self._collectors.get(painting) is scope:
+                    del self._collectors[painting]
 
     def stop_collector(self, painting: int) -> None:
         if scope := self._collectors.get(painting):

@@ -275,3 +275,21 @@ def test_a_painting_too_dear_for_the_day_does_not_block_a_cheaper_one(daemon, di
         "completed",
         1,
     )
+
+
+def test_a_painting_cancelled_twice_is_collected_once(tasks):
+    tasks.configure(concurrency=1)
+    tasks.vendor.seconds, tasks.vendor.waiting = 3600, "RUNNING"
+    job = tasks.start()
+    until(lambda: tasks.client.get(job.id).task_id)
+    tasks.client.cancel(job.id)
+    # Another job holds the only place, so the recovery is cancelled before it has taken over the fetching.
+    other = tasks.start("another")
+    until(lambda: tasks.client.get(other.id).state == "running")
+    (recovery,) = tasks.client.recover([job.id]).jobs
+    assert tasks.client.get(recovery.id).state == "pending"
+    tasks.client.cancel(recovery.id)
+    tasks.vendor.finish()
+    assert tasks.wait(other).state == "completed"
+    until(lambda: tasks.client.get(recovery.id).files)
+    assert len(tasks.vendor.seen("download")) == tasks.vendor.charges == 2
