@@ -69,6 +69,24 @@ def test_a_limit_that_falls_after_a_long_calm_is_learned_again():
     assert outcome.slowdown <= 1.10
 
 
+@pytest.mark.parametrize("limit", [1, 2, 5])
+def test_a_small_batch_has_fewer_refusals_than_images(limit):
+    runs = [batch(Vendor(limit=limit), normal(4), 30, 50, seed=seed) for seed in range(3)]
+    assert median(each.refusals for each in runs) < 1
+
+
+def test_even_spacing_is_found_beneath_a_whole_second_of_retry_after():
+    assert batch(Vendor("spacing", 4, retry_after=True), normal(3), 300, 50).slowdown <= 1.2
+
+
+def test_half_a_minute_of_refusals_is_not_taken_for_a_rhythm():
+    assert batch(Vendor(outage=(7, 37)), normal(5), 300, 50).slowdown <= 1.15
+
+
+def test_the_wait_after_a_large_round_is_not_filled_with_pushes():
+    assert batch(Vendor("sliding", 60, 60), normal(5), 300, 1000).refusals < 1
+
+
 def test_a_direct_vendor_is_kept_full():
     outcome = batch(Vendor(limit=40), normal(60), 160, 100, direct=True)
     assert outcome.slowdown <= 1.10

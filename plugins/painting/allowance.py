@@ -1,27 +1,41 @@
 """What a vendor will take, learned from its refusals. No clock and no I/O.
 
-A refusal does not say which limit was met, so a submit may go for any of three reasons:
+Until the first refusal, submits go as fast as they are answered. After it, one may go for three reasons:
 
-- *A slot is free:* fewer tasks are in flight than at any refusal. This fits a limit on running tasks.
-- *The round is over:* `quota` submits got through together, and the next only a `period` later, so that
-  rhythm is repeated, a little faster while nothing is refused. This fits buckets and windows.
-- *A push is due:* now and then, submits go until one is refused, in case the limit has risen.
+- *A slot is free,* unless a rhythm explains the refusals better and a free slot has been refused.
+- *The rhythm says that it is due,* unless slots explain the refusals clearly better.
+- *A push is affordable:* it tries a shorter period or one more task. If that gets through, so that nothing
+  explains the refusals any more, submits go freely again.
 
-Each acceptance earns credit for part of a refusal. Credit bounds the submits that await an answer, and
-retries and pushes grow rarer as it runs out, which keeps refusals fewer than images.
+Each acceptance earns credit for part of a refusal, and pushes grow rarer as it runs out, which keeps
+refusals fewer than images. Where a refusal brings Retry-After, pushes are also rationed by the time they risk.
 """
 
 from collections import deque
 from dataclasses import dataclass
-from itertools import pairwise
 from math import floor, inf
 from typing import Final
 
-OPENING_BURST: Final = 16.0
-CREDIT_PER_ACCEPTANCE: Final = 0.6
-JITTER: Final = 0.02  # requests do not arrive quite as evenly as they leave
-CALM_PER_PAUSE: Final = 25  # seconds of progress that pay for risking one second of Retry-After
-LONGEST_PERIOD: Final = 150.0  # a longer run of refusals is an outage, not a rhythm
+from paintonce.plugins.painting.explanations import ONE_WALL, Rhythm, Slots, Wall, fit_rhythm, fit_slots
+
+OPENING_BURST: Final = 6  # all but one may be refused, which a small batch must be able to earn back
+CREDIT_PER_ACCEPTANCE: Final = 0.7  # in the long run, the refusals an image
+MOST_CREDIT: Final = 256  # a long calm must not pay for a flood
+MOST_DEBT: Final = 20  # nor an outage stop pushes for good
+CREDIT_TO_DOUBLE: Final = 4  # this much credit doubles the pushes, and each such debt halves them
+CALM_PER_PAUSE: Final = 20  # seconds of progress that pay for risking one second of Retry-After
+CALM_PER_GUESS: Final = 2  # the same, while the period may be any amount shorter
+LEAST_COST: Final = 1.0  # seconds that Retry-After costs by rounding up, even when we would have waited
+WELL_KNOWN: Final = 0.06  # a period known this closely is not worth a refusal to narrow
+CLEARLY_BETTER: Final = 2  # a whole wall, as following slots alone starves a limit on rate
+RETRY_GROWTH: Final = 0.7  # the pause before a retry, as a share of the wait so far
+SHORTEST_RETRY: Final = 0.25  # quicker ones spend the credit before any real period is over
+ROUND_PERIODS: Final = (60, 10, 1)  # vendors count by the minute or the second
+HICCUP: Final = 2.0  # a period longer than this is too costly to believe after a single wall
+LONGEST_PERIOD: Final = 150.0  # a longer wall is an outage, not a rhythm
+WALLS_KEPT: Final = 6  # more explain no better
+SUBMITS_KEPT: Final = 1024  # and so the largest quota that can be learned
+RECENT_SUBMITS: Final = 32  # enough to average the gap between submits
 
 
 @dataclass(slots=True, eq=False)
@@ -31,167 +45,166 @@ class Send:
     at: float
     departures: int
     into_free_slot: bool
-    before_its_round: bool
+    due: bool
 
 
 class Allowance:
-    def __init__(self, credit: float = OPENING_BURST) -> None:
-        self.in_flight = 0
-        self._credit = credit
-        self._sent: deque[float] = deque(maxlen=1024)  # all but the refused
+    def __init__(self) -> None:
+        self._taken: deque[float] = deque(maxlen=SUBMITS_KEPT)  # all but the refused
         self._unanswered: dict[Send, None] = {}  # oldest first
-        self._departures = self._slots = 0
-        self._quota = 0  # none until a refusal
-        self._period = self._safe_period = self._measured_at = 0.0
-        self._refused_at = -inf
-        self._refused_since: float | None = None
-        self._refused_send_at = self._retry_at = self._retry_after = self._round_trip = 0.0
-        self._streak = self._last_streak = self._pushed = 0
-        self._refused_when_full = self._rhythm_in_doubt = True
-        self._limited_by_slots = False
+        self._walls: deque[Wall] = deque(maxlen=WALLS_KEPT)
+        self._slots = Slots()
+        self._rhythm: Rhythm | None = None
+        self._slots_only = self._slots_failed = False
+        self._in_flight = self._departures = 0
+        self._streak = self._peak = 0  # acceptances, and the most tasks in flight, since the last wall
+        self._credit = self._last_sent = self._retry_after = self._round_trip = 0.0
 
     def opens_at(self, now: float) -> float:
         """The earliest time for the next submit."""
-        while self._unanswered:
-            oldest = next(iter(self._unanswered))
-            # Refusals come quickly, while a direct vendor's answer may take minutes.
-            taken_at = oldest.at + min(max(0.5, 2 * self._round_trip), 10)
-            if taken_at <= now:
-                self.accepted(oldest)
-            elif len(self._unanswered) + 1 > self._most_unanswered():
-                return taken_at
-            else:
-                break
-        if self.in_flight < self._slots or not self._quota:
+        while (answered_at := self._answer_due_at()) <= now:
+            self.accepted(next(iter(self._unanswered)))
+        # Every unanswered submit may be refused, so only credit or a streak allows many.
+        streak = self._streak + (1 if self._walls else OPENING_BURST)
+        if len(self._unanswered) + 1 > max(streak, OPENING_BURST + self._credit):
+            return answered_at
+        if self._has_free_slot():
             return -inf
-        if self._refused_since is not None:
-            return self._retry_at
-        return min(self._round_ends_at(), self._push_at())
+        due_at = inf if self._slots_only else self._due_at()
+        return min(due_at, answered_at if self._unanswered else self._push_at())
 
     def send(self, now: float) -> Send:
-        early = bool(self._quota) and self._refused_since is None and now < self._round_ends_at()
-        send = Send(now, self._departures, self.in_flight < self._slots, early)
-        self._sent.append(now)
+        # The clock may be coarse, and the order of submits matters.
+        at = self._last_sent = max(now, self._last_sent + 1e-6)
+        send = Send(at, self._departures, self._has_free_slot(), self._due_at() <= now)
+        self._taken.append(at)
         self._unanswered[send] = None
-        self.in_flight += 1
+        self._in_flight += 1
         return send
+
+    def resumed(self) -> None:
+        """A task from before a restart is at the vendor."""
+        self._in_flight += 1
 
     def departed(self, send: Send | None) -> None:
         """A task left the vendor."""
         if send:
             self._unanswered.pop(send, None)
-        self.in_flight -= 1
+        self._in_flight -= 1
         self._departures += 1
 
     def withdrawn(self, send: Send) -> None:
         """The vendor did not take this submit."""
-        self.in_flight -= 1
+        self._in_flight -= 1
         self._unanswered.pop(send, None)
-        if send.at in self._sent:
-            self._sent.remove(send.at)
+        if send.at in self._taken:
+            self._taken.remove(send.at)
 
     def accepted(self, send: Send) -> None:
         if send not in self._unanswered:
             return
         del self._unanswered[send]
-        self._credit = min(self._credit + CREDIT_PER_ACCEPTANCE, 256)
-        if send.at <= self._refused_at or not self._quota:
+        self._credit = min(self._credit + CREDIT_PER_ACCEPTANCE, MOST_CREDIT)
+        self._peak = max(self._peak, self._in_flight - len(self._unanswered))
+        if self._walls and send.at <= self._walls[-1].after:
             return
         self._streak += 1
-        if send.into_free_slot:
-            self._limited_by_slots = self._refused_when_full
-        if self._refused_since is not None:
-            self._measure(send.at, self._refused_since)
-        elif send.before_its_round and not send.into_free_slot:
-            self._pushed += 1
-            # One lucky push proves little: a task may have ended before its poll.
-            self._quota += self._pushed > 1 or self._retry_after > 0
-            self._slots += self._pushed > 1 and self._slots > 0
-        patience = max(2.5 * self._safe_period, CALM_PER_PAUSE * self._retry_after, 0.01)
-        self._period = self._safe_period / (
-            1 + 2 * JITTER * (max(0, send.at - self._measured_at) / patience) ** 3
-        )
+        got_past = self._rhythm and self._rhythm.enough == inf
+        if got_past and send.at - self._walls[-1].since > LONGEST_PERIOD:
+            self._walls.clear()
+            self._slots, self._rhythm, self._slots_only = Slots(), None, False
+        elif got_past or not send.due or self._slots_only:
+            self._explain()
 
     def refused(self, send: Send, now: float, retry_after: float) -> None:
         self.withdrawn(send)
-        self._count_slots(send)
-        self._credit = max(self._credit - 1, -20)
-        self._quota, self._pushed = self._quota or 1, 0
-        self._refused_at, self._retry_after, self._round_trip = now, retry_after, now - send.at
-        if send.before_its_round:
-            return
-        if self._refused_since is None:
-            self._refused_since = now
-            # Retry-After makes a near miss look like a long wait, so it takes two in a row.
-            self._rhythm_in_doubt = not retry_after or self._streak < 3 * self._quota
-            self._last_streak, self._streak = self._streak, 0
-        self._refused_send_at = max(send.at, self._sent_at(1))
-        waited = now - self._refused_since
-        pause = (JITTER * self._period + 0.7 * waited) * 2 ** (-min(self._credit, 16) / 8)
-        self._retry_at = now + min(max(pause, 0.04), max(10, waited / 12), 60)
+        running = self._in_flight + self._departures - send.departures
+        wall = Wall(send.at, send.at, self._last_sent, running, self._peak)
+        if self._walls and not self._streak:
+            last = self._walls.pop()
+            wall = Wall(last.since, max(last.until, send.at), wall.after, running, max(last.peak, wall.peak))
+        self._walls.append(wall)
+        self._streak = self._peak = 0
+        self._credit = max(self._credit - 1, -MOST_DEBT)
+        self._retry_after, self._round_trip = retry_after, now - send.at
+        self._slots_failed |= send.into_free_slot and not send.due
+        self._explain()
 
-    def _most_unanswered(self) -> float:
-        """How many submits may await an answer, since all of them may be refused."""
-        if self.in_flight < self._slots or not self._quota:
-            return max(1, self._credit)
-        if self._refused_since is not None:
-            return 1
-        if self._round_ends_at() > max(self._push_at(), self._sent_at(1) + self._round_trip):
-            return max(
-                1, min(self._credit, self._pushed / 2 + (0 if self._retry_after else self._credit / 6))
-            )
-        return max(1, self._credit)
+    def _explain(self) -> None:
+        self._slots = fit_slots(self._walls, self._peak)
+        quota = self._rhythm.quota if self._rhythm else 0
+        self._rhythm = rhythm = fit_rhythm(self._walls, list(self._taken), quota, self._jitter())
+        self._slots_only = self._slots.score > (rhythm.score + CLEARLY_BETTER if rhythm else 0)
+        self._slots_failed &= self._slots.score < (rhythm.score if rhythm else 1)
+
+    def _has_free_slot(self) -> bool:
+        # Without Retry-After a wrong guess is cheap, so it is enough that slots explain the last wall.
+        doubted = self._slots_failed and (self._retry_after or self._slots.score < ONE_WALL)
+        return self._in_flight < self._slots.tasks and not doubted
+
+    def _jitter(self) -> float:
+        """Requests do not arrive quite as evenly as they leave."""
+        return 0.01 + self._round_trip / 4
+
+    def _answer_due_at(self) -> float:
+        """When silence means acceptance: refusals come quickly, while a direct vendor may take minutes."""
+        oldest = next(iter(self._unanswered), None)
+        return oldest.at + min(max(0.5, 2 * self._round_trip), 10) if oldest else inf
 
     def _sent_at(self, back: int) -> float:
-        return self._sent[-min(back, len(self._sent))] if self._sent else -inf
+        return self._taken[-min(back, len(self._taken))] if self._taken else self._walls[-1].since
 
-    def _round_ends_at(self) -> float:
-        if self._limited_by_slots and self._slots and self._retry_after:
-            return inf
-        return self._sent_at(self._quota) + self._period
+    def _due_at(self) -> float:
+        if not (rhythm := self._rhythm):
+            return -inf
+        began, wall = self._sent_at(rhythm.quota), self._walls[-1]
+        if rhythm.enough < inf:
+            return began + max(rhythm.enough, rhythm.too_short + self._jitter())
+        waited = wall.until - wall.since
+        least = SHORTEST_RETRY if waited else self._jitter()  # a lone refusal may be a near miss
+        # Ten seconds apart while this may be a rhythm, and up to a minute in a long outage.
+        pause = min(max(RETRY_GROWTH * waited, least), max(10, waited / 12), 60)
+        return began + self._roundest(wall.until - began, wall.until - began + pause)
 
     def _push_at(self) -> float:
-        if self._pushed:
+        if not (self._rhythm or self._slots_only):
+            return inf
+        rhythm = self._rhythm
+        # Within one burst the gaps are nil, and pushes spaced by them would be a flood.
+        span = max(RECENT_SUBMITS, 2 * self._slots.tasks, 2 * rhythm.quota if rhythm else 0)
+        back = max(1, min(len(self._taken) - 1, span))
+        gap = (max(self._sent_at(1), self._walls[-1].until) - self._sent_at(1 + back)) / back
+        refused_at, hold = self._walls[-1].until + self._round_trip, self._retry_after
+        paid_at: float = refused_at + gap * 2 ** max(-self._credit / CREDIT_TO_DOUBLE, -1)
+        if self._slots_only or not rhythm:
+            # A hold idles only the slots that come free during it.
+            idled = hold / max(gap * self._slots.tasks / 2, hold, 1e-6)
+            pause = max(CALM_PER_PAUSE * hold * idled, 0 if self._streak else SHORTEST_RETRY)
+            return max(paid_at, refused_at + pause)
+        if rhythm.enough == inf:
+            return inf
+        if self._streak and rhythm.score <= ONE_WALL and rhythm.enough > HICCUP:
             return -inf
-        idle = 0 if self._limited_by_slots or not self._sent else self._round_ends_at() - self._sent_at(1)
-        # Retry-After costs nothing while we would have waited anyway, so such a push follows a submit at once.
-        cost = self._retry_after and self._retry_after + self._round_trip - max(idle, 0)
-        rarity = 2 ** max((2.5 - self._credit) / 2, -1.5)
-        at = self._refused_at + max(CALM_PER_PAUSE * cost, 0.75 * rarity * self._period / self._quota)
-        if self._retry_after and at > self._sent_at(1):
-            return max(at, self._refused_at + CALM_PER_PAUSE * self._retry_after)
-        return at
+        # Retry-After costs little while we would have waited anyway.
+        cost = max(hold - max(self._due_at() - self._sent_at(1), 0), min(hold, LEAST_COST))
+        period, calm = self._guess(rhythm)
+        return max(paid_at, refused_at + calm * cost, self._sent_at(rhythm.quota) + period)
 
-    def _count_slots(self, send: Send) -> None:
-        running = self.in_flight + self._departures - send.departures
-        if self._quota and send.at > self._refused_at:
-            full = self._slots <= running <= 1.15 * self._slots + 1
-            if send.into_free_slot and not (full or self._refused_when_full):
-                self._slots = int(0.7 * running)
-            self._refused_when_full = full
-            self._limited_by_slots &= full
-        self._slots = min(self._slots, running) if self._quota else running
+    def _guess(self, rhythm: Rhythm) -> tuple[float, float]:
+        """The period that a push should try, and the calm that must pay for each second it risks."""
+        _, quota, too_short, enough = rhythm
+        jitter, doubt = self._jitter(), enough - too_short
+        if doubt > WELL_KNOWN * enough + jitter:
+            if (period := self._roundest(too_short, enough)) < enough - jitter:
+                return period, 0
+            # A window of whole seconds is surely right, and not worth a hold to confirm.
+            if not (self._retry_after and quota > 1 and abs(enough - round(enough)) < 3 * jitter):
+                return too_short + doubt / 2, min(CALM_PER_PAUSE, CALM_PER_GUESS * enough / doubt)
+        # The limit may have risen: to a larger round, or to a shorter gap between single submits.
+        return (enough / 2 + jitter if quota == 1 else 0), CALM_PER_PAUSE
 
-    def _measure(self, accepted_at: float, refused_since: float) -> None:
-        """Learn the rhythm from the first acceptance after a run of refusals."""
-        self._refused_since, self._measured_at = None, accepted_at
-        taken = [at for at in reversed(self._sent) if at <= self._refused_send_at]
-        if not taken or accepted_at - refused_since > LONGEST_PERIOD:
-            self._quota, self._safe_period, self._credit = 0, 0.0, max(self._credit, 1)
-            return
-        began = taken[min(self._quota, len(taken)) - 1]
-        far_off = self._rhythm_in_doubt and accepted_at - began > 1.5 * self._period
-        # A long round that keeps running into refusals would stretch its period without end.
-        failing = self._credit < 0 and self._quota > 8 and self._last_streak <= 2
-        if self._period and not (far_off or failing):
-            too_short = max(self._period, self._refused_send_at - began)
-            self._safe_period = min(accepted_at - began, too_short * (1 + JITTER))
-            return
-        lull = (accepted_at - taken[0]) / 2
-        lulls = (count for count, (at, before) in enumerate(pairwise(taken), 1) if at - before >= lull)
-        self._quota = next(lulls, len(taken))
-        too_short, enough = (at - taken[self._quota - 1] for at in (self._refused_send_at, accepted_at))
-        # Vendors count in whole seconds.
-        self._safe_period = floor(enough) + JITTER if floor(enough) > too_short else (too_short + enough) / 2
-        # It may have been a hiccup, and a long period is slow to unlearn.
-        self._pushed = int(accepted_at - refused_since > 2 and self._credit > -10)
+    def _roundest(self, above: float, most: float) -> float:
+        """A period between the two that a vendor would choose, or else the longest."""
+        units = (unit for unit in ROUND_PERIODS if 3 * unit > most - above)
+        periods = ((floor(above / unit) + 1) * unit + self._jitter() for unit in units)
+        return next((period for period in periods if period < most), most)
