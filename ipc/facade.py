@@ -6,7 +6,9 @@ import socket
 from collections.abc import Callable, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from paintonce.ipc import launch, operations
+from paintonce.ipc import launch
+from paintonce.ipc.operations import batches, paintings, upkeep
+from paintonce.ipc.operations import jobs as job_steps  # `jobs` is a method below
 from paintonce.ipc.paths import Paths
 from paintonce.ipc.session import Outage, Steps
 
@@ -67,38 +69,38 @@ class Facade:
     def _prepare(self) -> None:
         raise NotImplementedError
 
-    call = _Operation(operations.call)
-    enqueue = _Operation(operations.enqueue)
-    enqueue_many = _Operation(operations.enqueue_many)
-    get = _Operation(operations.get)
-    history = _Operation(operations.history)
-    jobs = _Operation(operations.list_jobs)
-    wait = _Operation(operations.wait)
-    wait_many = _Operation(operations.wait_many)
-    cancel = _Operation(operations.cancel)
-    cancel_many = _Operation(operations.cancel_many)
-    remove = _Operation(operations.remove)
-    pause = _Operation(operations.pause)
-    resume = _Operation(operations.resume)
-    paint = _Operation(operations.paint)
-    estimate = _Operation(operations.estimate)
-    recover = _Operation(operations.recover)
-    quote_resubmit = _Operation(operations.quote_resubmit)
-    resubmit = _Operation(operations.resubmit)
-    trace = _Operation(operations.trace)
-    spend = _Operation(operations.spend)
-    models = _Operation(operations.models)
-    providers = _Operation(operations.providers)
-    set_key = _Operation(operations.set_key)
-    batch = _Operation(operations.batch)
-    batch_names = _Operation(operations.batch_names)
-    batch_status = _Operation(operations.batch_status)
-    batch_results = _Operation(operations.batch_results)
-    status = _Operation(operations.status)
-    plugins = _Operation(operations.plugins)
-    doctor = _Operation(operations.doctor)
-    gc = _Operation(operations.gc)
-    backup = _Operation(operations.backup)
+    call = _Operation(job_steps.call)
+    enqueue = _Operation(job_steps.enqueue)
+    enqueue_many = _Operation(job_steps.enqueue_many)
+    get = _Operation(job_steps.get)
+    history = _Operation(job_steps.history)
+    jobs = _Operation(job_steps.list_jobs)
+    wait = _Operation(job_steps.wait)
+    wait_many = _Operation(job_steps.wait_many)
+    cancel = _Operation(job_steps.cancel)
+    cancel_many = _Operation(job_steps.cancel_many)
+    remove = _Operation(job_steps.remove)
+    pause = _Operation(job_steps.pause)
+    resume = _Operation(job_steps.resume)
+    paint = _Operation(paintings.paint)
+    estimate = _Operation(paintings.estimate)
+    recover = _Operation(paintings.recover)
+    quote_resubmit = _Operation(paintings.quote_resubmit)
+    resubmit = _Operation(paintings.resubmit)
+    trace = _Operation(paintings.trace)
+    spend = _Operation(paintings.spend)
+    models = _Operation(paintings.models)
+    providers = _Operation(paintings.providers)
+    set_key = _Operation(paintings.set_key)
+    batch = _Operation(batches.batch)
+    batch_names = _Operation(batches.batch_names)
+    batch_status = _Operation(batches.batch_status)
+    batch_results = _Operation(batches.batch_results)
+    status = _Operation(upkeep.status)
+    plugins = _Operation(upkeep.plugins)
+    doctor = _Operation(upkeep.doctor)
+    gc = _Operation(upkeep.gc)
+    backup = _Operation(upkeep.backup)
 
     def _dial(self, outage: Outage) -> socket.socket:
         """It can block for as long as the daemon takes to start."""

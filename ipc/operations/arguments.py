@@ -1,0 +1,76 @@
+"""What several operations take, and how it is made ready for the wire."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any, TypedDict
+
+from paintonce.ipc.jobs import Selection
+
+AnyPath = str | os.PathLike[str]
+
+
+class JobOptions(TypedDict, total=False):
+    queue: str | None
+    priority: int
+    key: str | None
+    start_at: float | None  # Unix time
+    timeout: float | None
+    attempts: int | None
+    metadata: dict[str, Any]
+
+
+class Filter(TypedDict, total=False):
+    type: str | None
+    queue: str | None
+    batch: str | None
+    client: str | None
+    key: str | None
+    state: str | Sequence[str] | None
+    code: str | None
+    metadata: dict[str, Any]
+
+
+class Look(TypedDict, total=False):
+    """What to paint, besides the prompt."""
+
+    model: str | None
+    n: int
+    size: str | None
+    aspect: str | None
+    seed: int | None
+    negative: str | None
+    images: Sequence[AnyPath]
+    mask: AnyPath | None
+    params: dict[str, Any]
+
+
+def select(ids: Iterable[str] | None, filter: Filter) -> Selection:
+    fields: dict[str, Any] = dict(filter)
+    states: Any = many(state) if (state := fields.pop("state", None)) else None
+    return Selection(ids=None if ids is None else many(ids), states=states, **fields)
+
+
+def new_key() -> str:
+    # With a key, a call can be repeated after a lost connection. Time first keeps the index compact.
+    return f"auto-{time.time_ns() >> 20:x}{os.urandom(8).hex()}"
+
+
+def many(values: Iterable[str]) -> list[str]:
+    return [values] if isinstance(values, str) else list(values)
+
+
+def absolute(path: AnyPath) -> str:
+    # Not abspath, which would drop the final slash that marks a folder.
+    path = os.path.expanduser(path)
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+def with_absolute_paths(look: Look) -> dict[str, Any]:
+    images, mask = look.get("images", ()), look.get("mask")
+    paths = [images] if isinstance(images, str | os.PathLike) else images
+    return {
+        **look,
+        "images": [absolute(path) for path in paths],
+        "mask": None if mask is None else absolute(mask),
+    }
