@@ -7,8 +7,9 @@ from urllib.parse import quote
 import httpx
 
 from paintonce.contrib_transports.formats import flux, gemini, openai
-from paintonce.contrib_transports.formats.common import assumed, by_prefix, outcome, route
+from paintonce.contrib_transports.formats.common import ONE_IMAGE, assumed, by_prefix, outcome, route
 from paintonce.contrib_transports.formats.flat import given
+from paintonce.contrib_transports.formats.urls import segment
 from paintonce.plugins.transport import (
     BadInput,
     BadRequest,
@@ -32,13 +33,13 @@ from paintonce.plugins.transport import (
     read_models,
 )
 
+_RESERVED = openai.RESERVED | flux.RESERVED | gemini.RESERVED | {"sampleCount", "numberOfImages"}
 _BESIDE_EXTRA = ("output_format", "response_format")
-_ONE = {"max_count": 1, "negative": False}
 _LIKELIEST: dict[str, dict[str, Any]] = {
-    **dict.fromkeys(("flux-2", "flux-kontext"), {"wire": {"route": "flux"}} | _ONE),
+    **dict.fromkeys(("flux-2", "flux-kontext"), {"wire": {"route": "flux"}} | ONE_IMAGE),
     "flux": {"wire": {"route": "openai"}, "task": False},
-    "doubao-seedream": {"wire": {"route": "seedream"}, "task": False} | _ONE,
-    "gemini": {"wire": {"route": "gemini"}, "task": False, "sides": None, "aspects": ("any",)} | _ONE,
+    "doubao-seedream": {"wire": {"route": "seedream"}, "task": False} | ONE_IMAGE,
+    "gemini": {"wire": {"route": "gemini"}, "task": False, "sides": None, "aspects": ("any",)} | ONE_IMAGE,
     "": {"wire": {"route": "task"}, "mask": "alpha"},
 }
 _TASK_ERRORS: dict[str, type[VendorError]] = {
@@ -56,9 +57,7 @@ class AiHubMix(Transport):
     hosts = ("api.aihubmix.com", "api.inferera.com")
     models = read_models(__file__)
     default_model = "gpt-image-2.5-flare"
-    reserved = (openai.RESERVED | flux.RESERVED | gemini.RESERVED | {"sampleCount", "numberOfImages"}) - {
-        "response_format"
-    }
+    reserved = _RESERVED - {"response_format"}
     option_names = frozenset({"direct"})  # true for an account that has not switched tasks on
     codes = {
         **openai.CODES,
@@ -134,7 +133,7 @@ class AiHubMix(Transport):
         return openai.read(body, order)
 
     async def poll(self, task: Task, order: Order) -> Running | Done | Failed:
-        task_id = quote(task.id, safe="")
+        task_id = segment(task.id)
         if route(self, order) == "flux":
             return flux.read_poll(self, await self.send("GET", f"/v1/tasks/{task_id}"))
         # Only this path refreshes a task: /ai/v1/tasks and the lists are snapshots.
@@ -181,12 +180,8 @@ def _task_body(order: Order) -> dict[str, Any]:
     images = [image.data_uri() for image in order.images]
     if images:
         body |= {"image": images[0]} if len(images) == 1 else {"images": images}
-    return (
-        body
-        | beside
-        | given(mask=order.mask and order.mask.data_uri(), extra=extra or None)
-        | {"async": True}
-    )
+    mask = order.mask.data_uri() if order.mask else None
+    return body | beside | given(mask=mask, extra=extra or None) | {"async": True}
 
 
 def _prediction_body(order: Order) -> dict[str, Any]:
@@ -201,7 +196,7 @@ def _ideogram_form(order: Order) -> list[Any]:
     fields = order.params | given(
         prompt=order.prompt,
         num_images=order.n,
-        aspect_ratio=order.aspect and order.aspect.replace(":", "x"),
+        aspect_ratio=order.aspect.replace(":", "x") if order.aspect else None,
         seed=order.seed,
         negative_prompt=order.negative,
     )
@@ -218,4 +213,6 @@ def _read_task(task: Any) -> Running | Done | Failed:
         return outcome(sources, task)
     code, message = openai.explain({"error": problem or f"The task is {status}."})
     error = _TASK_ERRORS.get(code, TaskFailed)(f"{code}: {message}" if code else message)
-    return Failed(error, "no" if code == "output_blocked" else "yes" if status == "completed" else "maybe")
+    if code == "output_blocked":
+        return Failed(error, billed="no")
+    return Failed(error, billed="yes" if status == "completed" else "maybe")

@@ -11,13 +11,14 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 import httpx
 import msgspec
 from msgspec.structs import replace
 
 from paintonce.contrib_transports.formats import flat
+from paintonce.contrib_transports.formats.urls import segment
 from paintonce.plugins.transport import (
     BadInput,
     BadRequest,
@@ -210,7 +211,7 @@ class ComfyUI(Transport):
         return running, waiting
 
     async def _history(self, id: str) -> Any:
-        return await self.call("GET", f"/history/{quote(id, safe='')}")
+        return await self.call("GET", f"/history/{segment(id)}")
 
     @classmethod
     def unlisted(cls, name: str) -> Model:
@@ -219,9 +220,8 @@ class ComfyUI(Transport):
 
     def explain(self, body: Any) -> tuple[str, str]:
         error = body["error"]
-        return error["type"], " ".join(
-            filter(None, [error["message"], error.get("details"), _node_errors(body)])
-        )
+        parts = [error["message"], error.get("details"), _node_errors(body)]
+        return error["type"], " ".join(filter(None, parts))
 
     def sort(self, status: int, code: str, message: str) -> type[VendorError]:
         # Its web framework's words for a graph that validation chokes on, as it would again.

@@ -2,13 +2,13 @@
 
 import re
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 
 from paintonce.contrib_transports.formats import dashscope
 from paintonce.contrib_transports.formats.common import assumed, by_prefix, outcome, route
 from paintonce.contrib_transports.formats.flat import given
+from paintonce.contrib_transports.formats.urls import segment
 from paintonce.plugins.transport import (
     BadInput,
     BadKey,
@@ -128,7 +128,10 @@ class DashScope(Transport):
     async def cancel(self, task: Task, order: Order) -> bool:
         # A proxy's page can come with a 200 too, and confirms nothing.
         response = await self.send("POST", f"{_task_path(task)}/cancel")
-        return response.is_success and "request_id" in (body := read_json(response)) and not body.get("code")
+        if not response.is_success:
+            return False
+        body = read_json(response)
+        return "request_id" in body and not body.get("code")
 
     def sort(self, status: int, code: str, message: str) -> type[VendorError]:
         if message.startswith("Free allocated quota exceeded"):
@@ -140,7 +143,7 @@ class DashScope(Transport):
 
 
 def _task_path(task: Task) -> str:
-    return f"/api/v1/tasks/{quote(task.id, safe='')}"
+    return f"/api/v1/tasks/{segment(task.id)}"
 
 
 def _flat(order: Order, way: str) -> dict[str, Any]:
@@ -153,7 +156,7 @@ def _flat(order: Order, way: str) -> dict[str, Any]:
         inputs |= given(
             function=parameters.pop("function", usual),
             base_image_url=order.images[0].data_uri(),
-            mask_image_url=order.mask and order.mask.data_uri(),
+            mask_image_url=order.mask.data_uri() if order.mask else None,
         )
     return {"model": order.model.name, "input": inputs, "parameters": parameters}
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import httpx
 
 from paintonce.contrib_transports.formats import dashscope, flux, gemini, openai
-from paintonce.contrib_transports.formats.common import assumed, by_prefix, outcome, route
+from paintonce.contrib_transports.formats.common import ONE_IMAGE, assumed, by_prefix, outcome, route
 from paintonce.plugins.transport import (
     BadRequest,
     Done,
@@ -24,12 +24,11 @@ from paintonce.plugins.transport import (
 )
 
 _MARKDOWN_IMAGE = re.compile(r"!\[[^\]]*\]\((https?://\S+)\)")
-_ONE = {"max_count": 1, "negative": False}
 _LIKELIEST: dict[str, dict[str, Any]] = {
-    "flux-2": {"wire": {"route": "flux"}, "task": True, "images": (0, 8)} | _ONE,
-    "gemini": {"wire": {"route": "gemini"}, "sides": None, "aspects": ("any",)} | _ONE,
-    "doubao-seedream-4": {"wire": {"route": "seedream"}} | _ONE,
-    "doubao-seedream": {"wire": {"route": "responses"}} | _ONE,
+    "flux-2": {"wire": {"route": "flux"}, "task": True, "images": (0, 8)} | ONE_IMAGE,
+    "gemini": {"wire": {"route": "gemini"}, "sides": None, "aspects": ("any",)} | ONE_IMAGE,
+    "doubao-seedream-4": {"wire": {"route": "seedream"}} | ONE_IMAGE,
+    "doubao-seedream": {"wire": {"route": "responses"}} | ONE_IMAGE,
     "qwen-image-2.0": {"wire": {"route": "nested"}},
     **{prefix: {"wire": {"route": "messages"}} for prefix in ("qwen-image", "wan", "z-image")},
     "": {"wire": {"route": "openai"}, "mask": "alpha"},

@@ -8,6 +8,7 @@ import httpx
 
 from paintonce.contrib_transports.formats import fastapi, flat, megapixels
 from paintonce.contrib_transports.formats.common import assumed
+from paintonce.contrib_transports.formats.urls import segment
 from paintonce.plugins.transport import (
     Blocked,
     Done,
@@ -154,16 +155,16 @@ class Fal(Transport):
         return fastapi.explain(body)
 
     def sort(self, status: int, code: str, message: str) -> type[VendorError]:
-        return (
-            NoCredit if status == 403 and _NO_CREDIT.search(message) else super().sort(status, code, message)
-        )
+        if status == 403 and _NO_CREDIT.search(message):
+            return NoCredit
+        return super().sort(status, code, message)
 
 
 def _path(task: Task, order: Order) -> str:
     """A request belongs to the app, without the rest of the model's path."""
     parts = order.model.name.split("/")
     app = parts[: 3 if parts[0] in ("workflows", "comfy") else 2]
-    return f"/{quote('/'.join(app))}/requests/{quote(task.id, safe='')}"
+    return f"/{quote('/'.join(app))}/requests/{segment(task.id)}"
 
 
 def _read_result(result: Any) -> Done | Failed:

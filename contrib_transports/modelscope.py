@@ -2,13 +2,12 @@
 
 import re
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 from msgspec.structs import replace
 
 from paintonce.contrib_transports.formats import flat
-from paintonce.contrib_transports.formats.urls import before_v1
+from paintonce.contrib_transports.formats.urls import before_v1, segment
 from paintonce.plugins.transport import (
     Busy,
     Done,
@@ -65,7 +64,7 @@ class ModelScope(Transport):
 
     async def poll(self, task: Task, order: Order) -> Running | Done | Failed:
         headers = {"X-ModelScope-Task-Type": "image_generation"}
-        response = await self.send("GET", f"/v1/tasks/{quote(task.id, safe='')}", headers=headers)
+        response = await self.send("GET", f"/v1/tasks/{segment(task.id)}", headers=headers)
         reply = read_json(response) if response.is_success else {}
         status = reply.get("task_status")
         if status == "SUCCEED":

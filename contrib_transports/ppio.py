@@ -69,7 +69,9 @@ class Ppio(Transport):
 
     def submit(self, order: Order) -> httpx.Request:
         if order.model.wire.get("checkpoint"):
-            action = "inpainting" if order.mask else "img2img" if order.images else "txt2img"
+            action = "img2img" if order.images else "txt2img"
+            if order.mask:
+                action = "inpainting"
             return self.request("POST", f"/v3/async/{action}", json=_checkpoint_body(order))
         prefix = "/v3" if order.model.wire.get("direct") else "/v3/async"
         return self.request("POST", f"{prefix}/{quote(order.model.name)}", json=_flat_body(order))
@@ -132,17 +134,18 @@ def _checkpoint_body(order: Order) -> dict[str, Any]:
     request = _SAMPLING | order.params
     source = order.images[0] if order.images else None
     if not order.mask:
-        request |= (order.size or (source.size if source else Size(1024, 1024)))._asdict()
-    if source and not order.mask:
-        request.setdefault("strength", 0.5)
+        size = order.size or (source.size if source else Size(1024, 1024))
+        request |= size._asdict()
+        if source:
+            request.setdefault("strength", 0.5)
     request |= flat.given(
         model_name=order.model.name,
         prompt=order.prompt,
         negative_prompt=order.negative,
         image_num=order.n,
         seed=order.seed,
-        image_base64=source and source.base64(),
-        mask_image_base64=order.mask and order.mask.base64(),
+        image_base64=source.base64() if source else None,
+        mask_image_base64=order.mask.base64() if order.mask else None,
     )
     return flat.given(extra=request.pop("extra", None), request=request)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from paintonce.contrib_transports.formats import flat
 from paintonce.contrib_transports.formats.common import assumed
-from paintonce.contrib_transports.formats.urls import before_v1
+from paintonce.contrib_transports.formats.urls import before_v1, segment
 from paintonce.plugins.transport import (
     BadInput,
     BadRequest,
@@ -95,12 +95,9 @@ class Replicate(Transport):
             return _read_output(prediction)
         if status in ("failed", "canceled", "aborted"):
             words = str(prediction.get("error") or f"The prediction was {status}.")
-            kind = (
-                Blocked if _BLOCKED.search(words) else BadRequest if _BAD_INPUT.search(words) else TaskFailed
-            )
             # Private models and deployments pay for the instance's time, whatever the outcome.
             unbilled = status != "canceled" and order.model.wire.get("public")
-            return Failed(kind(words), billed="no" if unbilled else "maybe")
+            return Failed(_sort_failure(words), billed="no" if unbilled else "maybe")
         bars = re.findall(r"(\d{1,3})%\s*\|", prediction.get("logs") or "")
         return Running(float(bars[-1]) if bars else None, status)
 
@@ -157,7 +154,13 @@ class Replicate(Transport):
 
 
 def _path(task: Task) -> str:
-    return f"/v1/predictions/{quote(task.id, safe='')}"
+    return f"/v1/predictions/{segment(task.id)}"
+
+
+def _sort_failure(words: str) -> VendorError:
+    if _BLOCKED.search(words):
+        return Blocked(words)
+    return BadRequest(words) if _BAD_INPUT.search(words) else TaskFailed(words)
 
 
 def _read_output(prediction: Any) -> Done | Failed:

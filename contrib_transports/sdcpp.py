@@ -3,13 +3,12 @@
 import re
 from base64 import b64encode
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 from msgspec.structs import replace
 
 from paintonce.contrib_transports.formats import flat
-from paintonce.contrib_transports.formats.urls import before_v1
+from paintonce.contrib_transports.formats.urls import before_v1, segment
 from paintonce.plugins.transport import (
     BadInput,
     BadRequest,
@@ -115,9 +114,9 @@ class SdCpp(Transport):
     @classmethod
     def auth(cls, key: str) -> dict[str, str]:
         """`user:password` is for AUTOMATIC1111's `--api-auth`; any other key is for a reverse proxy."""
-        return {
-            "Authorization": f"Basic {b64encode(key.encode()).decode()}" if ":" in key else f"Bearer {key}"
-        }
+        if ":" in key:
+            return {"Authorization": f"Basic {b64encode(key.encode()).decode()}"}
+        return {"Authorization": f"Bearer {key}"}
 
     def explain(self, body: Any) -> tuple[str, str]:
         words = body.get("message") or body.get("detail") or body.get("errors") or body["error"]
@@ -131,7 +130,7 @@ class SdCpp(Transport):
 
 
 def _path(task: Task) -> str:
-    return f"{_JOB_API}/jobs/{quote(task.id, safe='')}"
+    return f"{_JOB_API}/jobs/{segment(task.id)}"
 
 
 def _outcome(images: list[str], order: Order) -> Done | Failed:

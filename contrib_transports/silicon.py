@@ -1,5 +1,7 @@
 """SiliconFlow. Its one route looks like OpenAI's, but has other names and ignores those it does not know."""
 
+from collections.abc import Sequence
+
 import httpx
 
 from paintonce.contrib_transports.formats import flat, openai
@@ -39,7 +41,11 @@ class Silicon(Transport):
     @classmethod
     def unlisted(cls, name: str) -> Model:
         # Other models take an input image, ignore it, and bill for an unrelated picture.
-        fields = ["input_image"] if "kontext" in name.lower() else _IMAGE_FIELDS * ("edit" in name.lower())
+        fields: Sequence[str] = ()
+        if "kontext" in name.lower():
+            fields = ["input_image"]
+        elif "edit" in name.lower():
+            fields = _IMAGE_FIELDS
         return assumed(name, task=False, max_count=4, images=(0, len(fields)), wire={"image_fields": fields})
 
     @classmethod
@@ -56,7 +62,7 @@ class Silicon(Transport):
             model=model.name,
             prompt=order.prompt,
             negative_prompt=order.negative,
-            image_size=order.size and order.size.text(),
+            image_size=order.size.text() if order.size else None,
             aspect_ratio=order.aspect,
             batch_size=order.n if order.n > 1 else None,
             seed=order.seed,

@@ -5,6 +5,9 @@ from typing import Any
 
 from paintonce.plugins.transport import Done, Failed, Model, NoImage, Order, Picture, Transport
 
+# For `assumed`: a route that has no count and no negative prompt.
+ONE_IMAGE = {"max_count": 1, "negative": False}
+
 
 def outcome(
     sources: Iterable[str | None], words: object, seed: int | None = None, **facts: Any

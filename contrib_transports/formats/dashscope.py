@@ -13,7 +13,7 @@ RESERVED = frozenset(
 
 def parameters(order: Order) -> dict[str, Any]:
     # The count always goes out: several models default to 4, and bill for 4.
-    return order.params | given(n=order.n, size=order.size and order.size.text("*"), seed=order.seed)
+    return order.params | given(n=order.n, size=order.size.text("*") if order.size else None, seed=order.seed)
 
 
 def messages_body(order: Order) -> dict[str, Any]:

@@ -45,4 +45,5 @@ def read(reply: Any) -> Done | Failed:
     texts = [feedback.get("blockReasonMessage"), candidate.get("finishMessage")]
     words = " ".join(filter(None, texts + [part.get("text") for part in parts]))
     blocked = feedback.get("blockReason") or any(word in reason for word in _BLOCKED)
-    return Failed((Blocked if blocked else NoImage)(f"{reason}: {words}" if words else reason), "maybe")
+    said = f"{reason}: {words}" if words else reason
+    return Failed(Blocked(said) if blocked else NoImage(said), billed="maybe")

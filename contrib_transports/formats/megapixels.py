@@ -3,6 +3,8 @@
 `wire.unpriced` names parameters that change the price by an unknown amount.
 """
 
+import math
+
 from paintonce.plugins.transport import Money, Order, Quote
 
 _MEGAPIXEL = 1024 * 1024
@@ -27,4 +29,4 @@ def quote(order: Order) -> Quote | None:
 
 
 def _megapixels(pixels: int) -> int:
-    return -(-pixels // _MEGAPIXEL)
+    return math.ceil(pixels / _MEGAPIXEL)

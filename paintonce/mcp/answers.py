@@ -32,21 +32,27 @@ def refusal(error: PaintonceError) -> CallToolResult:
 
 
 def describe(job: Job, folder: Folder) -> Facts:
-    problem, prompt = job.error if job.finished else job.paused, job.prompt or ""
-    facts = {
+    problem = job.error if job.finished else job.paused
+    prompt = job.prompt or ""
+    if len(prompt) > _PROMPT_CHARACTERS:
+        prompt = prompt[:_PROMPT_CHARACTERS] + "…"
+    facts: Facts = {
         "id": job.id,
         "state": job.state,
-        "prompt": prompt[:_PROMPT_CHARACTERS] + "…" * (len(prompt) > _PROMPT_CHARACTERS),
+        "prompt": prompt,
         "model": job.model,
         "variation": job.metadata.get("variation"),
         "billed": job.billed,
         "costs": [{"amount": str(c.money or "unknown"), "estimated": c.estimated} for c in job.costs],
         "files": [_file(file, folder) for file in job.files],
-        "error": problem and {"code": problem.code, "message": problem.message},
+        "error": {"code": problem.code, "message": problem.message} if problem else None,
         "next_step": advice.after_job(job),
     }
-    extras = {"notes": job.notes, "progress": not job.finished and job.progress}
-    return facts | {name: value for name, value in extras.items() if value}
+    if job.notes:
+        facts["notes"] = job.notes
+    if job.progress and not job.finished:
+        facts["progress"] = job.progress
+    return facts
 
 
 def previews(facts: Facts) -> list[ImageContent]:

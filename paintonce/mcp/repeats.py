@@ -17,17 +17,17 @@ _FETCHABLE = {"JOB_CANCELLED", "DELIVERY_FAILED", "DOWNLOAD_FAILED", "TASK_OVERD
 
 def identity(name: str, root: str, call: Paint, look: Look, out: str) -> str:
     """Input images count by their content. How long the agent waits does not count."""
-    images, mask = [str(path) for path in look["images"]], look["mask"]
+    images = [str(path) for path in look["images"]]
+    mask = str(look["mask"]) if look["mask"] else None
+    inputs = [*images, mask] if mask else images
     stem, ending = map(re.escape, os.path.splitext(out))
-    if any(
-        re.fullmatch(rf"{stem}(-\d+)?{ending}" if call.n > 1 else stem + ending, str(path))
-        for path in [*images, mask]
-    ):
+    results = rf"{stem}(-\d+)?{ending}" if call.n > 1 else stem + ending
+    if any(re.fullmatch(results, path) for path in inputs):
         raise BadInput(
             "The result would replace its own input, and a repeat would then buy another edit.",
             "Give another out.",
         )
-    contents = {"images": [*map(content_digest, images)], "mask": mask and content_digest(str(mask))}
+    contents = {"images": [*map(content_digest, images)], "mask": content_digest(mask) if mask else None}
     facts = [name, root, call.prompt, {**look, **contents}, out.rstrip("/"), call.variation]
     return hashlib.sha256(msgspec.json.encode(facts, order="sorted")).hexdigest()
 

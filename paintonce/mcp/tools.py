@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from mcp.types import CallToolResult
 
-from paintonce import AsyncClient, BadInput, DaemonUnavailable, Job, NotFound, Paused, WaitTimeout
+from paintonce import AsyncClient, BadInput, DaemonUnavailable, Job, Money, NotFound, Paused, WaitTimeout
 from paintonce.ipc.operations import Look
 from paintonce.mcp import arguments, repeats
 from paintonce.mcp.answers import Facts, answer, describe, previews
@@ -63,10 +63,8 @@ class Tools:
     async def estimate(self, call: arguments.Estimate) -> CallToolResult:
         estimate = await self._client.estimate(call.prompt, **self._look(call))
         price = estimate.price
-        expected, worst = (
-            " + ".join(map(str, amounts)) or "unknown" if price.paid else "free"
-            for amounts in (price.expected, price.worst)
-        )
+        expected = _total(price.expected) if price.paid else "free"
+        worst = _total(price.worst) if price.paid else "free"
         return answer({"model": estimate.model, "price": expected, "worst": worst, **await self._allowance()})
 
     async def _start_or_join(self, call: arguments.Paint) -> tuple[Job, bool]:
@@ -75,8 +73,7 @@ class Tools:
         tries = await client.jobs(client=client.name, metadata={"call": identity}, limit=None)
         for job in tries:
             if not repeats.came_to_nothing(job):
-                recovered = (await client.recover([job.id])).jobs if repeats.is_fetchable(job) else []
-                return next(iter(recovered), job), True
+                return await self._fetch_if_missing(job), True
         job = await client.paint(
             call.prompt,
             out=out,
@@ -88,6 +85,12 @@ class Tools:
             **look,
         )
         return job, False
+
+    async def _fetch_if_missing(self, job: Job) -> Job:
+        if not repeats.is_fetchable(job):
+            return job
+        recovered = await self._client.recover([job.id])
+        return recovered.jobs[0] if recovered.jobs else job
 
     def _look(self, call: arguments.Estimate) -> Look:
         return Look(
@@ -137,6 +140,10 @@ class Tools:
                 {"amount": str(line.money or "unknown"), "billed": line.billed} for line in spent
             ],
         }
+
+
+def _total(amounts: list[Money]) -> str:
+    return " + ".join(map(str, amounts)) or "unknown"
 
 
 def _deadline(wait_seconds: float) -> float:

@@ -57,7 +57,7 @@ class Order(Struct, frozen=True, kw_only=True):
 
     def list_price(self) -> "Quote":
         """The price by the model's facts alone."""
-        asked = {"size": self.size and self.size.text()} | self.params
+        asked = {"size": self.size.text() if self.size else None} | self.params
         rules = (rule.price for rule in self.model.prices if rule.when.items() <= asked.items())
         price = next(rules, self.model.price)
         total = Money.parse(price).times(self.n) if price else None
