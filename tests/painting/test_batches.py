@@ -89,13 +89,11 @@ def test_a_rerun_never_rebuys_what_is_in_flight_or_in_doubt(direct):
     until(held.reached.is_set)
     direct.out = direct.folder / "elsewhere"
     plan = direct.batch(["queued", "in flight", "refused", "doubtful"])
-    assert (plan.unresolved, plan.new + plan.changed, plan.bought, plan.queued, plan.dropped) == (
-        1,
-        1,
-        1,
-        1,
-        1,
-    )
+    assert plan.unresolved == 1
+    assert plan.new + plan.changed == 1
+    assert plan.bought == 1
+    assert plan.queued == 1
+    assert plan.dropped == 1
     held.release()
     assert direct.settle(plan).states == {"completed": 3, "failed": 1}
     assert (sorted(direct.prompts), len(direct.files)) == (["doubtful", "in flight", "queued", "refused"], 3)

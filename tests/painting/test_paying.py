@@ -35,7 +35,9 @@ def test_a_submit_with_no_whole_answer_is_never_sent_again(direct, fault):
     job = direct.paint()
     assert (job.state, job.error.code, job.billed) == ("failed", "SUBMIT_UNCONFIRMED", "maybe")
     assert f"paintonce resubmit {job.id}` (costs money" in job.error.next_step
-    assert all(direct.wait(new).billed == "maybe" for new in direct.client.recover([job.id]).jobs)
+    # Only a reply that was kept gives `recover` anything to read.
+    recovered = [direct.wait(new).billed for new in direct.client.recover([job.id]).jobs]
+    assert recovered == (["maybe"] if isinstance(fault, Replace) else [])
     assert [(line.billed, line.charges) for line in direct.client.spend(provider=direct.name)] == [
         ("maybe", 1)
     ]
@@ -271,10 +273,8 @@ def test_a_painting_too_dear_for_the_day_does_not_block_a_cheaper_one(daemon, di
     shop = Shop(daemon, direct_vendor, tmp_path, prices={direct_vendor.model: "1 USD"})
     daemon.configure(daily_budget="3 USD")
     assert shop.client.cancel(shop.paint(n=4).id).billed == "no"
-    assert (shop.client.wait(shop.start(refuse_if_paused=True).id, 60).state, direct_vendor.charges) == (
-        "completed",
-        1,
-    )
+    assert shop.client.wait(shop.start(refuse_if_paused=True).id, 60).state == "completed"
+    assert direct_vendor.charges == 1
 
 
 def test_a_painting_cancelled_twice_is_collected_once(tasks):

@@ -36,7 +36,7 @@ def test_a_download_that_keeps_failing_is_still_collected_after_the_job_gave_up(
     assert (tasks.recover(job).files[0].delivered, tasks.vendor.charges) == (True, 1)
 
 
-def test_a_link_that_expired_while_the_daemon_was_down_is_refreshed_before_anything_is_bought(mortal):
+def test_a_link_that_expired_while_the_daemon_was_down_is_refreshed_despite_a_pause(mortal):
     vendor, held = mortal.vendor, mortal.vendor.hold("download")
     job = mortal.start()
     until(held.reached.is_set)
@@ -49,15 +49,25 @@ def test_a_link_that_expired_while_the_daemon_was_down_is_refreshed_before_anyth
     assert (mortal.wait(later).paused.code, vendor.charges) == ("PAUSED", 1)
 
 
+def test_a_restart_fetches_what_was_paid_for_before_it_buys_more(mortal):
+    mortal.configure(concurrency=1)
+    held = mortal.vendor.hold("download")
+    job = mortal.start()
+    until(held.reached.is_set)
+    urgent = mortal.start("urgent", priority=9)
+    mortal.daemon.restart()
+    assert [mortal.wait(each).state for each in (job, urgent)] == ["completed"] * 2
+    steps = [call.step for call in mortal.vendor.calls if call.step != "poll"]
+    assert steps == ["submit", "download", "download", "submit", "download"]
+
+
 def test_a_link_that_cannot_be_refreshed_is_reported_as_paid_and_expired(tasks):
     tasks.vendor.chaos = lambda call: Refuse(Reply(b"expired", 403)) if call.step == "download" else None
     job = tasks.paint()
-    assert (job.state, job.error.code, job.billed, tasks.vendor.charges) == (
-        "failed",
-        "RESULT_EXPIRED",
-        "yes",
-        1,
-    )
+    assert job.state == "failed"
+    assert job.error.code == "RESULT_EXPIRED"
+    assert job.billed == "yes"
+    assert tasks.vendor.charges == 1
 
 
 def test_the_images_that_did_come_are_delivered_when_one_does_not(tasks):
@@ -121,12 +131,10 @@ def test_fewer_or_other_images_than_asked_for_are_reported_as_such(direct):
     direct.vendor.inject("submit", Replace(inline(picture(), picture(colour="blue"))))
     job = direct.paint(n=4, size="1536x1024")
     assert job.notes == ["The vendor made 2 of 4 images.", "Asked for 1536x1024, and got 64x64."]
-    assert (job.state, len(direct.files), job.files[0].width, direct.vendor.charges) == (
-        "completed",
-        2,
-        64,
-        1,
-    )
+    assert job.state == "completed"
+    assert len(direct.files) == 2
+    assert job.files[0].width == 64
+    assert direct.vendor.charges == 1
 
 
 def test_only_the_images_that_the_vendor_billed_are_counted(tasks):
@@ -186,18 +194,14 @@ def test_a_folder_that_breaks_midway_pauses_the_batch_and_loses_nothing(direct):
     direct.out.write_text("a file in the folder's place")
     held.release()
     status = direct.settle(plan)
-    assert (status.failures[0].problem.code, status.stalled, direct.vendor.charges) == (
-        "DELIVERY_FAILED",
-        True,
-        1,
-    )
+    assert status.failures[0].problem.code == "DELIVERY_FAILED"
+    assert status.stalled is True
+    assert direct.vendor.charges == 1
     assert f"paintonce recover {plan.name} --code DELIVERY_FAILED" in status.failures[0].problem.next_step
     direct.out.unlink()
-    assert (direct.run_batch("abc")[1].states, len(direct.files), direct.vendor.charges) == (
-        {"completed": 3},
-        3,
-        3,
-    )
+    assert direct.run_batch("abc")[1].states == {"completed": 3}
+    assert len(direct.files) == 3
+    assert direct.vendor.charges == 3
 
 
 def test_a_reply_that_meets_a_full_disk_is_held_until_there_is_room(daemon, direct_vendor, tmp_path):
@@ -210,10 +214,8 @@ def test_a_reply_that_meets_a_full_disk_is_held_until_there_is_room(daemon, dire
     until(lambda: shop.client.get(second.id).state == "delayed")
     assert direct_vendor.charges == 1
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    assert ([shop.wait(job).state for job in (first, second)], direct_vendor.charges) == (
-        ["completed"] * 2,
-        2,
-    )
+    assert [shop.wait(job).state for job in (first, second)] == ["completed"] * 2
+    assert direct_vendor.charges == 2
 
 
 def test_delivery_replaces_only_a_file_that_is_still_ours(direct):
@@ -290,11 +292,9 @@ def test_a_queued_resubmit_buys_nothing_if_the_first_picture_has_come(tasks):
     tasks.vendor.chaos = lambda call: None
     until(lambda: tasks.client.get(second.id).files)
     tasks.client.resume(tasks.name)
-    assert (tasks.client.wait(second.id, 60).state, len(tasks.files), tasks.vendor.charges) == (
-        "completed",
-        1,
-        1,
-    )
+    assert tasks.client.wait(second.id, 60).state == "completed"
+    assert len(tasks.files) == 1
+    assert tasks.vendor.charges == 1
 
 
 def test_one_odd_item_does_not_lose_the_rest_of_a_reply(direct):
