@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 
 from paintonce.daemon.database import Database
 from paintonce.daemon.disk import Disk
+from paintonce.daemon.jobs.queries import IN_LIST
 from paintonce.daemon.schema import unwritable
 from paintonce.plugins import Reader, StoredFile, Transaction, as_json, steps
 
@@ -74,7 +75,7 @@ class FileStore:
 
     def release(self, tx: Transaction, source_type: str, source_ids: Iterable[str]) -> None:
         tx.execute(
-            "DELETE FROM file_ref WHERE source_type = ? AND source_id IN (SELECT value FROM json_each(?))",
+            f"DELETE FROM file_ref WHERE source_type = ? AND source_id {IN_LIST}",
             (source_type, as_json(source_ids)),
         )
 

@@ -124,7 +124,9 @@ class Daemon:
         if reloaded := self.config.reload():
             self.log.info("config_reloaded")
             self.jobs.wake()
-        for extension in self.extensions if reloaded or newcomer else ():
+        if not (reloaded or newcomer):
+            return
+        for extension in self.extensions:
             try:
                 extension.refresh(newcomer)
             except Exception:

@@ -14,7 +14,7 @@ from paintonce.daemon.database import Database
 from paintonce.daemon.files import FileStore
 from paintonce.daemon.jobs import queries
 from paintonce.daemon.jobs.manager import JobManager, encode_input
-from paintonce.daemon.jobs.queries import AMONG, OPEN
+from paintonce.daemon.jobs.queries import AMONG, IN_LIST, OPEN
 from paintonce.ipc import jobs as calls
 from paintonce.ipc.jobs import Affected, Enqueue, History, JobRef, Listing, Scope, Wait
 from paintonce.plugins import (
@@ -63,7 +63,8 @@ class JobCalls:
         inputs = self._validated(params)
 
         def add(tx: Transaction) -> tuple[range, bool]:
-            for (first,) in list(tx.execute("SELECT number FROM job WHERE key = ?", (params.key,))):
+            if earlier := list(tx.execute("SELECT number FROM job WHERE key = ?", (params.key,))):
+                [(first,)] = earlier
                 return self._repeated(tx, first, params, inputs), False
             return self._jobs.add(tx, params.type, inputs, params, client=caller.client), True
 
@@ -79,8 +80,9 @@ class JobCalls:
             for number, value in zip(numbers, inputs, strict=True)
         ]  # fmt: skip
         jobs[0].key = params.key
-        for job in jobs if self._jobs.pauses else ():
-            job.paused = next((pause.reason for pause in self._jobs.paused(job.queue, "")), None)
+        if self._jobs.pauses:
+            for job in jobs:
+                job.paused = next((pause.reason for pause in self._jobs.paused(job.queue, "")), None)
         return jobs
 
     async def get(self, params: JobRef, caller: Caller) -> Job:
@@ -156,7 +158,7 @@ class JobCalls:
             while going:
                 tx.execute(f"DELETE FROM job WHERE {AMONG}", (as_json(going),))
                 self._files.release(tx, "job", map(job_id, going))
-                earlier = "SELECT number FROM job WHERE replaced_by IN (SELECT value FROM json_each(?))"
+                earlier = f"SELECT number FROM job WHERE replaced_by {IN_LIST}"
                 going = [number for (number,) in tx.execute(earlier, (as_json(going),))]
 
     async def pause(self, scope: Scope, caller: Caller) -> Pause:

@@ -8,7 +8,7 @@ import msgspec
 
 from paintonce.daemon.database import Database
 from paintonce.daemon.jobs.board import JobBoard
-from paintonce.daemon.jobs.queries import AMONG, OPEN
+from paintonce.daemon.jobs.queries import AMONG, AMONG_NAMED, OPEN
 from paintonce.ipc.jobs import Subscribe
 from paintonce.plugins import Reader, Selection, as_json, steps
 
@@ -40,8 +40,7 @@ class _Topic:
 
     def read(self, numbers: Collection[int]) -> msgspec.Raw | None:
         rows = self._db.execute(
-            f"""SELECT number FROM job NOT INDEXED
-            WHERE number IN (SELECT value FROM json_each(:numbers)) AND {self._condition} ORDER BY 1""",
+            f"SELECT number FROM job NOT INDEXED WHERE {AMONG_NAMED} AND {self._condition} ORDER BY 1",
             self._values | {"numbers": as_json(numbers)},
         )
         jobs = self._jobs.view(self._db, [number for (number,) in rows])
@@ -49,7 +48,7 @@ class _Topic:
 
     def changed(self, numbers: Collection[int]) -> None:
         numbers = numbers if self._numbers is None else self._numbers.intersection(numbers)
-        if jobs := numbers and self.read(numbers):
+        if numbers and (jobs := self.read(numbers)):
             for subscriber in self.subscribers:
                 if subscriber.held is None:
                     self.send(subscriber, jobs)

@@ -141,14 +141,15 @@ class Upkeep:
         daemon = self._daemon
         settings = daemon.settings(DaemonSettings)
         types = as_json(name for name, handler in daemon.jobs.handlers.items() if not handler.keep)
-        old = """SELECT number FROM job WHERE finished_at < ? AND NOT hooks_due AND replaced_by IS NULL
-            AND type IN (SELECT value FROM json_each(?))"""
+        old = f"""SELECT number FROM job WHERE finished_at < ? AND NOT hooks_due AND replaced_by IS NULL
+            AND type {queries.IN_LIST}"""
         cutoff = time.time() - settings.jobs.keep_days * 86400
         numbers = await daemon.db.scan(lambda db: [number for (number,) in db.execute(old, (cutoff, types))])
         grace = 0 if params.now else settings.files.grace_hours * 3600
         try:
-            for step in () if params.dry_run else steps(numbers):
-                await daemon.db.write(partial(daemon.calls.delete, numbers=step))
+            if not params.dry_run:
+                for step in steps(numbers):
+                    await daemon.db.write(partial(daemon.calls.delete, numbers=step))
         except StorageError as error:
             if error.code != "DISK_FULL":
                 raise

@@ -11,7 +11,7 @@ from paintonce.daemon.database import Database
 from paintonce.daemon.jobs import queries
 from paintonce.daemon.jobs.feed import Feed
 from paintonce.daemon.jobs.pauses import Pauses
-from paintonce.daemon.jobs.queries import AMONG
+from paintonce.daemon.jobs.queries import AMONG, AMONG_NAMED
 from paintonce.daemon.jobs.run import Run
 from paintonce.ipc.jobs import TERMINAL
 from paintonce.plugins import Handler, Job, Pause, Problem, Reader, Selection, State, StorageError, as_json
@@ -46,7 +46,7 @@ class JobBoard:
         condition, values = self.where(selection)
         if selection.ids is not None:
             values["numbers"] = as_json(queries.latest(db, queries.resolve(db, selection.ids)))
-            condition += " AND number IN (SELECT value FROM json_each(:numbers))"
+            condition += f" AND {AMONG_NAMED}"
         rows = db.execute(
             f"SELECT number FROM job WHERE {condition} AND +replaced_by IS NULL ORDER BY 1", values
         )

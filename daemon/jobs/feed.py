@@ -27,11 +27,12 @@ class Feed:
             self.revision = self.next_revision
             self.next_revision += 1
         self._tell(changed)
-        for number in ended if self._waiting else ():
-            for remaining, all_ended in self._waiting.pop(number, ()):
-                remaining.discard(number)
-                if not remaining:
-                    all_ended.set()
+        if self._waiting:
+            for number in ended:
+                for remaining, all_ended in self._waiting.pop(number, ()):
+                    remaining.discard(number)
+                    if not remaining:
+                        all_ended.set()
         if ended:
             self.stir()
         _pulse(self._committed)
@@ -70,7 +71,9 @@ class Feed:
         self._tell(numbers)
 
     def _tell(self, numbers: Collection[int]) -> None:
-        for listener in list(self.listeners) if numbers else ():
+        if not numbers:
+            return
+        for listener in list(self.listeners):
             listener(numbers)
 
 

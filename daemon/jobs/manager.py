@@ -180,10 +180,9 @@ class JobManager(JobBoard):
         output: bytes | None = None,
     ) -> None:
         handler = self.handlers.get(kind)
-        underway = (
-            problem is not None
-            and next(tx.execute("SELECT underway FROM job WHERE number = ?", (number,)))[0]
-        )
+        underway = False
+        if problem is not None:
+            (underway,) = next(tx.execute("SELECT underway FROM job WHERE number = ?", (number,)))
         try:
             # Without its plugin, nobody can say that a job has no hooks.
             hooks = handler is None or bool(handler.wants_hooks(state, bool(underway), problem))
@@ -236,12 +235,13 @@ class JobManager(JobBoard):
 
     def _before_commit(self, tx: Transaction) -> None:
         # Claims ride in the transaction that made room or work for them, and cost no fsync of their own.
-        if self._dispatching and (
-            picked := self._dispatcher.pick(tx, self._config.get(DaemonSettings).jobs.max_concurrency)
-        ):
-            states.start(tx, numbers := [row[2] for _, row in picked])
-            self._changed.update(numbers)
-            tx.after_commit(partial(self._launch, picked))
+        if self._dispatching:
+            most = self._config.get(DaemonSettings).jobs.max_concurrency
+            if picked := self._dispatcher.pick(tx, most):
+                numbers = [row[2] for _, row in picked]
+                states.start(tx, numbers)
+                self._changed.update(numbers)
+                tx.after_commit(partial(self._launch, picked))
         tx.after_commit(self._publish)
 
     def _publish(self) -> None:
@@ -290,16 +290,16 @@ class JobManager(JobBoard):
                 self.end(tx, number, kind, State.FAILED, problem)
             case Retry(problem, delay):
                 states.note_attempt(tx, number, "failed", problem)
-                return self.requeue(tx, number, delay, problem, refund=False)
+                self.requeue(tx, number, delay, problem, refund=False)
+                return
             case Postponed(delay, reason, interrupted):
                 if interrupted:
                     states.note_attempt(tx, number, "interrupted by a stop", None)
-                return self.requeue(
-                    tx, number, delay, Problem("JOB_WAITING", reason) if reason else None, refund=True
-                )
+                waiting = Problem("JOB_WAITING", reason) if reason else None
+                self.requeue(tx, number, delay, waiting, refund=True)
+                return
         for finisher in context.finishers:
             finisher(tx)
-        return None
 
     def _settle(self, number: int) -> None:
         kind, attempt, payload, metadata = next(

@@ -10,7 +10,9 @@ from paintonce.ipc.jobs import Attempt, History, Job, Selection, State
 from paintonce.plugins import Reader, as_json, job_id
 from paintonce.plugins.ids import job_numbers
 
-AMONG = "number IN (SELECT value FROM json_each(?))"
+IN_LIST = "IN (SELECT value FROM json_each(?))"  # its parameter comes from `as_json`
+AMONG = f"number {IN_LIST}"
+AMONG_NAMED = AMONG.replace("?", ":numbers")  # for a query whose other parameters have names
 # Spelt out, because SQLite uses a partial index only when the query repeats its condition.
 OPEN = "state != 'completed' AND state IN ('pending', 'delayed', 'running')"
 
@@ -141,7 +143,8 @@ def history(db: Reader, number: int) -> History:
         {"job": number},
     )
     attempts = [
-        Attempt(start, end, outcome, error and _problem(error)) for start, end, outcome, error in rows
+        Attempt(start, end, outcome, _problem(error) if error else None)
+        for start, end, outcome, error in rows
     ]
     (payload,) = next(db.execute("SELECT input FROM job WHERE number = ?", (number,)))
     return History(msgspec.msgpack.decode(payload), attempts)

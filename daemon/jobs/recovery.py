@@ -45,8 +45,9 @@ def _abandon_late(jobs: JobManager, tx: Transaction) -> None:
     crashed = """SELECT number FROM job WHERE state = 'pending' AND type = ?
         AND EXISTS (SELECT 1 FROM attempt WHERE attempt.job = number AND outcome = ?)"""
     for kind, handler in jobs.handlers.items():
-        for (number,) in list(tx.execute(crashed, (kind, _CRASH))) if handler.recovery == "abandon" else ():
-            jobs.end(tx, number, kind, State.CANCELLED, _ABANDONED)
+        if handler.recovery == "abandon":
+            for (number,) in list(tx.execute(crashed, (kind, _CRASH))):
+                jobs.end(tx, number, kind, State.CANCELLED, _ABANDONED)
 
 
 def _has_newer(tx: Transaction, number: int, kind: str) -> bool:

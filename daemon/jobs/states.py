@@ -6,6 +6,7 @@ from typing import Final
 
 import msgspec
 
+from paintonce.daemon.jobs.queries import AMONG
 from paintonce.ipc.errors import Problem
 from paintonce.ipc.jobs import State
 from paintonce.plugins import Transaction, as_json
@@ -24,11 +25,7 @@ def _move(target: State, changes: str, where: str) -> str:
     return f"UPDATE job SET state = '{target}', {changes} WHERE {where} AND +({sources})"
 
 
-_START = _move(
-    State.RUNNING,
-    "attempt = attempt + 1, started_at = ?, error = NULL",
-    "number IN (SELECT value FROM json_each(?))",
-)
+_START = _move(State.RUNNING, "attempt = attempt + 1, started_at = ?, error = NULL", AMONG)
 _REQUEUE = {
     state: _move(state, "attempt = attempt - ?, start_at = coalesce(?, start_at), error = ?", "number = ?")
     for state in (State.PENDING, State.DELAYED)

@@ -141,8 +141,9 @@ def resume(name: str) -> None:
     if output.wants_json():
         return output.emit(lifted)
     output.say(f"Resumed {name}." if lifted else f"{name} has no pause of its own.")
-    for reason in client.batch_status(name).paused if name in client.batch_names() else ():
-        output.tell_problem(reason, "It is still held. ")
+    if name in client.batch_names():
+        for reason in client.batch_status(name).paused:
+            output.tell_problem(reason, "It is still held. ")
     return None
 
 

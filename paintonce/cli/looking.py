@@ -130,7 +130,9 @@ def show(target: str) -> None:
     history = client.history(job.id)
     if output.wants_json():
         return output.emit([msgspec.structs.asdict(job) | {"attempts": history.attempts}])
-    lines = _facts(job) + [("input", history.input)] * (job.prompt is None)
+    lines = _facts(job)
+    if job.prompt is None:
+        lines.append(("input", history.input))
     for attempt in history.attempts:
         cause = f": {attempt.error.message}" if attempt.error and attempt.error != job.error else ""
         took = max(attempt.ended_at - attempt.started_at, 0)

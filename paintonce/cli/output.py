@@ -83,7 +83,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, excerpt: b
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def when(timestamp: float) -> str:

@@ -15,7 +15,8 @@ def _number(kind: type[int] | type[float], low: float, high: float) -> "click.Pa
         except ValueError:
             value = math.nan
         if not low <= value <= high:
-            raise ValueError(f"Give a {'whole ' * (kind is int)}number from {low:,} to {high:,}.")
+            noun = "whole number" if kind is int else "number"
+            raise ValueError(f"Give a {noun} from {low:,} to {high:,}.")
         return value
 
     return click.types.FuncParamType(number)

@@ -16,10 +16,13 @@ def describe_cost(costs: Sequence[Cost | Spent], none: str = "no charge") -> str
     for cost in costs:
         if cost.money:
             sums[cost.billed == "maybe", cost.money.currency] += cost.money.amount
-    parts = [
-        f"{'perhaps ' if perhaps else 'about ' * (currency in estimated)}{Money(amount, currency)}"
-        for (perhaps, currency), amount in sorted(sums.items())
-    ]
+    parts = []
+    for (perhaps, currency), amount in sorted(sums.items()):
+        money = Money(amount, currency)
+        if perhaps:
+            parts.append(f"perhaps {money}")
+        else:
+            parts.append(f"about {money}" if currency in estimated else str(money))
     if unknown := sum(cost.charges if isinstance(cost, Spent) else 1 for cost in costs if not cost.money):
         parts.append(f"{unknown:,} at an unknown price")
     return " + ".join(parts) or none
