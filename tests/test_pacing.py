@@ -5,7 +5,7 @@ from statistics import median
 
 import pytest
 
-from paintonce.plugins.painting.pacing import LONGEST_RETRY_AFTER, Limits, Pacer
+from paintonce.plugins.painting.pace.pacing import LONGEST_RETRY_AFTER, Limits, Pacer
 from tests.virtual_time import Vendor, batch, normal, now, run
 
 NO_LIMITS = Limits()

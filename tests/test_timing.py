@@ -3,7 +3,7 @@ from statistics import fmean
 
 import pytest
 
-from paintonce.plugins.painting.timing import Timing
+from paintonce.plugins.painting.pace.timing import Timing
 from tests.virtual_time import Vendor, batch, normal, now, run, uniform
 
 

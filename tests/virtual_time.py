@@ -10,8 +10,8 @@ from math import ceil, inf
 from random import Random
 from statistics import fmean
 
-from paintonce.plugins.painting.pacing import Limits, Pacer
-from paintonce.plugins.painting.timing import Timing
+from paintonce.plugins.painting.pace.pacing import Limits, Pacer
+from paintonce.plugins.painting.pace.timing import Timing
 
 
 class _JumpingSelector(selectors.SelectSelector):

@@ -56,6 +56,10 @@ def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detac
     client, asked_at = options.connect(), time.time()
     parsed = {name: parse_value(text) for name, text in options.named_values(params).items()}
     job = client.paint(prompt, params=parsed, refuse_if_paused=not detach, **look)
+    if job.created_at < asked_at:
+        output.tell(
+            f"That key belongs to job {job.id}, so nothing is bought, and its pictures stay where they were sent."
+        )
     if detach:
         if output.wants_json():
             output.emit([job])

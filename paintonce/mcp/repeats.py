@@ -12,7 +12,15 @@ from paintonce.mcp.arguments import Paint
 from paintonce.mcp.folder import content_digest
 
 # After these, the vendor or the store may still have the picture.
-_FETCHABLE = {"JOB_CANCELLED", "DELIVERY_FAILED", "DOWNLOAD_FAILED", "TASK_OVERDUE", "ACCOUNT_CHANGED"}
+_FETCHABLE = {
+    "JOB_CANCELLED",
+    "DELIVERY_FAILED",
+    "DOWNLOAD_FAILED",
+    "TASK_OVERDUE",
+    "ACCOUNT_CHANGED",
+    "TASK_LOST",
+    "RESULT_EXPIRED",
+}
 
 
 def identity(name: str, root: str, call: Paint, look: Look, out: str) -> str:

@@ -99,12 +99,12 @@ class Admission:
     def _check_budgets(
         self, request: Paint, caller: Caller, provider: Provider, spec: Spec, quote: Quote
     ) -> Budget | None:
-        """Refuse what a budget could not count. Gives the caller's own budget, if it sent one."""
-        budgets, own = self._studio.budgets.daily(), None
-        if request.daily_budget is not None:
+        """Refuse what a budget could not count. Gives the caller's own: the one sent, or else its last."""
+        if request.daily_budget is None:
+            own = Budget.load(self._host.db, "client", caller.client)
+        else:
             own = Budget.parse("client", caller.client, request.daily_budget)
-            budgets.append(own)
-        for budget in budgets:
+        for budget in self._studio.budgets.daily() + ([own] if own else []):
             budget.require_cover(provider.name, spec.model, quote)
         return own
 

@@ -26,6 +26,10 @@ def resubmit(job: str) -> str:
     return f"`paintonce resubmit {job}` (costs money; asks first)"
 
 
+def attach(job: str) -> str:
+    return f"If its task is on the vendor's dashboard: `paintonce recover {job} --task TASK_ID` (free)."
+
+
 def either(job: str) -> str:
     return f"To look again: {recover(job)}. To buy it again: {resubmit(job)}."
 
@@ -37,7 +41,7 @@ def resume(name: str) -> str:
 def unconfirmed(job: str, provider: str, cause: str, *, has_tasks: bool, kept: bool) -> Fail:
     steps = [f"Look in your {provider} account."]
     if has_tasks:
-        steps.append(f"If the task is there: `paintonce recover {job} --task TASK_ID` (free).")
+        steps.append(attach(job))
     if kept:
         steps.append(f"The reply was kept; {recover(job)} reads it again.")
     steps.append(f"To buy it again: {resubmit(job)}.")

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from paintonce import BadInput, Conflict, Money, Paused
+from paintonce import BadInput, Client, Conflict, Money, Paused
 from paintonce.testing import Cut, Drip, Drop, Refuse, Replace, Reply, until
 from tests.painting.conftest import Shop, content, only_sale
 from tests.simulators.bfl import BflSimulator
@@ -293,3 +293,11 @@ def test_a_painting_cancelled_twice_is_collected_once(tasks):
     assert tasks.wait(other).state == "completed"
     until(lambda: tasks.client.get(recovery.id).files)
     assert len(tasks.vendor.seen("download")) == tasks.vendor.charges == 2
+
+
+def test_a_clients_cap_refuses_at_once_in_later_calls_too(direct):
+    with Client(direct.daemon.paths.data, name=direct.name, autostart=False, environ={}) as client:
+        client.wait(client.paint("a fox", model="sketch", size="64x64", daily_budget=[]).id, 60)
+        with pytest.raises(BadInput, match="only free providers"):
+            client.paint("a fox", model=direct.model)
+    assert direct.vendor.calls == []

@@ -56,6 +56,8 @@ class Recovering:
         if not latest or latest.billed == "no":
             return case.skip("was not charged, so there is nothing to fetch", resubmit)
         if self._transport(latest).find is Transport.find:
+            if self._transport(latest).poll is not Transport.poll:
+                resubmit = f"{advice.attach(case.id)} {resubmit}"
             return case.skip("got no task id or link from the vendor, so there is nothing to fetch", resubmit)
         return None
 

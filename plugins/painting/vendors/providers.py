@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import replace
 
 from paintonce.plugins import BadInput, Host, NotFound, suggest
-from paintonce.plugins.painting.pacing import Limits, Pacer
+from paintonce.plugins.painting.pace.pacing import Limits, Pacer
+from paintonce.plugins.painting.pace.timing import Timing
 from paintonce.plugins.painting.settings import ProviderSettings, Settings
-from paintonce.plugins.painting.timing import Timing
 from paintonce.plugins.transport import Model, Order, Quote, Transport, extend_models
 
 TRANSPORTS = "register_transports"

@@ -13,7 +13,7 @@ import msgspec
 from paintonce.plugins import BadInput, Fail, Problem, Snooze, StorageError, Transaction
 from paintonce.plugins.painting import advice, images, ledger
 from paintonce.plugins.painting.budgets import is_for_budget
-from paintonce.plugins.painting.pacing import Turn
+from paintonce.plugins.painting.pace.pacing import Turn
 from paintonce.plugins.painting.records import Image, Origin, Purchase
 from paintonce.plugins.painting.vendors.network import BeforeSend, NetworkError
 from paintonce.plugins.painting.work import readings

@@ -6,7 +6,7 @@ from functools import partial
 
 from paintonce.plugins import JobContext, Problem, StoredFile, Transaction, job_id
 from paintonce.plugins.painting import advice, ledger, records
-from paintonce.plugins.painting.pacing import Turn
+from paintonce.plugins.painting.pace.pacing import Turn
 from paintonce.plugins.painting.records import Painting, Purchase, Work
 from paintonce.plugins.painting.streaks import Topic
 from paintonce.plugins.painting.studio import Studio

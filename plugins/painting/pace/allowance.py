@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from math import floor, inf
 from typing import Final
 
-from paintonce.plugins.painting.explanations import ONE_WALL, Rhythm, Slots, Wall, fit_rhythm, fit_slots
+from paintonce.plugins.painting.pace.explanations import ONE_WALL, Rhythm, Slots, Wall, fit_rhythm, fit_slots
 
 OPENING_BURST: Final = 6  # all but one may be refused, which a small batch must be able to earn back
 CREDIT_PER_ACCEPTANCE: Final = 0.7  # in the long run, the refusals an image

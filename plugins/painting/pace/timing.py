@@ -13,7 +13,7 @@ from random import Random
 from statistics import fmean
 from typing import Final, NamedTuple
 
-from paintonce.plugins.painting.clock import TICK
+from paintonce.plugins.painting.pace.clock import TICK
 
 PLAIN_STEP: Final = 3.0  # the fixed poll that a plan must beat
 SHORTEST_STEP: Final = 0.05  # about a round trip
@@ -21,7 +21,7 @@ LONGEST_STEP: Final = 10.0  # the most that a long-overdue task is left waiting
 LONGEST_BACKOFF: Final = 15.0  # the same, while polls are failing
 OVERDUE_GROWTH: Final = 0.6  # takes an overdue task to the plain step in a few polls
 
-SHARE_OF_PLAIN_POLLS: Final = 0.93  # the rest is for surprises, which are paid for only afterwards
+SHARE_OF_PLAIN_POLLS: Final = 0.91  # the rest is for surprises, which are paid for only afterwards
 CROWDED_POLLS: Final = 2.7  # under three, with the same room
 FEWEST_POLLS: Final = 1.5  # with fewer, a task that misses its first look could not have a second
 POLL_PRICE: Final = 0.04  # seconds of lag that a poll must save
@@ -40,7 +40,7 @@ OUTLASTING: Final = 0.95  # of the longest known: a task still running then will
 OVERRUN: Final = 0.5  # by up to this share of its age
 DRIFT: Final = (0.98, 1.01)  # a task ready at its first look is guessed early, or no plan would ever move up
 CROWDED_DRIFT: Final = 0.4  # and earlier while little is known, where lag costs most
-WORTH_WAKING: Final = 0.93  # waking every watch is dear, so the first look must have moved this far
+WORTH_WAKING: Final = 0.88  # waking every watch is dear, so the first look must have moved this far
 
 SCOUT_EVERY: Final = 5  # fewer are slow to notice a vendor getting faster
 SCOUT_LOOK: Final = (0.35, 0.9)  # shares of the planned first look

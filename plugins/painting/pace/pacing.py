@@ -15,9 +15,9 @@ from math import inf
 from random import Random
 from typing import Final, Literal, NamedTuple
 
-from paintonce.plugins.painting import clock
-from paintonce.plugins.painting.allowance import Allowance, Send
-from paintonce.plugins.painting.poll_gate import PollGate
+from paintonce.plugins.painting.pace import clock
+from paintonce.plugins.painting.pace.allowance import Allowance, Send
+from paintonce.plugins.painting.pace.poll_gate import PollGate
 
 LONGEST_RETRY_AFTER: Final = 900.0  # a wild header must not stop a provider for days
 CROWDED_SECONDS: Final = 300  # longer than the gaps between the refusals of a limited batch

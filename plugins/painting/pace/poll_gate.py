@@ -5,7 +5,7 @@ from collections import deque
 from math import inf
 from typing import Final
 
-from paintonce.plugins.painting import clock
+from paintonce.plugins.painting.pace import clock
 
 FASTEST_AFTER_REFUSAL: Final = 50.0  # polls a second; with no stated rate there is nothing to halve
 SLOWEST: Final = 0.1

@@ -1,0 +1,1 @@
+"""When requests go out: `pacing` for submits, `timing` for polls. Nothing here does I/O."""
