@@ -21,7 +21,7 @@ LONGEST_STEP: Final = 10.0  # the most that a long-overdue task is left waiting
 LONGEST_BACKOFF: Final = 15.0  # the same, while polls are failing
 OVERDUE_GROWTH: Final = 0.6  # takes an overdue task to the plain step in a few polls
 
-SHARE_OF_PLAIN_POLLS: Final = 0.91  # the rest is for surprises, which are paid for only afterwards
+SHARE_OF_PLAIN_POLLS: Final = 0.93  # the rest is for surprises, which are paid for only afterwards
 CROWDED_POLLS: Final = 2.7  # under three, with the same room
 FEWEST_POLLS: Final = 1.5  # with fewer, a task that misses its first look could not have a second
 POLL_PRICE: Final = 0.04  # seconds of lag that a poll must save
