@@ -98,12 +98,19 @@ def _fill(folder: int, cleanup: ExitStack, write: _Write) -> None:
         cleanup.callback(os.close, source := os.open(write.source, os.O_RDONLY))
         while os.sendfile(write.file, source, None, 1 << 30):
             pass
+        # Once an image is copied out, neither copy is read here again. Their pages serve the next ones.
+        _uncache(source)
+        cleanup.callback(_uncache, write.file)
     else:
         rest = memoryview(write.source)
         while rest:
             rest = rest[os.write(write.file, rest) :]
-    # This starts the writing without waiting for it, so that the syncs overlap.
-    os.posix_fadvise(write.file, 0, 0, os.POSIX_FADV_DONTNEED)
+    _uncache(write.file)  # so that the group's syncs overlap
+
+
+def _uncache(file: int) -> None:
+    """Drop the pages that are on disk, and start writing the others without waiting."""
+    os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _give_name(folder: int, write: _Write) -> None:
