@@ -23,6 +23,7 @@ class JobSettings(Struct, forbid_unknown_fields=True):
 
 class FileSettings(Struct, forbid_unknown_fields=True):
     grace_hours: Annotated[float, Meta(ge=0)] = 1
+    keep_free_mb: Annotated[float, Meta(ge=0)] = 200
 
 
 class DaemonSettings(Struct):

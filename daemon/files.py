@@ -4,12 +4,14 @@ import asyncio
 import gc
 import hashlib
 import os
+import shutil
 import time
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from paintonce.daemon.config import Config, DaemonSettings
 from paintonce.daemon.database import Database
 from paintonce.daemon.disk import Disk
 from paintonce.daemon.jobs.queries import IN_LIST
@@ -22,19 +24,20 @@ _REFERRED = "SELECT 1 FROM file_ref WHERE file = ? LIMIT 1"
 
 
 class FileStore:
-    def __init__(self, folder: Path, db: Database) -> None:
+    def __init__(self, folder: Path, db: Database, config: Config) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         self.folder = folder
         self.frozen = asyncio.Lock()  # nothing is swept while it is held
-        self._db = db
-        self._waiting_for_room = 0
+        self.waiting_for_room = 0  # patient puts, whose bytes are only in memory
+        self._db, self._config = db, config
         # Files between `put` and `refer`. A grace period alone would trust the clock.
         self._in_use: WeakValueDictionary[str, StoredFile] = WeakValueDictionary()
         self._disk = Disk()
 
     @property
-    def stalled(self) -> bool:
-        return self._waiting_for_room > 0
+    def has_room(self) -> bool:
+        floor = self._config.get(DaemonSettings).files.keep_free_mb * 1e6
+        return not self.waiting_for_room and shutil.disk_usage(self.folder).free >= floor
 
     def path(self, name: str) -> Path:
         return self.folder / name
@@ -56,11 +59,11 @@ class FileStore:
             except OSError as error:
                 if not patient:
                     raise unwritable(self.folder, error.strerror) from error
-            self._waiting_for_room += 1
+            self.waiting_for_room += 1
             try:
                 await asyncio.sleep(_RETRY_SECONDS)
             finally:
-                self._waiting_for_room -= 1
+                self.waiting_for_room -= 1
 
     async def write(
         self, path: str, source: bytes | Path, *, replace: bool = False, mode: int = 0o644

@@ -53,7 +53,7 @@ class Daemon:
                 self._set_aside(kind, error)
         self._memory = Memory()
         self.db = Database(connection, on_commit=self._memory.tend)
-        self.files = FileStore(paths.files, self.db)
+        self.files = FileStore(paths.files, self.db, self.config)
         self.blame = Blame(paths.data)
         self.jobs = JobManager(self.db, self.config, self._handlers, self.blame)
         self.calls = JobCalls(self.db, self.jobs, self.files)

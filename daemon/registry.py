@@ -59,7 +59,7 @@ class Registry:
                 self.report(plugin, error)
                 raise BadInput(
                     f"{name} comes from the plugin {plugin.name}, which is broken: {plugin.problem}.",
-                    "Reinstall that plugin, then run `paintonce daemon stop`.",
+                    "Run `paintonce daemon stop`, as an upgrade needs that. If it stays broken, reinstall the plugin.",
                     code="PLUGIN_BROKEN",
                 ) from error
             self._entries[hook][name] = plugin, value

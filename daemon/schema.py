@@ -85,6 +85,6 @@ def damaged(path: Path, cause: object) -> StorageError:
 def unwritable(path: Path, cause: object) -> StorageError:
     return StorageError(
         f"Cannot write in {path.parent} ({cause}).",
-        "Free some disk space, or correct the folder's permissions. Work that was accepted goes on by itself.",
+        "Free some disk space, or correct the folder's permissions. Work that was accepted is kept.",
         code="DISK_FULL",
     )

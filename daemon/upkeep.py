@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from paintonce.daemon.host import Daemon
 
 SWEEP_SECONDS = 3600
-_LOW_DISK_BYTES = 500 << 20
 
 log = structlog.get_logger()
 
@@ -58,14 +57,8 @@ class Upkeep:
     async def status(self, params: Nothing, caller: Caller) -> Status:
         daemon = self._daemon
         problems = [error.problem for error in (daemon.config.problem, daemon.db.trouble) if error]
-        if daemon.files.stalled:
-            problems.append(
-                Problem(
-                    "DISK_FULL",
-                    f"Results are waiting for room in {daemon.files.folder}.",
-                    "Free some disk space.",
-                )
-            )
+        if shortage := self._shortage():
+            problems.append(shortage)
         problems += [
             Problem(
                 "PLUGIN_BROKEN", f"The plugin {plugin.name} is broken: {plugin.problem}.", "Its jobs wait."
@@ -102,7 +95,7 @@ class Upkeep:
     async def doctor(self, params: Nothing, caller: Caller) -> list[Check]:
         daemon, paths = self._daemon, self._daemon.paths
         free = shutil.disk_usage(paths.data).free
-        full = daemon.db.trouble or daemon.files.stalled or free < _LOW_DISK_BYTES
+        full = self._shortage() or daemon.db.trouble
         private = (
             paths.socket.exists() and not (paths.socket.stat().st_mode | paths.data.stat().st_mode) & 0o077
         )
@@ -124,11 +117,7 @@ class Upkeep:
                 f"{paths.socket}{'' if private else ' is missing or open to others. Run `paintonce daemon stop`.'}",
             ),
             Check("database", not damage, str(damage or paths.database)),
-            Check(
-                "disk",
-                not full,
-                f"{free / 1e9:.1f} GB free in {paths.data}{'. Free some space.' if full else ''}",
-            ),
+            Check("disk", not full, str(full or f"{free / 1e9:.1f} GB free in {paths.data}")),
             *(
                 Check(f"plugin {p.name}", not p.problem, p.problem or p.package)
                 for p in daemon.registry.load_all()
@@ -170,6 +159,17 @@ class Upkeep:
     async def backup(self, params: Backup, caller: Caller) -> BackedUp:
         async with self._daemon.files.frozen:
             return await asyncio.to_thread(back_up, self._daemon.paths, Path(params.folder))
+
+    def _shortage(self) -> Problem | None:
+        files = self._daemon.files
+        if files.has_room:
+            return None
+        step = "Free some disk space. `paintonce rm`, then `paintonce gc --now`, removes stored images."
+        if files.waiting_for_room:
+            said = f"Results that are only in memory, waiting for room in {files.folder}: {files.waiting_for_room:,}."
+            return Problem("DISK_FULL", said, f"Do not stop the daemon. {step}")
+        said = f"The disk of {files.folder} has less free than `files.keep_free_mb`, so nothing is bought."
+        return Problem("DISK_FULL", said, step)
 
     def _delays(self) -> list[Problem]:
         """Running jobs that are being kept waiting, as in a vendor's outage, by queue."""

@@ -64,8 +64,8 @@ class StoredFile:
 
 class Files(Protocol):
     @property
-    def stalled(self) -> bool:
-        """Some patient `put` is waiting for room."""
+    def has_room(self) -> bool:
+        """False while the disk is nearly full. Start nothing then whose result would have to be kept."""
 
     async def put(self, data: bytes, extension: str, *, patient: bool = False) -> StoredFile: ...
 

@@ -38,6 +38,8 @@ def status(batch: str | None) -> None:
             [name, *(counts.get(state, 0) for state in State)] for name, counts in sorted(now.queues.items())
         )
         output.table(["queue", *State], rows)
+        if any(counts.get(State.FAILED) for counts in now.queues.values()):
+            output.say("\n`paintonce ls --state failed` shows why jobs failed, and which may be billed.")
     else:
         output.say('No jobs yet. Try: paintonce paint "a lighthouse at dusk"')
     if batches := client.batch_names():

@@ -211,11 +211,24 @@ def test_a_reply_that_meets_a_full_disk_is_held_until_there_is_room(daemon, dire
     first = shop.start()
     until(lambda: shop.client.status().problems)
     second = shop.start()
-    until(lambda: shop.client.get(second.id).state == "delayed")
+    until(lambda: len(shop.client.status().problems) == 2)
+    assert "only in memory" in shop.client.status().problems[0].message
     assert direct_vendor.charges == 1
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     assert [shop.wait(job).state for job in (first, second)] == ["completed"] * 2
     assert direct_vendor.charges == 2
+
+
+def test_nothing_is_bought_while_the_disk_is_nearly_full(daemon, direct_vendor, tmp_path):
+    shop = Shop(daemon, direct_vendor, tmp_path)
+    daemon.configure(files={"keep_free_mb": 1e12})
+    job = shop.start()
+    until(
+        lambda: [problem.code for problem in shop.client.status().problems] == ["DISK_FULL", "JOBS_DELAYED"]
+    )
+    assert direct_vendor.seen("submit") == []
+    daemon.configure(files={"keep_free_mb": 0})
+    assert (shop.wait(job).state, direct_vendor.charges) == ("completed", 1)
 
 
 def test_delivery_replaces_only_a_file_that_is_still_ours(direct):

@@ -60,8 +60,13 @@ async def buy(painter: Painter) -> Purchase:
         except BadInput as error:
             await painter.pause(error.problem)
             raise Snooze(0) from None
-        if painter.host.files.stalled:
-            raise Snooze(_DISK_SECONDS, "Waiting for room on the disk.")
+        if not painter.host.files.has_room:
+            painter.leave_vendor()
+            painter.report_trouble("not sent while the disk is nearly full")
+            while not painter.host.files.has_room:
+                await asyncio.sleep(_DISK_SECONDS)
+            painter.report("waiting for its turn")
+            continue
         try:
             return await _submit(painter, turn)
         except _NotSent as cause:

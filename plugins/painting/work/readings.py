@@ -126,6 +126,7 @@ async def store(painter: Painter, data: bytes) -> tuple[Image, StoredFile] | Non
     if not (kind := images.identify(data)):
         return None
     extension, media_type = kind
+    painter.report("saving the result")
     file = await painter.host.files.put(data, extension, patient=True)
     return Image(file.name, media_type, images.measure(data)), file
 
