@@ -5,7 +5,7 @@ from statistics import median
 
 import pytest
 
-from paintonce.plugins.painting.pace.pacing import LONGEST_RETRY_AFTER, Limits, Pacer
+from paintonce.plugins.painting.pace.pacing import LONGEST_RETRY_AFTER, MOST_UNANSWERED, Limits, Pacer
 from tests.virtual_time import Vendor, batch, normal, now, run
 
 NO_LIMITS = Limits()
@@ -42,6 +42,21 @@ def test_models_learn_the_limit_that_they_share(vendor):
     outcome = batch(vendor, normal(5), 120, 100, models=3)
     assert outcome.slowdown <= 1.10
     assert outcome.refusals < 1
+
+
+def test_a_vendor_that_stops_answering_is_sent_only_so_many():
+    async def main():
+        pacer = Pacer(NO_LIMITS, None)
+        for row in range(2000):
+            (await take_turn(pacer, row)).accepted()
+        turns = [take_turn(pacer, row) for row in range(2000)]
+        await asyncio.sleep(600)
+        assert sum(turn.done() for turn in turns) == MOST_UNANSWERED
+        turns[0].result().accepted()
+        await asyncio.sleep(600)
+        assert sum(turn.done() for turn in turns) == MOST_UNANSWERED + 1
+
+    run(main())
 
 
 def test_a_model_that_alone_is_refused_does_not_hold_up_another():

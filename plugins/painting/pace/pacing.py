@@ -23,6 +23,7 @@ LONGEST_RETRY_AFTER: Final = 900.0  # a wild header must not stop a provider for
 CROWDED_SECONDS: Final = 300  # longer than the gaps between the refusals of a limited batch
 REFUSALS_TO_BLAME: Final = 16  # of one model in a row,
 ACCEPTANCES_TO_BLAME: Final = 6  # while the others had this many: too lopsided for a shared limit
+MOST_UNANSWERED: Final = 256  # each holds a connection, and is in doubt if the daemon dies
 FIRST_OUTAGE_WAIT: Final = 0.1  # one failed connection is usually a blip
 LONGEST_OUTAGE_WAIT: Final = 10.0  # also how long a probe may hang before the next goes
 
@@ -44,6 +45,7 @@ class Pacer:
         self._lanes: dict[str, _Lane] = {}
         self._arrivals = count()
         self._in_flight = 0
+        self._unanswered: set[Send | None] = set()
         self._next_submit = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._polls = PollGate(polls_per_second)
@@ -107,6 +109,7 @@ class Pacer:
         self, lane: "_Lane", allowance: Allowance, send: Send | None, event: _Event, wait: float
     ) -> None:
         """Take in what became of a turn. Its model may have moved to another allowance since it began."""
+        self._unanswered.discard(send)
         if send is self._probe:
             self._probe = None
         if event != "accepted":
@@ -155,7 +158,7 @@ class Pacer:
     def _dispatch(self) -> None:
         """Grant every turn that is due, and set the timer for the next."""
         now, wake_at = clock.now(), inf
-        while self._in_flight < (self._limits.tasks or inf):
+        while self._in_flight < (self._limits.tasks or inf) and len(self._unanswered) < MOST_UNANSWERED:
             opens_at = max(self._next_submit, self._probe.at + LONGEST_OUTAGE_WAIT if self._probe else 0)
             waits = {
                 lane: max(opens_at, lane.opens_at(now)) for lane in self._lanes.values() if lane.has_waiters()
@@ -169,6 +172,7 @@ class Pacer:
             self._next_submit = clock.spaced(self._next_submit, self._limits.per_second)
             lane.next_submit = clock.spaced(lane.next_submit, lane.limits.per_second)
             send = lane.allowance.send(now)
+            self._unanswered.add(send)
             self._probe = send if self._outage_wait else None
             heappop(lane.waiting)[2].set_result(self._open(lane, send))
         if self._timer:
