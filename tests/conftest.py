@@ -1,9 +1,14 @@
+import signal
+
 import pytest
 
 from tests.simulators.dashscope import DashScopeSimulator
 from tests.simulators.openai import OpenAISimulator
 
 pytest_plugins = ["paintonce.testing.fixtures"]
+
+# A shell starts a background job with SIGINT ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -105,7 +105,7 @@ def test_ctrl_c_detaches_and_a_timeout_exits_with_4(tasks):
     (job,) = tasks.client.jobs(queue=tasks.name)
     assert tasks.cli("wait", job.id, "--timeout", "0").returncode == 4
     process.send_signal(signal.SIGINT)
-    assert f"paintonce wait {job.id}" in process.communicate()[1]
+    assert f"paintonce wait {job.id}" in process.communicate(timeout=30)[1]
     tasks.vendor.finish()
     assert (tasks.cli("wait", job.id).stdout, tasks.vendor.charges) == (f"{tasks.files[0]}\n", 1)
 
