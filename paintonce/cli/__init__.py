@@ -2,9 +2,10 @@
 
 import gc
 import importlib
+import io
 import os
 import sys
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -92,6 +93,8 @@ def main() -> None:
     # What is loaded by now lives as long as the process, so no collection needs to visit it.
     gc.freeze()
     gc.set_threshold(50_000)
+    # As on stderr, a character that the terminal's encoding lacks is spelt out.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         cli(prog_name="paintonce")
     finally:

@@ -26,12 +26,12 @@ def clean(text: str) -> str:
 
 
 def say(text: str, indent: int | None = None) -> None:
-    _write(sys.stdout, _prose(sys.stdout, text, indent))
+    print(_prose(sys.stdout, text, indent))
 
 
 def verbatim(text: str) -> None:
     """A path, a name or data: never wrapped, so that it can be copied."""
-    _write(sys.stdout, clean(text))
+    print(clean(text))
 
 
 def document(text: str) -> None:
@@ -44,7 +44,7 @@ def document(text: str) -> None:
 
 def tell(text: str) -> None:
     sys.stdout.flush()
-    _write(sys.stderr, _prose(sys.stderr, text))
+    print(_prose(sys.stderr, text), file=sys.stderr)
 
 
 def tell_problem(problem: Problem, label: str = "") -> None:
@@ -76,10 +76,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, excerpt: b
     cells = [[clean(str(cell)).replace("\n", " ") for cell in row] for row in rows]
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and "state" in header
     for text in layout.table(header, cells, _columns(sys.stdout), excerpt):
-        _write(
-            sys.stdout,
-            re.sub(rf"\b({'|'.join(_COLOURS)})\b(?=  |$)", _colour, text, count=1) if coloured else text,
-        )
+        print(re.sub(rf"\b({'|'.join(_COLOURS)})\b(?=  |$)", _colour, text, count=1) if coloured else text)
 
 
 def count(number: int, noun: str) -> str:
@@ -117,7 +114,3 @@ def _columns(stream: TextIO) -> float:
 def _prose(stream: TextIO, text: str, indent: int | None = None) -> str:
     columns = _columns(stream)
     return "\n".join(layout.wrap(line, columns, indent) for line in clean(text).split("\n"))
-
-
-def _write(stream: TextIO, text: str) -> None:
-    stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding) + "\n")

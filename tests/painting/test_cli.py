@@ -3,13 +3,10 @@
 import csv
 import io
 import os
-import pty
 import shutil
 import signal
 import subprocess
 import sys
-import termios
-from contextlib import suppress
 
 import click
 import pytest
@@ -19,25 +16,15 @@ from paintonce.cli import cli
 from paintonce.testing import Drop, Refuse, until
 from tests.painting.conftest import objects
 from tests.simulators.openai import error
+from tests.terminal import Terminal
 
 PAINTONCE = [sys.executable, "-m", "paintonce"]
 
 
-def on_a_terminal(shop, *words, typed=b"", columns=200):
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (24, columns))
-    environ = shop.daemon.environ | {"TERM": "xterm"}
-    process = subprocess.Popen(
-        [*PAINTONCE, *map(str, words)], stdin=theirs, stdout=theirs, stderr=theirs, env=environ
-    )
-    os.close(theirs)
-    os.write(ours, typed)
-    screen = b""
-    with suppress(OSError):
-        while data := os.read(ours, 1 << 16):
-            screen += data
-    os.close(ours)
-    return process.wait(), screen.decode()
+def on_a_terminal(shop, *words, typed="", columns=200):
+    with Terminal(shop.daemon, *words, columns=columns) as terminal:
+        terminal.type(typed)
+        return terminal.wait(), terminal.screen
 
 
 def test_a_first_picture_needs_no_config_key_or_daemon(idle_daemon):
@@ -156,7 +143,7 @@ def test_a_narrow_terminal_loses_nothing_that_matters(direct, columns):
         (["ls", "--provider", direct.name], "a fox a fox"),
         (["status"], "completed"),
     ):
-        screen = click.unstyle(on_a_terminal(direct, *words, columns=columns)[1])
+        screen = on_a_terminal(direct, *words, columns=columns)[1]
         assert wanted in screen
         assert max(map(len, screen.splitlines())) <= columns, screen
 
@@ -184,9 +171,9 @@ def test_a_batch_asks_on_a_terminal_and_needs_yes_without_one(direct):
     batch = "batch", sheet, "-m", direct.model, "--out", direct.out
     assert "--encoding" in direct.cli(*batch, "--dry-run").stdout
     assert direct.cli(*batch, stdin="y\n").returncode == 2
-    assert on_a_terminal(direct, *batch, typed=b"n\n")[0] == 2
+    assert on_a_terminal(direct, *batch, typed="n\n")[0] == 2
     assert direct.vendor.charges == 0
-    code, screen = on_a_terminal(direct, *batch, typed=b"y\n")
+    code, screen = on_a_terminal(direct, *batch, typed="y\n")
     assert (code, "1 of 1 done" in screen, direct.prompts) == (0, True, ["Café au lait, très chaud"])
     assert (direct.cli(*batch).returncode, direct.vendor.charges) == (0, 1)
 
