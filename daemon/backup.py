@@ -23,7 +23,7 @@ def hold_restored(jobs: Jobs, tx: Transaction) -> None:
     """Runs once plugins have started, as they may add jobs that the backup caught half admitted."""
     if marks := [pause for pause in jobs.paused("", "") if pause.reason.code == "RESTORED"]:
         jobs.resume(tx, marks)
-        for (queue,) in list(tx.execute(f"SELECT DISTINCT queue FROM job WHERE {OPEN}")):
+        for (queue,) in list(tx.execute(f"SELECT DISTINCT queue FROM job WHERE {OPEN} AND NOT underway")):
             reason = Problem(
                 "RESTORED",
                 "This data was restored from a backup. What was still unsent then may have been bought since.",
@@ -47,6 +47,8 @@ def back_up(paths: Paths, folder: Path) -> BackedUp:
                 "SELECT name, size FROM file_entry WHERE name IN (SELECT file FROM file_ref)"
             ).fetchall()
         unfinished.chmod(0o600)
+        # A file is named before it is written, and the user may have deleted some.
+        files = [file for file in files if (paths.files / str(file[0])).exists()]
         for name, _ in files:
             shutil.copy(paths.files / str(name), target.files / str(name))
         # The database gets its name last, so that a backup which was cut short cannot pass for whole.

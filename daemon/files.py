@@ -43,6 +43,11 @@ class FileStore:
         return self.folder / name
 
     async def put(self, data: bytes, extension: str, *, patient: bool = False) -> StoredFile:
+        file = await self.name(data, extension)
+        await self.fill(file, data, patient=patient)
+        return file
+
+    async def name(self, data: bytes, extension: str) -> StoredFile:
         if not extension.isalnum():
             raise ValueError(f"{extension!r} is not a file extension")
         digest = (
@@ -51,11 +56,12 @@ class FileStore:
             else hashlib.sha256(data)
         )
         name = f"{digest.hexdigest()}.{extension}"
-        file = self._in_use.setdefault(name, StoredFile(name, len(data)))
+        return self._in_use.setdefault(name, StoredFile(name, len(data)))
+
+    async def fill(self, file: StoredFile, data: bytes, *, patient: bool = False) -> None:
         while True:
             try:
-                await self._keep(f"{self.folder}/{name}", data)
-                return file
+                return await self._keep(f"{self.folder}/{file.name}", data)
             except OSError as error:
                 if not patient:
                     raise unwritable(self.folder, error.strerror) from error
@@ -81,6 +87,11 @@ class FileStore:
             f"DELETE FROM file_ref WHERE source_type = ? AND source_id {IN_LIST}",
             (source_type, as_json(source_ids)),
         )
+
+    def sources(self, db: Reader, sha256: str, source_type: str, role: str) -> list[str]:
+        referring = """SELECT source_id FROM file_ref INDEXED BY file_ref_file
+            WHERE file > ?1 AND file < ?1 || '/' AND source_type = ?2 AND role = ?3"""
+        return [source for (source,) in db.execute(referring, (sha256, source_type, role))]
 
     async def sweep(self, grace: float, *, dry_run: bool = False) -> list[int]:
         """Remove the files that nothing refers to, and give their sizes."""

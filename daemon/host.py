@@ -94,6 +94,12 @@ class Daemon:
             raise self.config.problem.with_traceback(None)
         return self.config.get(kind)
 
+    def extension(self, kind: type[T]) -> T:
+        for extension in self.extensions:
+            if isinstance(extension, kind):
+                return extension
+        raise LookupError(f"{kind.__name__} is not loaded")
+
     def registered(self, hook: str) -> Collection[str]:
         return list(self.registry.names(hook))
 

@@ -7,6 +7,7 @@ import apsw
 
 from paintonce.ipc.errors import StorageError
 from paintonce.ipc.paths import Paths
+from paintonce.plugins.handler import Migration
 
 MIGRATIONS = [script.read_text("utf-8") for script in sorted(Path(__file__).with_name("sql").glob("*.sql"))]
 # A larger file is checked by `doctor` alone, so that start-up time does not grow with the past.
@@ -23,7 +24,7 @@ def connect(path: Path, *, read_only: bool = False) -> apsw.Connection:
     return connection
 
 
-def open_database(paths: Paths, plugin_migrations: Mapping[str, Sequence[str]]) -> apsw.Connection:
+def open_database(paths: Paths, plugin_migrations: Mapping[str, Sequence[Migration]]) -> apsw.Connection:
     size = paths.database.stat().st_size if paths.database.exists() else 0
     if not size and paths.files.is_dir() and any(paths.files.iterdir()):
         # With a new database, the sweep would take every stored image for an orphan.
@@ -60,7 +61,7 @@ def open_database(paths: Paths, plugin_migrations: Mapping[str, Sequence[str]]) 
     return connection
 
 
-def migrate_plugin(connection: apsw.Connection, name: str, scripts: Sequence[str]) -> None:
+def migrate_plugin(connection: apsw.Connection, name: str, scripts: Sequence[Migration]) -> None:
     version = connection.execute("SELECT version FROM plugin_schema WHERE name = ?", (name,)).get or 0
     if version < len(scripts):
         with connection:
@@ -68,10 +69,13 @@ def migrate_plugin(connection: apsw.Connection, name: str, scripts: Sequence[str
             connection.execute("REPLACE INTO plugin_schema VALUES (?, ?)", (name, len(scripts)))
 
 
-def _run(connection: apsw.Connection, scripts: Sequence[str]) -> None:
+def _run(connection: apsw.Connection, scripts: Sequence[Migration]) -> None:
     for script in scripts:
-        # apsw stops at the first statement that gives a row, until that row is read.
-        connection.execute(script).fetchall()
+        if isinstance(script, str):
+            # apsw stops at the first statement that gives a row, until that row is read.
+            connection.execute(script).fetchall()
+        else:
+            script(connection)
 
 
 def damaged(path: Path, cause: object) -> StorageError:

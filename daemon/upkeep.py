@@ -2,9 +2,9 @@
 
 import asyncio
 import os
+import shlex
 import shutil
 import time
-from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +26,8 @@ from paintonce.plugins import (
     Methods,
     Problem,
     Reader,
+    Selection,
+    State,
     StorageError,
     as_json,
     steps,
@@ -172,18 +174,24 @@ class Upkeep:
         return Problem("DISK_FULL", said, step)
 
     def _delays(self) -> list[Problem]:
-        """Running jobs that are being kept waiting, as in a vendor's outage, by queue."""
-        delayed = defaultdict(list)
-        for run in self._daemon.jobs.runs.values():
+        """Jobs that are being kept waiting, as in a vendor's outage, by queue."""
+        jobs, delayed = self._daemon.jobs, {}
+        for run in jobs.runs.values():
             if (progress := run.context.progress) and progress.trouble:
-                delayed[run.lane.queue].append((run.context.id, progress.detail))
+                delayed[run.lane.queue] = f"job {run.context.id}: {progress.detail}"
+        condition, values = jobs.where(Selection(states=[State.DELAYED]))
+        snoozing = (
+            f"SELECT queue, error ->> 'message' FROM job WHERE {condition} AND underway AND error NOT NULL"
+        )
+        delayed.update(self._daemon.db.execute(snoozing, values))
+        delayed.update(jobs.trouble)
         return [
             Problem(
                 "JOBS_DELAYED",
-                f"Delayed on {queue}: {len(jobs):,} running. Job {jobs[0][0]}: {jobs[0][1].rstrip('.')}.",
-                f"They keep trying. `paintonce show {jobs[0][0]}` has more.",
+                f"Delayed on {queue}: {reason.rstrip('.')}.",
+                f"They keep trying. `paintonce ls --provider {shlex.quote(queue)}` lists them.",
             )
-            for queue, jobs in sorted(delayed.items())
+            for queue, reason in sorted(delayed.items())
         ]
 
 

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from paintonce.ipc.errors import BadInput, Problem
-from paintonce.ipc.jobs import Job, Name, Priority, Seconds, State
+from paintonce.ipc.jobs import Job, Name, NextStep, Priority, Seconds, State
 from paintonce.ipc.money import Money
 from paintonce.ipc.paintings import Price, Spent
 from paintonce.ipc.tables import Table
@@ -103,6 +103,7 @@ class Watch(Params, kw_only=True):
 class Cause(Struct):
     count: int
     problem: Problem  # one job's message, and the next step for them all
+    next_steps: list[NextStep] = []  # for the batch's jobs that have the problem's code
 
 
 class BatchStatus(Struct):

@@ -1,7 +1,7 @@
 """Jobs as clients see them, and the calls that act on jobs of any type."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -51,6 +51,14 @@ class Cost(Struct, frozen=True):
     billed: Billed
 
 
+class NextStep(Struct, frozen=True):
+    """Something that the user can do about a failure. Each client words it in its own way."""
+
+    verb: Literal["recover", "attach", "resubmit"]  # attach is `recover` with a task id that the user found
+    target: str  # a job's id, or a batch's name
+    costs_money: bool
+
+
 class Attempt(Struct, frozen=True):
     started_at: float
     ended_at: float
@@ -90,6 +98,7 @@ class Job(Struct, omit_defaults=True, gc=False):
     files: list[File] = []
     flagged: list[File] = []  # kept in the store, not delivered
     notes: list[str] = []
+    next_steps: list[NextStep] = []  # after a failure or a cancel; the free ones come first
     request: dict[str, Any] = {}  # the options besides the prompt
 
     @property

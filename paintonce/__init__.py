@@ -17,7 +17,7 @@ from paintonce.ipc.errors import (
     StorageError,
     WaitTimeout,
 )
-from paintonce.ipc.jobs import Affected, Cost, File, History, Job, Pause, Progress, State
+from paintonce.ipc.jobs import Affected, Cost, File, History, Job, NextStep, Pause, Progress, State
 from paintonce.ipc.money import Money
 from paintonce.ipc.paintings import Estimate, ModelInfo, Price, ProviderInfo, Resubmission, Spent
 
@@ -50,6 +50,7 @@ __all__ = [
     "JobFailed",
     "ModelInfo",
     "Money",
+    "NextStep",
     "NotFound",
     "PaintonceError",
     "Pause",

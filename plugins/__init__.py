@@ -14,13 +14,24 @@ from paintonce.ipc.errors import (
 from paintonce.ipc.jobs import Job, Options, Pause, Selection, State
 from paintonce.ipc.upkeep import Check
 from paintonce.ipc.wire import Method, Params
-from paintonce.plugins.handler import Extension, Fail, Handler, JobContext, Methods, RetryPolicy, Snooze
+from paintonce.plugins.handler import (
+    Capacity,
+    Extension,
+    Fail,
+    Handler,
+    JobContext,
+    Methods,
+    RetryPolicy,
+    Snooze,
+)
 from paintonce.plugins.hooks import API_VERSION, RegisterHandler, RegisterTransport, hookimpl
 from paintonce.plugins.host import (
     Caller,
     Database,
     Files,
     Host,
+    JobGroup,
+    JobRow,
     Jobs,
     Reader,
     StoredFile,
@@ -35,6 +46,7 @@ __all__ = [
     "VERSION",
     "BadInput",
     "Caller",
+    "Capacity",
     "Check",
     "Conflict",
     "Database",
@@ -45,6 +57,8 @@ __all__ = [
     "Host",
     "Job",
     "JobContext",
+    "JobGroup",
+    "JobRow",
     "Jobs",
     "Method",
     "Methods",

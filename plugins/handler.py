@@ -1,10 +1,12 @@
 """What a plugin writes to add a job type, or calls of its own."""
 
 import builtins
+import math
 import random
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 from structlog.typing import FilteringBoundLogger
@@ -19,6 +21,7 @@ Input = TypeVar("Input")
 Output = TypeVar("Output")
 Input_co = TypeVar("Input_co", covariant=True)
 Recovery = Literal["retry", "abandon", "singleton"]
+Migration = str | Callable[[Reader], None]  # here `execute` may also write
 Methods = Mapping[Method[Any, Any], Callable[[Any, Caller], Awaitable[Any]]]
 
 
@@ -30,6 +33,14 @@ class RetryPolicy(Struct, frozen=True):
     def delay(self, attempt: int) -> float:
         # Jitter keeps jobs that failed together from coming back together.
         return min(self.first_delay * 2.0 ** min(attempt - 1, 64), self.max_delay) * random.uniform(0.8, 1)
+
+
+class Capacity(NamedTuple):
+    """How many more jobs may start now."""
+
+    jobs: int = sys.maxsize
+    retry_in: float = math.inf  # seconds until time alone may have changed the answer
+    trouble: str = ""  # why jobs are kept waiting, if the user should know
 
 
 class Fail(Exception):
@@ -84,7 +95,9 @@ class Extension:
     """Tables, settings and calls that a plugin adds to the daemon. One instance is made at start."""
 
     name: ClassVar[str]
-    migrations: ClassVar[Sequence[str]] = ()  # SQL scripts, each run once; only ever append
+    migrations: ClassVar[
+        Sequence[Migration]
+    ] = ()  # SQL scripts or functions, each run once; only ever append
     settings: ClassVar[type[Struct] | None] = None  # its fields become top-level keys of config.toml
 
     def __init__(self, host: Host) -> None:
@@ -118,6 +131,7 @@ class Handler(Extension, ABC, Generic[Input, Output]):
     grace: ClassVar[float | None] = 5  # seconds that a stopped attempt has to return; None: no limit
     enqueue_with: ClassVar[str | None] = None  # names the call that clients must use in place of `enqueue`
     keep: ClassVar[bool] = False  # never prune its finished jobs
+    background: ClassVar[bool] = False  # only a selection by id, type or queue takes its jobs
     batch_members: ClassVar[str | None] = None  # SQL for further job numbers that count as part of :batch
 
     @abstractmethod
@@ -132,6 +146,13 @@ class Handler(Extension, ABC, Generic[Input, Output]):
 
     def concurrency(self, queue: str) -> int:
         return 10
+
+    def capacity(self, queue: str, subqueue: str | None) -> Capacity:
+        """Asked at each commit while jobs are pending: of the whole queue (None), and of each subqueue.
+
+        The jobs that an answer lets start have run to their first `await` before the next question.
+        """
+        return Capacity()
 
     async def on_cancel(self, context: JobContext[Input]) -> None:
         """Runs after a user's cancel has ended the job, and again after a crash until it has returned."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import msgspec
 from structlog.typing import FilteringBoundLogger
 
-from paintonce.ipc.jobs import Job, Options, Pause, Selection
+from paintonce.ipc.jobs import TERMINAL, Job, Options, Pause, Selection, State
 from paintonce.ipc.paths import Paths
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Transaction(Reader, Protocol):
 
 
 class Database(Reader, Protocol):
-    """The daemon's SQLite file. Reads see only what is on disk. A plugin may read, never write, `job`."""
+    """The daemon's SQLite file. Reads see only what is on disk. `Jobs` and `Files` stand for its own tables."""
 
     def write(self, change: Callable[[Transaction], T], *, patient: bool = False) -> Awaitable[T]:
         """Run a short function in a transaction; it is on disk when the result arrives.
@@ -69,6 +69,11 @@ class Files(Protocol):
 
     async def put(self, data: bytes, extension: str, *, patient: bool = False) -> StoredFile: ...
 
+    async def name(self, data: bytes, extension: str) -> StoredFile:
+        """The first half of `put`. Record the name before `fill`, and no crash can orphan the file."""
+
+    async def fill(self, file: StoredFile, data: bytes, *, patient: bool = False) -> None: ...
+
     async def write(
         self, path: str, source: bytes | Path, *, replace: bool = False, mode: int = 0o644
     ) -> None:
@@ -79,7 +84,41 @@ class Files(Protocol):
 
     def release(self, tx: Transaction, source_type: str, source_ids: Iterable[str]) -> None: ...
 
+    def sources(self, db: Reader, sha256: str, source_type: str, role: str) -> list[str]:
+        """The ids of the sources that refer to a file with this content."""
+
     def path(self, name: str) -> Path: ...
+
+
+class JobRow(NamedTuple):
+    """What the JobManager itself knows of a job. It is much cheaper to read than a `Job`."""
+
+    state: State
+    type: str
+    batch: str
+    client: str
+    priority: int
+    underway: bool
+    cancel_requested: bool
+    replaced_by: int | None
+    code: str | None  # of the error that ended it
+    input: bytes  # as MessagePack
+
+    @property
+    def finished(self) -> bool:
+        return self.state in TERMINAL
+
+
+class JobGroup(NamedTuple):
+    """Jobs that agree in the first five fields."""
+
+    state: State
+    queue: str
+    batch: str
+    underway: bool
+    code: str | None
+    size: int
+    oldest: int
 
 
 class Jobs(Protocol):
@@ -97,6 +136,7 @@ class Jobs(Protocol):
         *,
         client: str = "",
         batch: str = "",
+        subqueue: str = "",
         underway: bool = False,
     ) -> range: ...
 
@@ -128,6 +168,10 @@ class Jobs(Protocol):
 
     def view(self, db: Reader, numbers: Sequence[int]) -> list[Job]: ...
 
+    def rows(self, db: Reader, numbers: Iterable[int]) -> dict[int, JobRow]: ...
+
+    def groups(self, db: Reader, numbers: Iterable[int]) -> list[JobGroup]: ...
+
     def running(self, batch: str) -> bool: ...
 
     async def changed(self) -> None:
@@ -148,6 +192,9 @@ class Host(Protocol):
 
     def settings(self, kind: type[T], *, fresh: bool = False) -> T:
         """The last valid settings or, if `fresh`, those in the file now, or `BadInput` if it is broken."""
+
+    def extension(self, kind: type[T]) -> T:
+        """The daemon's instance of an extension that was registered earlier, for sharing state with it."""
 
     def registered(self, hook: str) -> Collection[str]:
         """The names that plugins gave to a registration hook."""

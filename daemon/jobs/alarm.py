@@ -5,14 +5,14 @@ import math
 import time
 from collections.abc import Callable
 
-from paintonce.daemon.jobs.dispatch import Lane
+from paintonce.daemon.jobs.dispatch import LANE, Lane
 from paintonce.plugins import Database, Transaction
 
 # The loop's clock stands still during a suspend, so a long sleep would overshoot.
 _LONGEST_SLEEP = 30
-_RELEASE = """UPDATE job SET state = 'pending' WHERE number IN (
+_RELEASE = f"""UPDATE job SET state = 'pending' WHERE number IN (
     SELECT number FROM job INDEXED BY job_due WHERE state = 'delayed' AND start_at <= ? LIMIT 1000
-) RETURNING number, queue, type, underway, batch"""
+) RETURNING number, {LANE}"""
 _NEXT = "SELECT min(start_at) FROM job INDEXED BY job_due WHERE state = 'delayed'"
 
 

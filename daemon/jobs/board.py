@@ -1,6 +1,6 @@
 """How jobs stand: the half of the JobManager that answers questions and changes nothing."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import apsw
@@ -13,8 +13,20 @@ from paintonce.daemon.jobs.feed import Feed
 from paintonce.daemon.jobs.pauses import Pauses
 from paintonce.daemon.jobs.queries import AMONG, AMONG_NAMED
 from paintonce.daemon.jobs.run import Run
-from paintonce.ipc.jobs import TERMINAL
-from paintonce.plugins import Handler, Job, Pause, Problem, Reader, Selection, State, StorageError, as_json
+from paintonce.ipc.jobs import TERMINAL, Progress
+from paintonce.plugins import (
+    Handler,
+    Job,
+    JobGroup,
+    JobRow,
+    Pause,
+    Problem,
+    Reader,
+    Selection,
+    State,
+    StorageError,
+    as_json,
+)
 
 log = structlog.get_logger()
 
@@ -23,6 +35,7 @@ class JobBoard:
     def __init__(self, db: Database, handlers: Mapping[str, Handler[Any, Any]]) -> None:
         self.handlers = handlers
         self.runs: dict[int, Run] = {}
+        self.trouble: Mapping[str, str] = {}  # by queue: why its handler is keeping pending jobs waiting
         (last,) = next(db.execute("SELECT max(ended) FROM job WHERE ended IS NOT NULL"))
         self.feed = Feed(last or 0)
         self._db = db
@@ -35,12 +48,17 @@ class JobBoard:
     def paused(self, queue: str, batch: str) -> list[Pause]:
         return self._pauses.holding(queue, batch)
 
+    def rows(self, db: Reader, numbers: Iterable[int]) -> dict[int, JobRow]:
+        return queries.rows(db, numbers)
+
+    def groups(self, db: Reader, numbers: Iterable[int]) -> list[JobGroup]:
+        return queries.groups(db, numbers)
+
     def resolve(self, db: Reader, ids: Sequence[str]) -> list[int]:
         return queries.resolve(db, ids)
 
     def where(self, selection: Selection, *, probing: bool = False) -> tuple[str, dict[str, Any]]:
-        members = [handler.batch_members for handler in self.handlers.values() if handler.batch_members]
-        return queries.where(selection, members, probing=probing)
+        return queries.where(selection, self.handlers.values(), probing=probing)
 
     def select(self, db: Reader, selection: Selection) -> list[int]:
         condition, values = self.where(selection)
@@ -61,6 +79,8 @@ class JobBoard:
                 job.progress = run.context.progress if (run := self.runs.get(number)) else None
             elif job.state not in TERMINAL and (self._pauses.all or job.type not in self.handlers):
                 job.paused = self._why_held(db, number, job)
+            if job.state is State.PENDING and not job.paused and (trouble := self.trouble.get(job.queue)):
+                job.progress = Progress(None, trouble, trouble=True)
         for kind, group in by_type.items():
             if handler := self.handlers.get(kind):
                 _describe(handler, db, group)

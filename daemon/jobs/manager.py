@@ -1,6 +1,7 @@
 """The JobManager. Every change is made in a transaction, and acted on or announced only after its commit."""
 
 import asyncio
+import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -27,12 +28,13 @@ from paintonce.daemon.jobs.attempt import (
 from paintonce.daemon.jobs.blame import Blame
 from paintonce.daemon.jobs.board import JobBoard
 from paintonce.daemon.jobs.context import Context
-from paintonce.daemon.jobs.dispatch import Dispatcher, Lane
+from paintonce.daemon.jobs.dispatch import LANE, Dispatcher, Lane
 from paintonce.daemon.jobs.queries import AMONG
 from paintonce.daemon.jobs.run import Run
 from paintonce.daemon.jobs.settling import Settling
 from paintonce.plugins import (
     BadInput,
+    Capacity,
     Handler,
     Options,
     Pause,
@@ -58,7 +60,8 @@ class JobManager(JobBoard):
         self.settling = Settling(blame)
         self._config = config
         self._blame = blame
-        self._dispatcher = Dispatcher(db, self._limit)
+        self._dispatcher = Dispatcher(db, self._limit, self._capacity)
+        self._retry: asyncio.TimerHandle | None = None
         self._alarm = Alarm(db, self._ready)
         self._dispatching = False
         self._changed: set[int] = set()
@@ -103,6 +106,7 @@ class JobManager(JobBoard):
         *,
         client: str = "",
         batch: str = "",
+        subqueue: str = "",
         underway: bool = False,
     ) -> range:
         handler = self.handlers[type]
@@ -116,11 +120,12 @@ class JobManager(JobBoard):
         now, start_at = time.time(), options.start_at
         delayed = start_at is not None and start_at > now
         shared = (type, "delayed" if delayed else "pending", now, options.priority, batch, client, start_at, underway,
-                  options.attempts, options.timeout, labels)  # fmt: skip
+                  options.attempts, options.timeout, labels, subqueue)  # fmt: skip
         keys = [options.key] + [None] * (len(inputs) - 1)
         tx.executemany(
             """INSERT INTO job (key, queue, input, type, state, created_at, priority, batch, client, start_at,
-                underway, max_attempts, timeout, labels) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                underway, max_attempts, timeout, labels, subqueue)
+                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
             [own + shared for own in zip(keys, queues, payloads, strict=True)],
         )
         (last,) = next(tx.execute("SELECT last_insert_rowid()"))
@@ -128,7 +133,7 @@ class JobManager(JobBoard):
         if delayed and start_at:
             tx.after_commit(partial(self._alarm.set, start_at))
         for queue in set(queues):
-            self._dispatcher.offer(Lane(queue, type, underway, batch))
+            self._dispatcher.offer(Lane(queue, subqueue, type, underway, batch))
         self._changed.update(numbers)
         return numbers
 
@@ -138,10 +143,19 @@ class JobManager(JobBoard):
         job = queries.load(tx, [old])[old]
         if not job.finished or job.replaced_by:
             raise ValueError(f"job {job.id} cannot be replaced")
-        tx.execute("UPDATE job SET key = NULL WHERE number = ?", (old,))
+        [(subqueue,)] = tx.execute("UPDATE job SET key = NULL WHERE number = ? RETURNING subqueue", (old,))
         options = Options(queue=job.queue, priority=job.priority, key=job.key, metadata=job.metadata)
         batch = job.batch if batch is None else batch
-        (new,) = self.add(tx, job.type, [input], options, client=job.client, batch=batch, underway=underway)
+        (new,) = self.add(
+            tx,
+            job.type,
+            [input],
+            options,
+            client=job.client,
+            batch=batch,
+            subqueue=subqueue,
+            underway=underway,
+        )
         tx.execute("UPDATE job SET replaced_by = ? WHERE number = ?", (new, old))
         return new
 
@@ -159,7 +173,7 @@ class JobManager(JobBoard):
                 self.end(tx, number, kind, State.CANCELLED, CANCELLED)
 
     def move(self, tx: Transaction, numbers: Sequence[int], batch: str) -> None:
-        moved = f"UPDATE job SET batch = ? WHERE {AMONG} RETURNING number, queue, type, underway, batch"
+        moved = f"UPDATE job SET batch = ? WHERE {AMONG} RETURNING number, {LANE}"
         for number, *lane in list(tx.execute(moved, (batch, as_json(numbers)))):
             self._ready(number, Lane(*lane))
 
@@ -201,7 +215,7 @@ class JobManager(JobBoard):
         if delay > 0:
             self._alarm.follow_clock(tx)
         states.requeue(tx, number, delay, problem, refund=refund)
-        lane = next(tx.execute("SELECT queue, type, underway, batch FROM job WHERE number = ?", (number,)))
+        lane = next(tx.execute(f"SELECT {LANE} FROM job WHERE number = ?", (number,)))
         self._ready(number, Lane(*lane))
         tx.after_commit(self.feed.stir)
         if delay > 0:
@@ -233,6 +247,21 @@ class JobManager(JobBoard):
             log.exception("handler_threw", type=lane.type)
             return 0
 
+    def _capacity(self, lane: Lane, subqueue: str | None) -> Capacity:
+        try:
+            jobs, retry_in, trouble = self.handlers[lane.type].capacity(lane.queue, subqueue)
+            return Capacity(int(jobs), float(retry_in), str(trouble))
+        except Exception:
+            log.exception("handler_threw", type=lane.type)
+            return Capacity(0)
+
+    def _wake_in(self, seconds: float) -> None:
+        if self._retry:
+            self._retry.cancel()
+        if seconds < math.inf:
+            # uvloop rounds to the millisecond, and a timer that fires early would spin.
+            self._retry = asyncio.get_running_loop().call_later(max(seconds, 0.001), self.wake)
+
     def _before_commit(self, tx: Transaction) -> None:
         # Claims ride in the transaction that made room or work for them, and cost no fsync of their own.
         if self._dispatching:
@@ -242,6 +271,8 @@ class JobManager(JobBoard):
                 states.start(tx, numbers)
                 self._changed.update(numbers)
                 tx.after_commit(partial(self._launch, picked))
+            self.trouble = self._dispatcher.trouble
+            self._wake_in(self._dispatcher.retry_in)
         tx.after_commit(self._publish)
 
     def _publish(self) -> None:

@@ -1,13 +1,13 @@
 """Reading jobs: ids to numbers, selections to SQL, rows to what clients see."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import msgspec
 
 from paintonce.ipc.errors import BadInput, NotFound, Problem
 from paintonce.ipc.jobs import Attempt, History, Job, Selection, State
-from paintonce.plugins import Reader, as_json, job_id
+from paintonce.plugins import Handler, JobGroup, JobRow, Reader, as_json, job_id
 from paintonce.plugins.ids import job_numbers
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"  # its parameter comes from `as_json`
@@ -58,7 +58,7 @@ def latest(db: Reader, numbers: Sequence[int]) -> list[int]:
 
 
 def where(
-    selection: Selection, batch_members: Iterable[str], *, probing: bool = False
+    selection: Selection, handlers: Collection[Handler[Any, Any]], *, probing: bool = False
 ) -> tuple[str, dict[str, Any]]:
     """A condition on `job` for everything in the selection but its ids.
 
@@ -71,7 +71,12 @@ def where(
             values[name] = value
             if name != "batch":
                 terms.append("error ->> 'code' = upper(:code)" if name == "code" else f"{name} = :{name}")
+    if selection.ids is None and selection.type is None and selection.queue is None:
+        for index, name in enumerate(handler.name for handler in handlers if handler.background):
+            values[f"background{index}"] = name
+            terms.append(f"type != :background{index}")
     if selection.batch is not None:
+        batch_members = (handler.batch_members for handler in handlers if handler.batch_members)
         sources = ["SELECT number FROM job WHERE batch = :batch AND batch != ''", *batch_members]
         if probing:
             tests = (
@@ -132,6 +137,24 @@ def load(db: Reader, numbers: Sequence[int]) -> dict[int, Job]:
         if successor:
             job.replaced_by = job_id(successor)
     return jobs
+
+
+def rows(db: Reader, numbers: Iterable[int]) -> dict[int, JobRow]:
+    found = db.execute(
+        f"""SELECT number, state, type, batch, client, priority, underway, cancel_requested, replaced_by,
+            iif(ended, error ->> 'code', NULL), input FROM job WHERE {AMONG}""",
+        (as_json(numbers),),
+    )
+    return {number: JobRow(_STATES[state], *rest) for number, state, *rest in found}
+
+
+def groups(db: Reader, numbers: Iterable[int]) -> list[JobGroup]:
+    found = db.execute(
+        """SELECT state, queue, batch, underway, iif(ended, error ->> 'code', NULL), count(*), min(number)
+        FROM json_each(?) CROSS JOIN job ON number = value GROUP BY 1, 2, 3, 4, 5""",
+        (as_json(numbers),),
+    )
+    return [JobGroup(_STATES[state], *rest) for state, *rest in found]
 
 
 def history(db: Reader, number: int) -> History:
