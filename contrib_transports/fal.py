@@ -101,9 +101,10 @@ class Fal(Transport):
         response = await self.send("PUT", f"{_path(task, order)}/cancel")
         return response.status_code == 200 and bool(read_json(response).get("status") == "OK")
 
+    def can_find(self, order: Order) -> bool:
+        return flat.marking_seed(order) is not None
+
     async def find(self, order: Order, sent_at: float) -> Task | None:
-        if flat.marking_seed(order) is None:
-            return None
         base = self.endpoint.base_url
         url = f"{_PLATFORM if base in _QUEUES else base}/v1/models/requests/by-endpoint"
         start, end = flat.window(sent_at)

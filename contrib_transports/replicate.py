@@ -107,9 +107,10 @@ class Replicate(Transport):
         aborted = response.is_success and read_json(response).get("status") == "aborted"
         return bool(aborted and order.model.wire.get("public"))
 
+    def can_find(self, order: Order) -> bool:
+        return flat.marking_seed(order) is not None
+
     async def find(self, order: Order, sent_at: float) -> Task | None:
-        if flat.marking_seed(order) is None:
-            return None
         start, end = flat.window(sent_at)
         query = httpx.QueryParams(created_after=start, created_before=end)
         for _ in range(flat.HISTORY_PAGES):

@@ -108,6 +108,11 @@ class JobRow(NamedTuple):
     def finished(self) -> bool:
         return self.state in TERMINAL
 
+    @property
+    def is_waiting(self) -> bool:
+        """It has not ended, and holds nothing of value yet."""
+        return not (self.finished or self.underway)
+
 
 class JobGroup(NamedTuple):
     """Jobs that agree in the first five fields."""
@@ -171,6 +176,9 @@ class Jobs(Protocol):
     def rows(self, db: Reader, numbers: Iterable[int]) -> dict[int, JobRow]: ...
 
     def groups(self, db: Reader, numbers: Iterable[int]) -> list[JobGroup]: ...
+
+    def wake(self) -> None:
+        """Ask the handlers again for their capacity."""
 
     def running(self, batch: str) -> bool: ...
 

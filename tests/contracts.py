@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 from PIL import Image
 
-from paintonce.plugins.painting.vendors.endpoint import Account
-from paintonce.plugins.painting.vendors.network import Network
+from paintonce.plugins.painting.providers.endpoint import Account
+from paintonce.plugins.painting.providers.network import Network
 from paintonce.plugins.transport import InputImage, Order, Size
 
 

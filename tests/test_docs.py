@@ -36,8 +36,8 @@ from paintonce.daemon.registry import Registry
 from paintonce.ipc.operations import Filter, JobOptions, Look
 from paintonce.ipc.paths import Paths
 from paintonce.plugins import Handler, Host, JobContext, hooks
-from paintonce.plugins.painting.settings import Settings
-from paintonce.plugins.painting.vendors.providers import Providers
+from paintonce.plugins.painting.providers.providers import Providers
+from paintonce.plugins.painting.providers.settings import Settings
 from paintonce.plugins.transport import Model, Order, Transport, VendorError
 
 ROOT = Path(__file__).parents[1]

@@ -11,17 +11,6 @@ from paintonce.ipc.operations import Look
 from paintonce.mcp.arguments import Paint
 from paintonce.mcp.folder import content_digest
 
-# After these, the vendor or the store may still have the picture.
-_FETCHABLE = {
-    "JOB_CANCELLED",
-    "DELIVERY_FAILED",
-    "DOWNLOAD_FAILED",
-    "TASK_OVERDUE",
-    "ACCOUNT_CHANGED",
-    "TASK_LOST",
-    "RESULT_EXPIRED",
-}
-
 
 def identity(name: str, root: str, call: Paint, look: Look, out: str) -> str:
     """Input images count by their content. How long the agent waits does not count."""
@@ -49,4 +38,4 @@ def is_fetchable(job: Job) -> bool:
     """Whether a free `recover` could put a missing picture in its place."""
     if job.state is State.COMPLETED:
         return not all(file.delivered and os.path.lexists(file.path) for file in job.files)
-    return job.finished and job.billed == "yes" and job.error is not None and job.error.code in _FETCHABLE
+    return job.billed == "yes" and any(step.verb == "recover" for step in job.next_steps)

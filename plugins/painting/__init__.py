@@ -1,8 +1,4 @@
-"""The painting plugin: everything about buying images that is the same for every vendor.
-
-A painting's way: `admission` checks and records it, and `work.running` takes its job through buying,
-collecting and delivery.
-"""
+"""The painting plugin: everything about buying images that is the same for every vendor. Start at `handler`."""
 
 from paintonce.plugins import RegisterHandler, hookimpl
 
@@ -11,6 +7,10 @@ API_VERSION = 1
 
 @hookimpl
 def register_handlers(register: RegisterHandler) -> None:
+    from paintonce.plugins.painting.calls import Calls
     from paintonce.plugins.painting.handler import Generate
+    from paintonce.plugins.painting.purchases.collect import Collect
+    from paintonce.plugins.painting.services import Services
 
-    register(Generate)
+    for extension in (Services, Generate, Collect, Calls):
+        register(extension)

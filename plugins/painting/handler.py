@@ -1,43 +1,48 @@
-"""`painting.generate`, one handler for every vendor: where the daemon's calls enter the plugin."""
+"""`painting.generate`: one painting's job, from top to bottom. Every attempt starts from what is on disk."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from contextlib import closing
 
 from paintonce.plugins import (
     BadInput,
-    Caller,
-    Check,
+    Capacity,
+    Fail,
     Handler,
     Host,
     Job,
     JobContext,
-    Methods,
     Problem,
     Reader,
+    Snooze,
     State,
     Transaction,
 )
-from paintonce.plugins.painting import advice, views
-from paintonce.plugins.painting.admission import Admission
-from paintonce.plugins.painting.batches import Batches
-from paintonce.plugins.painting.catalog import Catalog
-from paintonce.plugins.painting.records import JOB_TYPE, Painting, Work
-from paintonce.plugins.painting.repairs import removing
-from paintonce.plugins.painting.repairs.recovering import Recovering
-from paintonce.plugins.painting.repairs.resubmitting import Resubmitting
-from paintonce.plugins.painting.settings import Settings
-from paintonce.plugins.painting.studio import Studio
-from paintonce.plugins.painting.work import aftermath, running
-from paintonce.plugins.painting.work.painter import Painter
+from paintonce.plugins.painting.migrations import MIGRATIONS
+from paintonce.plugins.painting.providers.accounts import Vendor
+from paintonce.plugins.painting.purchases import circuit_breaker, collect, failures, records, remove, views
+from paintonce.plugins.painting.purchases.deliver import deliver
+from paintonce.plugins.painting.purchases.download import download
+from paintonce.plugins.painting.purchases.poll import Overdue, cancel, poll
+from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.stages import OPEN, Stage
+from paintonce.plugins.painting.purchases.submit import Submitter, count_resend, find
+from paintonce.plugins.painting.requests.paintings import JOB_TYPE, Painting, Work
+from paintonce.plugins.painting.services import Services
+from paintonce.plugins.transport import Blocked, Lost, Unclear
+
+_FIND_DELAYS = (0.2, 1, 3)  # vendors' lists lag
+_FREE_TRIES = 3
+_OVERDUE_POLL_SECONDS = 30
+_RECHECK_SECONDS = 2  # for a key, or for room on the disk
 
 
 class Generate(Handler[Work, None]):
     name = JOB_TYPE
     input = Work
     output = type(None)
-    migrations = (Path(__file__).with_name("schema.sql").read_text("utf-8"),)
-    settings = Settings
-    grace = None  # a submit that has left must be heard out; it has a deadline of its own
+    migrations = MIGRATIONS
+    grace = None  # the answer to a paid request must be recorded; the request has a deadline of its own
     enqueue_with = "painting.paint"
     keep = True
     batch_members = """SELECT painting.job AS number FROM cell JOIN painting ON painting.number = cell.painting
@@ -45,63 +50,139 @@ class Generate(Handler[Work, None]):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._studio = Studio(host)
-        self._catalog = Catalog(self._studio)
-        self._batches = Batches(self._studio)
+        self._services = services = host.extension(Services)
+        self._purchases, self._traffic = services.purchases, services.providers.traffic
+        self._submitter = Submitter(services)
 
     async def execute(self, context: JobContext[Work]) -> None:
-        painter = self._painter(context)
-        assert painter  # a painting is removed only once its job has ended
-        await running.paint(painter)
+        painting = Painting.load(self.host.db, context.input.painting or context.number)
+        assert painting  # a painting is removed only once its job has ended
+        earlier = records.for_job(self.host.db, painting.number, context.number, buying=context.input.buy)
+        try:
+            purchase = await self._obtain(context, painting, earlier)
+            if not purchase.has_picture:
+                raise _no_picture(painting, purchase)
+            await deliver(self.host, self._purchases, context, painting, purchase)
+        except Overdue as overdue:
+            raise await self._after_overdue(context, overdue) from None
+        except Fail as failure:
+            await self._after_failure(context, painting, failure.problem, resumed=earlier is not None)
+            raise
+
+    async def _obtain(
+        self, context: JobContext[Work], painting: Painting, earlier: Purchase | None
+    ) -> Purchase:
+        """Get the images into the store. They are bought only if this job provably has not bought them yet."""
+        pacer, model, resumed = (
+            self._traffic[painting.provider].pacer,
+            painting.spec.model,
+            earlier is not None,
+        )
+        with closing(pacer.resume(model) if earlier else pacer.start(model)) as turn:
+            if earlier:
+                await collect.dismiss(self.host, earlier)
+                purchase = await self._purchases.check_files(earlier)
+                if purchase.stage not in OPEN:
+                    return purchase
+                vendor = self._reopen(painting, purchase)
+            else:
+                vendor, purchase = await self._submitter.submit(context, painting, turn)
+            if purchase.stage is Stage.INTENDED:
+                purchase = await find(self._purchases, vendor, purchase, _FIND_DELAYS, reread=resumed)
+            if purchase.stage is Stage.ACCEPTED:
+                seconds = 0 if purchase.overdue else vendor.account.timeout
+                purchase = await poll(self._services, context, vendor, purchase, seconds, resumed=resumed)
+        self.host.jobs.wake()  # the vendor has room for another task
+        if purchase.stage is Stage.READY:
+            purchase = await download(self._purchases, context, vendor, purchase, vendor.account.timeout)
+        return purchase
+
+    def _reopen(self, painting: Painting, purchase: Purchase) -> Vendor:
+        try:
+            return self._services.accounts.reopen(
+                painting, purchase.submission.origin, purchase.submission.token
+            )
+        except BadInput as error:
+            if error.code == "NO_KEY":
+                raise Snooze(_RECHECK_SECONDS, f"Bought, but it cannot be fetched: {error}") from None
+            raise Fail("ACCOUNT_CHANGED", str(error)) from None
+
+    async def _after_overdue(self, context: JobContext[Work], overdue: Overdue) -> Fail | Snooze:
+        """The job gives up its place, and looks now and then."""
+        vendor, purchase = overdue.vendor, overdue.purchase
+        age = time.time() - purchase.submission.sent_at
+        if not purchase.overdue:
+            await self._purchases.save(purchase, overdue=True)
+            problem = Problem("TASK_OVERDUE", f"{overdue}.")
+            rule = circuit_breaker.OVERDUE if overdue.answered else circuit_breaker.FAILED_POLLS
+            await self._services.circuit_breaker.count(rule, vendor.painting, context.number, problem)
+        elif age > vendor.account.transport.task_lifetime:
+            return Fail("TASK_OVERDUE", f"After the time for which {vendor.name} keeps tasks, {overdue}.")
+        seconds = min(vendor.account.timeout, _OVERDUE_POLL_SECONDS)
+        return Snooze(seconds, f"Overdue: {overdue}. Slow polling goes on, for free.")
+
+    async def _after_failure(
+        self, context: JobContext[Work], painting: Painting, problem: Problem, *, resumed: bool
+    ) -> None:
+        db = self.host.db
+        own = records.load(db, context.number)
+        # Nothing shows what became of the request, so only a free provider is asked again.
+        if own and own.quote.free and problem.code in (Unclear.code, Lost.code):
+            if not resumed and await count_resend(context) >= _FREE_TRIES:
+                said = f"{painting.provider} gave no picture in {_FREE_TRIES} tries: {own.note or problem}"
+                raise Fail("VENDOR_FAILED", said)
+            await self._purchases.withdraw(own)
+            raise Snooze(0)
+        # A reply that our own crash lost says nothing about the vendor, and nor does a second look.
+        if context.input.buy and not (resumed and problem.code == Unclear.code):
+            for rule in failures.lookup(problem.code).rules:
+                if not rule.billed_only or (own and own.billed != "no"):
+                    await self._services.circuit_breaker.count(rule, painting, context.number, problem)
+        # Three images of four are delivered, though the job fails for the fourth.
+        best = records.best(records.of_painting(db, painting.number))
+        if best and best.good and problem.code != "DELIVERY_FAILED":
+            await deliver(self.host, self._purchases, context, painting, best)
+
+    # After the job has ended, whatever the vendor may still have is left to `painting.collect`.
 
     def wants_hooks(self, state: State, underway: bool, error: Problem | None) -> bool:
-        if not underway or error is None:
-            return False
-        return state is State.CANCELLED or error.code in advice.STILL_FETCHABLE
+        return underway and error is not None and failures.lookup(error.code).fetchable
 
     async def on_cancel(self, context: JobContext[Work]) -> None:
-        if painter := self._painter(context):
-            await aftermath.cancel_task(painter)
+        painting = Painting.load(self.host.db, context.input.painting or context.number)
+        if painting and painting.job == context.number:
+            await cancel(self._services, painting, buying=context.input.buy)
 
     async def on_settled(self, context: JobContext[Work], job: Job) -> None:
-        if painter := self._painter(context):
-            await aftermath.collect_late(painter, job)
+        await collect.start(self.host, context.input.painting or context.number)
 
-    def _painter(self, context: JobContext[Work]) -> Painter | None:
-        painting = Painting.load(self.host.db, context.input.painting or context.number)
-        return Painter(self._studio, context, painting) if painting else None
+    # What the JobManager asks in order to run the queue, which is one provider. A subqueue is a model.
 
     def queues(self) -> Iterable[str]:
-        return self._studio.providers.names()
+        return self._services.providers.names()
 
     def concurrency(self, queue: str) -> int:
         try:
-            return self._studio.providers.get(queue).concurrency
+            return self._services.providers.get(queue).concurrency
         except BadInput:
             return 16  # the jobs must run to collect what they bought, or to say what is wrong
 
+    def capacity(self, queue: str, subqueue: str | None) -> Capacity:
+        if subqueue is None and not self.host.files.has_room:
+            return Capacity(0, _RECHECK_SECONDS, "nothing is sent while the disk is nearly full")
+        return self._services.providers.capacity(queue, subqueue)
+
     def describe(self, db: Reader, jobs: Mapping[int, Job]) -> None:
-        views.describe(db, self.host.files, jobs)
+        views.describe(self.host, self._services.providers, db, jobs)
 
     def forget(self, tx: Transaction, numbers: Sequence[int], batch: str | None) -> Sequence[int]:
-        return removing.forget(self._studio, tx, numbers, batch)
+        return remove.forget(self.host, tx, numbers, batch)
 
-    def methods(self) -> Methods:
-        studio = self._studio
-        parts = Admission(studio), Recovering(studio), Resubmitting(studio), self._catalog, self._batches
-        return {method: serve for part in parts for method, serve in part.methods().items()}
 
-    async def start(self) -> None:
-        await self._batches.finish_admissions()
-        self.refresh(None)
-
-    def refresh(self, newcomer: Caller | None) -> None:
-        self._studio.review(newcomer)
-        if not newcomer:
-            self.host.db.write(self._studio.budgets.reconsider, patient=True)
-
-    def checks(self, caller: Caller) -> list[Check]:
-        return self._catalog.checks(caller)
-
-    async def close(self) -> None:
-        await self._studio.accounts.network.close()
+def _no_picture(painting: Painting, purchase: Purchase) -> Fail:
+    if purchase.stage is Stage.STORED:
+        return Fail(Blocked.code, f"{painting.provider} blocked it: its filter flagged every image.")
+    # A crash came between the purchase's end and the job's, or a cancel reached the vendor first.
+    if purchase.stage is Stage.LOST and not purchase.results:
+        return failures.unconfirmed(painting.provider, purchase.note)
+    return Fail("VENDOR_FAILED", f"{painting.provider} made no image: {purchase.note or 'it was cancelled'}.")

@@ -97,6 +97,10 @@ class Transport(ABC):
         """After a lost reply: the task made for `order.token`, if the vendor identifies it beyond doubt."""
         return None
 
+    def can_find(self, order: Order) -> bool:
+        """Whether `find` could ever identify this order's task."""
+        return type(self).find is not Transport.find
+
     def check(self, order: Order) -> None:  # noqa: B027 - optional
         """Raise `BadInput` for what the model's facts cannot express. It runs per row, so it does no I/O."""
 

@@ -1,8 +1,14 @@
 """Paintings under rivals, kills, clock steps and crowds."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from paintonce.testing import Drop, until
+import pytest
+
+from paintonce.contrib_transports.dashscope import DashScope
+from paintonce.daemon.files import FileStore
+from paintonce.testing import Drop, Refuse, Reply, until
 from tests.daemon.harness import new_client
 
 
@@ -74,3 +80,48 @@ def test_twenty_busy_clients_meet_no_error_and_cost_no_task_in_a_run_of_2000(dae
     assert {job.state for job in jobs} == {"completed"}
     assert {job.task_id for job in jobs} == task_vendor.sales.keys()
     assert task_vendor.charges == 2000
+
+
+def test_a_step_of_days_gives_up_no_task_that_is_running(studio, task_vendor, step_clock):
+    model, task_vendor.seconds = studio.use(task_vendor), 600
+    job = studio.client.paint("a fox", model=model)
+    polling(studio, 1)
+    step_clock(3 * 86400)
+    until(lambda: len(task_vendor.seen("poll")) >= 4)
+    task_vendor.finish()
+    assert studio.client.wait(job.id, 60).state == "completed"
+
+
+@pytest.mark.parametrize("vendor", ["direct_vendor", "task_vendor"])
+def test_a_picture_that_reached_the_store_outlives_a_crash(studio, request, monkeypatch, vendor):
+    vendor, fill = request.getfixturevalue(vendor), FileStore.fill
+
+    async def fill_and_hang(*arguments, **options):
+        await fill(*arguments, **options)
+        await asyncio.Event().wait()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(FileStore, "fill", fill_and_hang)
+        job = studio.client.paint("a fox", model=studio.use(vendor))
+        until(lambda: list(studio.paths.files.iterdir()))
+        studio.kill()
+    (sale,) = vendor.sales.values()
+    vendor.forget()
+    studio.start().client.gc(now=True)
+    job = studio.client.wait(job.id, 60)
+    assert (job.state, job.billed, Path(job.files[0].path).read_bytes()) == (
+        "completed",
+        "yes",
+        vendor.image(sale),
+    )
+
+
+def test_a_search_ends_when_the_vendor_can_no_longer_have_the_result(studio, task_vendor, monkeypatch):
+    monkeypatch.setattr(DashScope, "task_lifetime", 1)
+    task_vendor.chaos = lambda call: Refuse(Reply(b"no", 400)) if call.step == "download" else None
+    job = studio.client.wait(studio.client.paint("a fox", model=studio.use(task_vendor)).id, 60)
+    assert "goes on looking" in job.error.next_step
+    until(lambda: studio.client.jobs(type="painting.collect", state="completed"))
+    assert "goes on looking" not in studio.client.get(job.id).error.next_step
+    task_vendor.chaos = lambda call: None
+    assert studio.client.wait(studio.client.recover([job.id]).ids[0], 60).state == "completed"

@@ -9,7 +9,7 @@ import pytest
 from paintonce import BadInput, StorageError
 from paintonce.daemon import schema
 from paintonce.daemon.backup import back_up
-from paintonce.plugins.painting.batches import admitting
+from paintonce.plugins.painting.batches import admission
 from paintonce.testing import until
 from tests.daemon.harness import finished, open_gate, query, reached, start, started, states, trace
 
@@ -170,14 +170,14 @@ def restore(daemon, backup, vendor):
 
 
 def test_a_batch_that_a_backup_caught_half_admitted_is_held_too(studio, direct_vendor, tmp_path, monkeypatch):
-    write = admitting._write
+    write = admission._write
 
     async def back_up_first(*arguments):
         back_up(studio.paths, tmp_path / "copy")
         await write(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(admitting, "_write", back_up_first)
+        patch.setattr(admission, "_write", back_up_first)
         studio.client.batch([{"prompt": "a fox"}], models=[studio.use(direct_vendor)], name="b")
     studio.client.batch_status("b", 30)
     restore(studio, tmp_path / "copy", direct_vendor)

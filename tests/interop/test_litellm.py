@@ -10,8 +10,8 @@ import httpx
 import pytest
 
 from paintonce.contrib_transports.openai import OpenAI
-from paintonce.plugins.painting.vendors.endpoint import Account
-from paintonce.plugins.painting.vendors.network import Network
+from paintonce.plugins.painting.providers.endpoint import Account
+from paintonce.plugins.painting.providers.network import Network
 from paintonce.plugins.transport import BadRequest, Blocked, Busy, NoCredit, Size, Unclear
 from paintonce.testing.faults import Drop, Refuse
 from tests.contracts import Wire, input_image

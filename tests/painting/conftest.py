@@ -59,6 +59,10 @@ class Shop:
     def pauses(self):
         return [p.reason.code for p in self.client.status().pauses if self.name in p.queue + p.batch]
 
+    def latest(self, job):
+        """The job that now stands for this one's painting."""
+        return self.client.jobs([job.id])[0]
+
     @property
     def files(self):
         return sorted(path for path in self.out.rglob("*") if path.is_file())
@@ -86,6 +90,8 @@ def open_shop(shared_daemon, tmp_path):
     yield open_shop
     for shop in shops:
         shop.client.cancel_many(queue=shop.name, state=["pending", "delayed"])
+        # Its collectors would go on dialling a port that is no longer ours.
+        shop.client.remove(queue=shop.name)
         del shared_daemon.config["providers"][shop.name]
     shared_daemon.configure()
 

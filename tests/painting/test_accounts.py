@@ -122,7 +122,7 @@ def test_a_paid_task_waits_for_a_key_that_only_a_client_has(mortal):
     (mortal.daemon.paths.keys / mortal.name).unlink()
     mortal.configure(api_key_env="MY_KEY")
     mortal.daemon.start()
-    until(lambda: (progress := mortal.client.get(job.id).progress) and "has no key" in progress.detail)
+    until(lambda: (waiting := mortal.client.get(job.id).error) and "has no key" in waiting.message)
     with visitor(mortal.daemon, MY_KEY=mortal.vendor.key) as client:
         assert (client.wait(job.id, 60).state, mortal.vendor.charges) == ("completed", 1)
 

@@ -11,9 +11,9 @@ from yarl import URL
 
 from paintonce import Client
 from paintonce.contrib_transports.openai import OpenAI
-from paintonce.plugins.painting.vendors.endpoint import Account
-from paintonce.plugins.painting.vendors.network import Forbidden, Network
-from paintonce.plugins.painting.vendors.proxies import Proxies
+from paintonce.plugins.painting.providers.endpoint import Account
+from paintonce.plugins.painting.providers.network import Forbidden, Network
+from paintonce.plugins.painting.providers.proxies import Proxies
 from paintonce.testing import Drop
 
 

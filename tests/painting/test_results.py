@@ -62,6 +62,7 @@ def test_a_restart_fetches_what_was_paid_for_before_it_buys_more(mortal):
 
 
 def test_a_link_that_cannot_be_refreshed_is_reported_as_paid_and_expired(tasks):
+    tasks.configure(timeout=2)
     tasks.vendor.chaos = lambda call: Refuse(Reply(b"expired", 403)) if call.step == "download" else None
     job = tasks.paint()
     assert job.state == "failed"
@@ -71,6 +72,7 @@ def test_a_link_that_cannot_be_refreshed_is_reported_as_paid_and_expired(tasks):
 
 
 def test_the_images_that_did_come_are_delivered_when_one_does_not(tasks):
+    tasks.configure(timeout=2)
     tasks.vendor.chaos = lambda call: Refuse(Reply(b"gone", 404)) if "/1.png" in call.path else None
     job = tasks.paint(n=3, out=tasks.out / "a.png")
     assert (job.state, [path.name for path in tasks.files]) == ("failed", ["a-1.png", "a-3.png"])
@@ -99,7 +101,8 @@ def test_a_reply_that_cannot_be_read_is_kept(direct):
     job = direct.paint()
     direct.client.gc(now=True)
     assert body in [path.read_bytes() for path in direct.daemon.paths.files.glob("*.reply")]
-    assert (job.billed, "reads it again" in job.error.next_step, direct.vendor.charges) == ("maybe", True, 1)
+    assert (job.billed, direct.vendor.charges) == ("maybe", 1)
+    assert [step.verb for step in job.next_steps] == ["recover", "resubmit"]
 
 
 @pytest.mark.parametrize(
@@ -271,6 +274,7 @@ def refuse_downloads(vendor, status=400, only=""):
 
 
 def test_a_link_that_comes_back_to_life_is_fetched_and_delivered_unasked(tasks):
+    tasks.configure(timeout=2)
     refuse_downloads(tasks.vendor, 404)
     assert tasks.paint().error.code == "RESULT_EXPIRED"
     tasks.vendor.chaos = lambda call: None

@@ -3,7 +3,7 @@ import pytest
 from yarl import URL
 
 from paintonce.contrib_transports.aihubmix import AiHubMix
-from paintonce.plugins.painting.vendors.endpoint import is_vendor_host
+from paintonce.plugins.painting.providers.endpoint import is_vendor_host
 from paintonce.plugins.transport import (
     BadInput,
     BadKey,

@@ -1,5 +1,5 @@
-"""Batches. `expanding` turns rows into checked requests, by way of `templates` and `naming`. `planning` compares
-them with what was bought and with what is in its `places`. `admitting` writes the difference, and `watching` reports.
+"""Batches. `cells` turns rows into checked requests, by way of `templates` and `file_names`. `planner` compares them
+with what was bought (`lookup`) and with the files in place (`outputs`). `admission` writes the difference.
 """
 
 import asyncio
@@ -8,24 +8,24 @@ from functools import partial
 from paintonce.ipc import batches as calls
 from paintonce.ipc.batches import Batch, Plan
 from paintonce.plugins import BadInput, Caller, Methods
-from paintonce.plugins.painting.batches import admitting
-from paintonce.plugins.painting.batches.planning import Planner
-from paintonce.plugins.painting.batches.watching import Watching
-from paintonce.plugins.painting.studio import Studio
+from paintonce.plugins.painting.batches import admission
+from paintonce.plugins.painting.batches.planner import Planner
+from paintonce.plugins.painting.batches.status import BatchReports
+from paintonce.plugins.painting.services import Services
 
 
 class Batches:
-    def __init__(self, studio: Studio) -> None:
-        self._studio = studio
+    def __init__(self, services: Services) -> None:
+        self._services = services
         # A plan must not be made from a batch that is half written.
         self._one_at_a_time = asyncio.Lock()
 
     def methods(self) -> Methods:
-        return {calls.BATCH: self.run, **Watching(self._studio, self._one_at_a_time).methods()}
+        return {calls.BATCH: self.run, **BatchReports(self._services, self._one_at_a_time).methods()}
 
     async def run(self, request: Batch, caller: Caller) -> Plan:
         async with self._one_at_a_time:
-            planner = await self._studio.host.db.scan(partial(Planner, self._studio, request, caller))
+            planner = await self._services.host.db.scan(partial(Planner, self._services, request, caller))
             plan = planner.plan
             if request.dry_run:
                 return plan
@@ -35,10 +35,13 @@ class Batches:
                     "Nothing was sent. Run it again to see the new plan.",
                     code="NOT_APPROVED",
                 )
-            marks = {provider.name: self._studio.open_for(provider, caller) for provider in planner.providers}
-            await admitting.admit(self._studio, planner, marks)
+            accounts = self._services.accounts
+            credentials = {
+                provider.name: accounts.authorize(provider, caller) for provider in planner.providers
+            }
+            await admission.admit(self._services, planner, credentials)
             plan.admitted = True
             return plan
 
     async def finish_admissions(self) -> None:
-        await admitting.finish_interrupted(self._studio)
+        await admission.finish_interrupted(self._services)

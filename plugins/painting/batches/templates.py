@@ -24,7 +24,7 @@ class Template:
         return "".join(parts)
 
 
-class Form:
+class RowTemplates:
     """All the templates of one batch, checked against its table."""
 
     def __init__(self, batch: Batch, default_out: str) -> None:

@@ -1,0 +1,62 @@
+"""The file name of each cell of a batch."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+
+from paintonce.ipc.batches import Batch, split_template
+from paintonce.plugins.painting.batches.templates import RowTemplates
+from paintonce.plugins.painting.requests import destinations
+from paintonce.plugins.painting.requests.spec import Spec
+
+
+class Namer:
+    def __init__(self, batch: Batch, form: RowTemplates) -> None:
+        self._batch = batch
+        self._form = form
+        self._into_folder = _names_folder(batch.folder, form.out.text)
+        self._repeats: Counter[tuple[str, str]] = Counter()
+
+    def name(self, number: int, row: Sequence[str], provider: str, spec: Spec, identity: str) -> str:
+        """Rows that ask for the same picture under the same name are numbered."""
+        batch, out = self._batch, self._form.out
+        model = f"{provider}-{spec.model.rpartition('/')[2]}"
+        seed = "" if spec.seed is None else str(spec.seed)
+        # After the row's own cells come the `OUT_FIELDS`.
+        path = out.fill([*row, spec.prompt, model, seed, str(batch.take), str(number + 1)], destinations.safe)
+        if self._into_folder:
+            path = f"{path}/{self._own_name(row, spec.prompt, model, seed)}"
+        if batch.take > 1 and "take" not in out.names:
+            path = _with_suffix(path, f"-take{batch.take}")
+        if len(path) * 4 > destinations.MAX_NAME_BYTES:  # a character has four bytes at most
+            path = "/".join(map(destinations.shorten, path.split("/")))
+        path = os.path.normpath(os.path.join(batch.folder, path))
+        self._repeats[path, identity] += 1
+        repeat = self._repeats[path, identity]
+        return _with_suffix(path, f"_{repeat}") if repeat > 1 else path
+
+    def _own_name(self, row: Sequence[str], prompt: str, model: str, seed: str) -> str:
+        # From the row's own cells, so that sorting the sheet or changing an option keeps the name.
+        cells = "\0".join(sorted(row[index] for index in self._form.used_columns))
+        parts = [destinations.slug(prompt), destinations.digest(cells or prompt)]
+        if len(self._batch.templates.models) > 1:
+            parts.append(destinations.slug(model))
+        if len(self._batch.templates.seeds) > 1:
+            parts.append(f"s{seed}")
+        return "-".join(parts)
+
+
+def _names_folder(base: str, out: str) -> bool:
+    """Whether `out` leaves the files' names to us. Raises if it ends in a format that we do not write."""
+    last = out.rpartition("/")[2]
+    if len(split_template(last)) == 1:
+        return destinations.is_folder(os.path.join(base, out))
+    if not last.endswith("}"):
+        # Only to have the ending checked.
+        destinations.is_folder(f"/name{last.rpartition('}')[2]}")
+    return False
+
+
+def _with_suffix(path: str, suffix: str) -> str:
+    stem, ending = destinations.split(path)
+    return f"{stem}{suffix}{ending}"

@@ -1,0 +1,57 @@
+"""How far a cell's painting has come, whichever batch asked for it first."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from paintonce.plugins import Host, Reader, State, as_json
+from paintonce.plugins.painting.purchases.stages import OPEN
+from paintonce.plugins.painting.sql import first
+
+_PAINTINGS = f"""SELECT value, painting.number, painting.job, coalesce(max(stored), 0), max(billed != 'no'),
+        max(billed != 'no' AND stage IN ({", ".join(f"'{stage}'" for stage in OPEN)}))
+    FROM json_each(?) CROSS JOIN known ON known.identity = value CROSS JOIN painting ON number = known.painting
+        LEFT JOIN purchase ON purchase.painting = painting.number GROUP BY json_each.rowid"""
+
+
+class Progress(Enum):
+    UNBOUGHT = auto()  # its job ended, and certainly cost nothing
+    QUEUED = auto()
+    IN_FLIGHT = auto()
+    ABANDONED = auto()  # its job was cancelled, and the vendor is still at it
+    STORED = auto()
+    UNRESOLVED = auto()
+
+
+class Known(NamedTuple):
+    painting: int
+    job: int
+    batch: str
+    progress: Progress
+    stored: int
+
+
+def look_up(host: Host, db: Reader, identities: Sequence[str]) -> dict[str, Known]:
+    rows = list(db.execute(_PAINTINGS, (as_json(identities),)))
+    jobs, found = host.jobs.rows(db, [row[2] for row in rows]), {}
+    for identity, painting, number, stored, charged, owed in rows:
+        job = jobs[number]
+        if not job.finished:
+            progress = Progress.IN_FLIGHT if job.underway else Progress.QUEUED
+        elif owed and job.state is State.CANCELLED:
+            progress = Progress.ABANDONED
+        elif stored:
+            progress = Progress.STORED
+        else:
+            progress = Progress.UNRESOLVED if charged else Progress.UNBOUGHT
+        found[identity] = Known(painting, number, job.batch, progress, stored)
+    return found
+
+
+def is_known(db: Reader, identity: str) -> bool:
+    """Whether any batch has a painting for this request, as whichever repeat."""
+    return bool(
+        first(
+            db, "SELECT 1 FROM known WHERE identity > ?1 || '.' AND identity < ?1 || '/' LIMIT 1", (identity,)
+        )
+    )

@@ -1,0 +1,167 @@
+"""Reporting on a batch. Its cells are what counts, whichever batch paid for their paintings."""
+
+import asyncio
+import os
+import shlex
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from paintonce.ipc import batches as calls
+from paintonce.ipc.batches import BatchRef, BatchStatus, Cause, Cell, Cells, Watch
+from paintonce.ipc.paintings import Spend
+from paintonce.ipc.wire import Nothing
+from paintonce.plugins import Caller, Methods, NotFound, Problem, Reader, State, as_json
+from paintonce.plugins.painting.batches.admission import HELD
+from paintonce.plugins.painting.money import ledger
+from paintonce.plugins.painting.money.budgets import Budget
+from paintonce.plugins.painting.purchases import failures
+from paintonce.plugins.painting.services import Services
+from paintonce.plugins.painting.sql import AMONG, column, first
+
+_PAGE = 2000
+_CELLS = "cell CROSS JOIN painting ON number = painting WHERE batch = ?"
+_PAGE_OF_CELLS = (
+    f"SELECT position, job, number, destination FROM {_CELLS} AND position >= ? ORDER BY position LIMIT ?"
+)
+_DELIVERIES = f"SELECT painting, destination, path FROM delivery WHERE painting {AMONG} ORDER BY position"
+
+
+class BatchReports:
+    def __init__(self, services: Services, admitting: asyncio.Lock) -> None:
+        self._host = services.host
+        self._admitting = admitting
+
+    def methods(self) -> Methods:
+        return {
+            calls.BATCH_NAMES: self.names,
+            calls.BATCH_STATUS: self.status,
+            calls.BATCH_LAYOUT: self.layout,
+            calls.BATCH_CELLS: self.cells,
+        }
+
+    async def names(self, params: Nothing, caller: Caller) -> list[str]:
+        return column(self._host.db, "SELECT name FROM batch ORDER BY rowid")
+
+    async def status(self, watch: Watch, caller: Caller) -> BatchStatus:
+        await self._find(watch.name)
+        if watch.timeout != 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(watch.timeout):
+                    return await self._wait_until_still(watch.name)
+        return await self._read(watch.name)
+
+    async def layout(self, batch: BatchRef, caller: Caller) -> msgspec.Raw:
+        stored = self._host.files.path(await self._find(batch.name))
+        return msgspec.Raw(await asyncio.to_thread(stored.read_bytes))
+
+    async def cells(self, page: Cells, caller: Caller) -> list[Cell]:
+        await self._find(page.name)
+        return await self._host.db.scan(partial(self._read_cells, page))
+
+    async def _wait_until_still(self, name: str) -> BatchStatus:
+        jobs = self._host.jobs
+        while True:
+            changed = asyncio.ensure_future(jobs.changed())
+            try:
+                # Reading every cell is costly, and pointless while some job of the batch is running.
+                if not jobs.running(name):
+                    started = time.monotonic()
+                    status = await self._read(name)
+                    if status.finished or status.stalled:
+                        return status
+                    await asyncio.sleep(5 * (time.monotonic() - started))
+                await changed
+            finally:
+                changed.cancel()
+
+    def _read_cells(self, page: Cells, db: Reader) -> list[Cell]:
+        rows = list(db.execute(_PAGE_OF_CELLS, (page.name, page.start, _PAGE)))
+        jobs = self._host.jobs.view(db, [job for _, job, _, _ in rows])
+        paintings = as_json(painting for _, _, painting, _ in rows)
+        delivered: dict[tuple[int, str], list[str]] = defaultdict(list)
+        for painting, destination, path in db.execute(_DELIVERIES, (paintings,)):
+            delivered[painting, destination].append(path)
+        cells = []
+        for (position, _, painting, destination), job in zip(rows, jobs, strict=True):
+            # A painting can be in several batches. Each shows its own copy.
+            own = delivered[painting, destination]
+            if len(own) == len(job.files):
+                job.files = [replace(file, path=path) for file, path in zip(job.files, own, strict=True)]
+            cells.append(Cell(position, job))
+        return cells
+
+    async def _find(self, name: str) -> str:
+        """The name of the batch's stored layout, once the batch is wholly written."""
+        db = self._host.db
+        if not (row := first(db, "SELECT layout, admitting FROM batch WHERE name = ?", (name,))):
+            raise NotFound.among(name, column(db, "SELECT name FROM batch"), "batch")
+        layout, admitting = row
+        if admitting:
+            async with self._admitting:
+                pass
+        return str(layout)
+
+    async def _read(self, name: str) -> BatchStatus:
+        await self._find(name)
+        return await self._host.db.scan(partial(self._summarize, name))
+
+    def _summarize(self, name: str, db: Reader) -> BatchStatus:
+        states: Counter[State] = Counter()
+        examples: dict[str, int] = {}
+        causes: Counter[str] = Counter()
+        paused: dict[Problem, None] = {}
+        moving, trouble = False, ""
+        groups = self._host.jobs.groups(db, column(db, f"SELECT job FROM {_CELLS}", (name,)))
+        for state, queue, batch, underway, code, count, example in groups:
+            states[state] += count
+            if code:
+                causes[code] += count
+                examples.setdefault(code, example)
+            elif state != State.COMPLETED:
+                holding = self._host.jobs.paused(queue, batch)
+                trouble = trouble or self._trouble(db, example)
+                paused |= dict.fromkeys(pause.reason for pause in holding)
+                held = any(pause.reason.code != HELD.code for pause in holding)
+                if state == State.RUNNING or underway or not held:
+                    moving = True
+        finished = not (states.keys() & {State.PENDING, State.DELAYED, State.RUNNING})
+        budget = Budget.load(db, "batch", name)
+        return BatchStatus(
+            name=name,
+            paintings=states.total(),
+            states=dict(states),
+            finished=finished,
+            paused=list(paused),
+            stalled=not finished and not moving,
+            spent=ledger.report(db, Spend(batch=name)),
+            budget=list(budget.amounts.values()) if budget else [],
+            failures=[self._cause(db, name, count, examples[code]) for code, count in causes.most_common()],
+            trouble=trouble,
+            folder=_common_folder(db, name),
+        )
+
+    def _trouble(self, db: Reader, number: int) -> str:
+        (job,) = self._host.jobs.view(db, [number])
+        if job.progress:
+            return job.progress.detail if job.progress.trouble else ""
+        return job.error.message if job.error else ""
+
+    def _cause(self, db: Reader, name: str, count: int, example: int) -> Cause:
+        """One job's error, with its advice widened to all of the batch that failed in that way."""
+        (job,) = self._host.jobs.view(db, [example])
+        assert job.error
+        alike = f"{shlex.quote(name)} --code {job.error.code}"
+        remedy = job.error.next_step.removesuffix(failures.in_words(job.next_steps))
+        step = remedy + failures.in_words(job.next_steps, alike) or "Run the batch again to paint them."
+        problem = replace(job.error, next_step=f"{step} To list them: `paintonce ls --batch {alike}`.")
+        return Cause(count, problem, [replace(each, target=name) for each in job.next_steps])
+
+
+def _common_folder(db: Reader, batch: str) -> str:
+    ends = next(db.execute("SELECT min(destination), max(destination) FROM cell WHERE batch = ?", (batch,)))
+    return os.path.dirname(os.path.commonprefix(ends)) if ends[0] else ""

@@ -1,0 +1,61 @@
+"""The plugin's tables, as a list that only grows. A migration is frozen, so it may know the daemon's tables too."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from paintonce.plugins import Reader
+
+_VERDICTS = ("CONTENT_BLOCKED", "VENDOR_REFUSED", "VENDOR_FAILED", "NO_IMAGE")
+_PURCHASES = """SELECT purchase.job, details, job.error ->> 'code', job.error ->> 'next_step',
+        EXISTS (SELECT 1 FROM delivery WHERE delivery.painting = purchase.painting)
+    FROM purchase LEFT JOIN job ON job.number = purchase.job WHERE details IS NOT NULL"""
+_SUBMISSION = """INSERT INTO submission
+    (number, token, sent_at, transport, base_url, key_fingerprint, task, attached, reply)
+    VALUES (:job, :token, :sent_at, :transport, :base_url, :key, :task, :attached, :reply)"""
+# Their hooks start the collectors.
+_STILL_OWED = """UPDATE job SET hooks_due = 1 WHERE ended IS NOT NULL AND number IN (
+    SELECT painting.job FROM purchase JOIN painting ON painting.number = purchase.painting
+    WHERE billed != 'no' AND stage IN ('intended', 'accepted', 'ready'))"""
+
+
+def _give_purchases_stages(db: Reader) -> None:
+    for job, details, code, advice, delivered in list(db.execute(_PURCHASES)):
+        old = {"task": None, "attached": False, "reply": None} | msgspec.msgpack.decode(details)
+        task = msgspec.json.encode(old["task"]).decode() if old["task"] else None
+        db.execute(_SUBMISSION, old | old["origin"] | {"task": task})
+        stage = _stage(old, code, advice or "", delivered)
+        db.execute("UPDATE purchase SET stage = ?1, submission = ?2 WHERE job = ?2", (stage, job))
+    db.execute(_STILL_OWED)
+
+
+def _note_models_and_shapes(db: Reader) -> None:
+    for job, provider, identity, encoded in list(
+        db.execute("SELECT job, provider, identity, spec FROM painting")
+    ):
+        spec = msgspec.msgpack.decode(encoded)
+        db.execute("UPDATE job SET subqueue = ? WHERE number = ?", (spec["model"], job))
+        if identity and (shape := spec.get("aspect") or "x".join(map(str, spec.get("size", ())))):
+            db.execute(
+                "INSERT OR IGNORE INTO sent_shape VALUES (?, ?)", (f"{provider}/{spec['model']}", shape)
+            )
+
+
+def _stage(old: dict[str, Any], code: str | None, advice: str, delivered: bool) -> str:
+    if results := old.get("results"):
+        whole = all(result.get("image") or result.get("flagged") for result in results)
+        return "ready" if not whole else "delivered" if delivered else "stored"
+    if code in _VERDICTS:
+        return "failed"
+    if old["task"]:
+        return "cancelled" if old["billed"] == "no" and not old["quote"]["free"] else "accepted"
+    # The advice on a lost reply mentions a task unless the model has none.
+    return "lost" if code == "SUBMIT_UNCONFIRMED" and "--task" not in advice else "intended"
+
+
+def _script(name: str) -> str:
+    return Path(__file__).with_name(name).read_text("utf-8")
+
+
+MIGRATIONS = (_script("001.sql"), _script("002.sql"), _give_purchases_stages, _note_models_and_shapes)

@@ -1,0 +1,149 @@
+"""An `Account` is one key at one host, and the `Endpoint` that a transport is given.
+
+It decides where the key may go, and where a vendor's reply may send us.
+"""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+import httpx
+from yarl import URL
+
+from paintonce.plugins.painting.providers.network import Answer, BeforeSend, Forbidden, Network, OverLimit
+from paintonce.plugins.painting.providers.proxies import Proxies
+from paintonce.plugins.transport import Transport
+
+MAX_REPLY_BYTES = 400_000_000
+MAX_IMAGE_BYTES = 100_000_000
+CALL_SECONDS = 60
+MAX_REDIRECTS = 5
+_LOOPBACK = {"localhost", "127.0.0.1", "::1"}
+_MASK = "[key]"
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
+
+
+def is_vendor_host(transport: type[Transport], url: URL) -> bool:
+    own = URL(transport.base_url)
+    if _origin(url) == _origin(own):
+        return True
+    return url.scheme == "https" and any(fnmatchcase(url.host or "", host) for host in transport.hosts)
+
+
+def fingerprint(key: str | None) -> str:
+    """Enough to notice that a key changed, and too little to learn it from."""
+    return hashlib.sha256(key.encode()).hexdigest()[:8] if key else ""
+
+
+class Account:
+    def __init__(
+        self,
+        network: Network,
+        transport: type[Transport],
+        base_url: str,
+        key: str | None,
+        *,
+        options: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        proxies: Proxies | None = None,
+        allow_private: bool = False,
+        timeout: float = 600,
+    ) -> None:
+        self.base_url = base_url
+        self.options = options or {}
+        self.fingerprint = fingerprint(key)
+        self.timeout = timeout
+        self.transport = transport(self)
+        self._network = network
+        hidden = [value for name, value in (headers or {}).items() if _SECRET_HEADER.search(name)]
+        self._secrets = [secret for secret in (key, *hidden) if secret]
+        self._base = URL(base_url)
+        self._folder = URL(base_url + "/")
+        self._origin = _origin(self._base)
+        self._at_vendor = is_vendor_host(transport, self._base)
+        self._credentials = {**(headers or {}), **(transport.auth(key) if key else {})}
+        self._proxies = proxies or Proxies()
+        self._allow_private = allow_private
+
+    async def send(self, request: httpx.Request, before_send: BeforeSend | None = None) -> httpx.Response:
+        """Send a request for the vendor's API. One with `before_send` costs money, and is sent once only."""
+        headers = {name.decode(): value.decode() for name, value in request.headers.raw if name != b"Host"}
+        url = URL(str(request.url), encoded=True)
+        seconds = self.timeout if before_send else min(self.timeout, CALL_SECONDS)
+        answer = await self._exchange(
+            request.method, url, headers, request.read(), seconds, MAX_REPLY_BYTES, before_send
+        )
+        body = answer.body
+        # A short secret could also stand in the reply by chance, inside base64. `scrub` covers messages.
+        for secret in self._secrets:
+            if len(secret) >= 12:
+                body = body.replace(secret.encode(), _MASK.encode())
+        # The body is already decoded.
+        kept = [header for header in answer.raw_headers if header[0].lower() != b"content-encoding"]
+        response = httpx.Response(answer.status, headers=kept, stream=httpx.ByteStream(body), request=request)
+        response.read()
+        return response
+
+    async def download(self, link: str) -> Answer:
+        return await self._exchange(
+            "GET", _resolve(self._folder, link), {}, b"", self.timeout, MAX_IMAGE_BYTES
+        )
+
+    def scrub(self, text: object) -> str:
+        """A vendor's words, fit to store: without the key, and of bounded length."""
+        words = str(text)
+        for secret in self._secrets:
+            words = words.replace(secret, _MASK) if len(secret) >= 4 else words
+        return words[:1000].encode(errors="replace").decode()
+
+    async def _exchange(
+        self,
+        method: str,
+        url: URL,
+        headers: Mapping[str, str],
+        body: bytes,
+        seconds: float,
+        max_bytes: int,
+        before_send: BeforeSend | None = None,
+    ) -> Answer:
+        for _ in range(MAX_REDIRECTS + 1):
+            if url.scheme not in ("http", "https") or not url.host:
+                raise Forbidden("it is not an http or https link")
+            ours = self._may_have_key(url)
+            answer = await self._network.exchange(
+                method,
+                url,
+                {**headers, **self._credentials} if ours else headers,
+                body,
+                proxy=self._proxies.for_url(url),
+                public_only=not (ours or self._allow_private or self._is_own_machine(url)),
+                seconds=seconds,
+                max_bytes=max_bytes,
+                before_send=before_send,
+            )
+            redirected = answer.status in (301, 302, 303, 307, 308) and "location" in answer.headers
+            if method != "GET" or before_send or not redirected:
+                return answer
+            url = _resolve(url, answer.headers["location"])
+        raise OverLimit(f"more than {MAX_REDIRECTS} redirects")
+
+    def _may_have_key(self, url: URL) -> bool:
+        return _origin(url) == self._origin or (self._at_vendor and is_vendor_host(type(self.transport), url))
+
+    def _is_own_machine(self, url: URL) -> bool:
+        return url.host == self._base.host or {url.host, self._base.host} <= _LOOPBACK
+
+
+def _origin(url: URL) -> tuple[str, str | None, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def _resolve(base: URL, link: str) -> URL:
+    try:
+        # A signature covers the query byte for byte, so a link that is already encoded stays as it is.
+        url = URL(link, encoded=link.isascii() and " " not in link)
+        return url if url.scheme else base.join(url)
+    except ValueError as error:
+        raise Forbidden(f"it is not a valid link ({error})") from error

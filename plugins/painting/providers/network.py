@@ -1,0 +1,197 @@
+"""Connections. httpx types are what transports see; aiohttp carries them, for a fraction of the CPU."""
+
+import asyncio
+import ipaddress
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import aiohttp
+from aiohttp.abc import AbstractResolver
+from aiohttp.connector import Connection
+from yarl import URL
+
+from paintonce.plugins import VERSION
+
+BeforeSend = Callable[[], Awaitable[None]]
+
+_before_send: ContextVar[BeforeSend] = ContextVar("before_send")
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+# A direct vendor can be silent for minutes, and routers forget a connection that carries nothing.
+_KEEPALIVE = (
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 30),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 20),
+)
+_TICKS = 10  # in a deadline
+_LATE_SECONDS = 0.1
+
+
+class NetworkError(Exception):
+    """No whole answer came. This says nothing about whether the request arrived."""
+
+
+class OverLimit(NetworkError):
+    """Asking again would meet the same limit."""
+
+
+class Forbidden(Exception):
+    """A vendor's reply points somewhere that the daemon must not go."""
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    raw_headers: Sequence[tuple[bytes, bytes]]
+    body: bytes
+
+
+class _Announcing(aiohttp.TCPConnector):
+    """Awaits a callback between connecting and sending: if it never ran, no byte of the request has left."""
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        connection = await super().connect(*args, **kwargs)
+        try:
+            if connection.transport and (channel := connection.transport.get_extra_info("socket")):
+                for option in _KEEPALIVE:
+                    channel.setsockopt(*option)
+            await _before_send.get()()
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+
+@asynccontextmanager
+async def _deadline(seconds: float) -> AsyncIterator[None]:
+    """A timeout that hardly counts the time for which the process stood still. The answer may have come meanwhile."""
+    loop, step = asyncio.get_running_loop(), seconds / _TICKS
+    timer: asyncio.TimerHandle
+
+    def tick(due: float, left: float) -> None:
+        nonlocal timer
+        left -= 1 if loop.time() < due + _LATE_SECONDS else 0.125
+        if left > 0:
+            timer = loop.call_later(step, tick, loop.time() + step, left)
+        else:
+            timeout.reschedule(loop.time())
+
+    timer = loop.call_later(step, tick, loop.time() + step, _TICKS)
+    try:
+        async with asyncio.timeout(None) as timeout:
+            yield
+    finally:
+        timer.cancel()
+
+
+def _require_public(address: str) -> None:
+    ip = ipaddress.ip_address(address)
+    if isinstance(ip, ipaddress.IPv6Address) and (ip.ipv4_mapped or ip in _NAT64):
+        ip = ipaddress.IPv4Address(ip.packed[-4:])
+    if not ip.is_global or ip.is_multicast:
+        raise Forbidden(f"it leads to the private or reserved address {address}")
+
+
+def _public_socket(target: aiohttp.AddrInfoType) -> socket.socket:
+    # Checking the address being dialled, not the name, leaves no room for a second DNS answer.
+    family, kind, protocol, _, address = target
+    _require_public(str(address[0]))
+    return socket.socket(family, kind, protocol)
+
+
+class Network:
+    def __init__(self, resolver: AbstractResolver | None = None) -> None:
+        self._resolver = resolver
+        self._sessions: dict[tuple[str | None, bool, bool], aiohttp.ClientSession] = {}
+
+    async def exchange(
+        self,
+        method: str,
+        url: URL,
+        headers: Mapping[str, str],
+        body: bytes,
+        *,
+        proxy: str | None,
+        public_only: bool,
+        seconds: float,
+        max_bytes: int,
+        before_send: BeforeSend | None = None,
+    ) -> Answer:
+        """Send one request and read the whole answer, within a total deadline. Redirects are not followed."""
+        if public_only and proxy:
+            await self._check_name(url)
+        if before_send:
+            _before_send.set(before_send)
+        session = self._session(proxy, public_only and not proxy, before_send is not None)
+        try:
+            async with (
+                _deadline(seconds),
+                session.request(
+                    method, url, headers=headers, data=body or None, allow_redirects=False
+                ) as response,
+            ):
+                return Answer(
+                    response.status, response.headers, response.raw_headers, await _read(response, max_bytes)
+                )
+        except aiohttp.ClientHttpProxyError as error:
+            # Its text holds the proxy's URL, password included.
+            raise NetworkError(f"the proxy answered HTTP {error.status}") from None
+        except TimeoutError as error:
+            raise NetworkError(str(error) or f"no whole answer within {seconds:g} s") from error
+        except Exception as error:
+            if isinstance(error, aiohttp.ClientError | OSError) or "socks" in type(error).__module__:
+                raise NetworkError(str(error) or type(error).__name__) from error
+            raise
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+
+    async def _check_name(self, url: URL) -> None:
+        # Behind a proxy this machine may be unable to resolve public names at all.
+        with suppress(OSError):
+            resolver = self._resolver or aiohttp.ThreadedResolver()
+            for found in await resolver.resolve(url.raw_host or "", 0, socket.AF_UNSPEC):
+                _require_public(found["host"])
+
+    def _session(self, proxy: str | None, public_only: bool, paid: bool) -> aiohttp.ClientSession:
+        key = proxy, public_only, paid
+        if key not in self._sessions:
+            # A paid request gets a connection of its own: a kept one may be closing just as it is used.
+            options: dict[str, Any] = {"limit": 0, "force_close": paid, "resolver": self._resolver}
+            connector: Callable[..., aiohttp.TCPConnector] = _Announcing if paid else aiohttp.TCPConnector
+            if public_only:
+                options["socket_factory"] = _public_socket
+            if proxy and proxy.startswith("socks"):
+                from aiohttp_socks import ProxyConnector
+
+                class Socks(_Announcing, ProxyConnector): ...
+
+                made = (Socks if paid else ProxyConnector).from_url(proxy, rdns=True, **options)
+                proxy = None
+            else:
+                made = connector(**options)  # type: ignore[assignment]
+            self._sessions[key] = aiohttp.ClientSession(
+                connector=made,
+                proxy=proxy,
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers={"User-Agent": f"paintonce/{VERSION}"},
+                skip_auto_headers=["Content-Type"],
+                timeout=aiohttp.ClientTimeout(sock_connect=20),
+                read_bufsize=1 << 20,
+            )
+        return self._sessions[key]
+
+
+async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    chunks: list[bytes] = []
+    size = 0
+    while (response.content_length or 0) <= max_bytes and size <= max_bytes:
+        if not (chunk := await response.content.readany()):
+            return b"".join(chunks)
+        chunks.append(chunk)
+        size += len(chunk)
+    raise OverLimit(f"the answer is larger than the limit of {max_bytes // 10**6} MB")

@@ -1,0 +1,110 @@
+"""Copy a painting's images from the store to each place where it is wanted."""
+
+import asyncio
+import hashlib
+import itertools
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+import anyio.lowlevel
+from msgspec.structs import replace
+
+from paintonce.plugins import Fail, Host, JobContext, Transaction
+from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.stages import Stage
+from paintonce.plugins.painting.purchases.store import PurchaseStore
+from paintonce.plugins.painting.requests import destinations, images, paintings
+from paintonce.plugins.painting.requests.paintings import Painting, Work
+from paintonce.plugins.painting.sql import column
+
+_WANTED = "SELECT DISTINCT destination FROM cell WHERE painting = ?"
+_DELIVERED = (
+    "SELECT path FROM delivery WHERE painting = ? AND destination = ? AND position = ? AND source = ?"
+)
+_RECORD = """REPLACE INTO delivery (painting, destination, position, source, path, sha256, note)
+    VALUES (?, ?, ?, ?, ?, ?, ?)"""
+
+
+class _Content(NamedTuple):
+    source: bytes | Path
+    sha256: str
+    ending: str
+    note: str = ""
+
+
+async def deliver(
+    host: Host, purchases: PurchaseStore, context: JobContext[Work], painting: Painting, purchase: Purchase
+) -> None:
+    """Write the files. The transaction that ends the job records where they are, also if one of them fails."""
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    wanted = column(host.db, _WANTED, (painting.number,))
+    count = max(painting.spec.n, len(purchase.results))
+    written: list[tuple[object, ...]] = []
+    context.on_finish(lambda tx: tx.executemany(_RECORD, written))
+    with anyio.CancelScope(shield=True):
+        for destination, (position, image) in itertools.product(wanted, purchase.good.items()):
+            delivery = painting.number, destination, position, image.name
+            # A picture that the user has retouched since is theirs now, and is left as it is.
+            if any(os.path.lexists(path) for path in column(host.db, _DELIVERED, delivery)):
+                continue
+            try:
+                place = await _place(host, image.name, destinations.numbered(destination, position, count))
+            except OSError as error:
+                said = f"The picture is safe in the store, but cannot be saved at {destination}"
+                raise Fail("DELIVERY_FAILED", f"{said}: {error.strerror}.") from None
+            written.append(delivery + place)
+
+    def finish(tx: Transaction) -> None:
+        if wanted and purchase.stage is Stage.STORED:
+            purchases.advance(tx, purchase, replace(purchase, stage=Stage.DELIVERED))
+        # A rerun can ask for the painting in a new place between its delivery and this commit.
+        if set(column(tx, _WANTED, (painting.number,))) - set(wanted):
+            paintings.follow_up(host, tx, painting.number, context.number, buy=False)
+
+    context.on_finish(finish)
+
+
+async def _place(host: Host, image: str, wanted: str) -> tuple[str, str, str]:
+    """Write one file, and give its path, its SHA-256 and anything that the user should know."""
+    stem, ending = destinations.split(wanted)
+    content = await _in_format(host.files.path(image), ending)
+    for number in itertools.count(1):
+        path = f"{stem}~{number}{content.ending}" if number > 1 else stem + content.ending
+        if (replaced := await _write(host, path, content)) is not None:
+            break
+    notes = [content.note]
+    if replaced:
+        notes.append("It took the place of an earlier picture, which is still in the store.")
+    if number > 1:
+        notes.append(f"{stem}{content.ending} is someone else's file, so the picture went beside it.")
+    return path, content.sha256, " ".join(note for note in notes if note)
+
+
+async def _write(host: Host, path: str, content: _Content) -> bool | None:
+    """Whether an earlier picture was replaced. None if the name is taken by a file that is not ours."""
+    try:
+        await host.files.write(path, content.source)
+    except FileExistsError:
+        found = await asyncio.to_thread(destinations.content_of, path)
+        # The same bytes are this very delivery, made just before a crash.
+        if found == content.sha256:
+            return False
+        if not found or found != destinations.delivered_as(host.db, path):
+            return None
+        await host.files.write(path, content.source, replace=True)
+        return True
+    return False
+
+
+async def _in_format(stored: Path, ending: str) -> _Content:
+    """The stored image, converted if the ending names another format and that can be done."""
+    sha, _, real = stored.name.partition(".")
+    wanted = ending[1:].lower()
+    if not wanted or images.WRITABLE[wanted] == images.WRITABLE.get(real):
+        return _Content(stored, sha, ending or f".{real}")
+    if converted := await asyncio.to_thread(images.convert, stored, wanted):
+        note = f"The vendor sent {real.upper()}, which was converted. The original is in the store."
+        return _Content(converted, hashlib.sha256(converted).hexdigest(), ending, note)
+    return _Content(stored, sha, f".{real}", f"The vendor sent {real.upper()}, so the file has that ending.")

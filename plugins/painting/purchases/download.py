@@ -1,0 +1,111 @@
+"""Fetch a purchase's links into the store."""
+
+import asyncio
+import itertools
+import time
+from typing import Any
+
+import anyio
+from msgspec.structs import replace
+
+from paintonce.plugins import Fail, JobContext
+from paintonce.plugins.painting.providers.accounts import Vendor
+from paintonce.plugins.painting.providers.network import Forbidden, NetworkError, OverLimit
+from paintonce.plugins.painting.purchases import replies
+from paintonce.plugins.painting.purchases.poll import poll_once
+from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.stages import Stage
+from paintonce.plugins.painting.purchases.store import PurchaseStore
+from paintonce.plugins.painting.requests import images
+from paintonce.plugins.transport import Done, Expired
+
+_MOST_REFUSALS = 5
+_NEW_LINK_SECONDS = 30  # a file host can lag behind the vendor, and a link this young has not expired
+
+
+class _Refused(Exception):
+    """The file host answered, and not with the image."""
+
+
+class _Gone(_Refused):
+    """The link has expired, or is not there yet."""
+
+
+async def download(
+    purchases: PurchaseStore, context: JobContext[Any], vendor: Vendor, purchase: Purchase, seconds: float
+) -> Purchase:
+    """Return once every image is in the store. Failures are repeated for up to `seconds`, and twice at least."""
+    deadline, refusals, task = time.monotonic() + seconds, 0, purchase.submission.task
+    ready_at = purchase.submission.sent_at + (purchase.seconds or 0)
+    for tries in itertools.count():
+        context.report_progress(None, "downloading")
+        purchase, error = await _download_missing(purchases, vendor, purchase)
+        if purchase.stage is not Stage.READY:
+            return purchase
+        refusals += not isinstance(error, NetworkError)
+        is_early = isinstance(error, _Gone) and abs(time.time() - ready_at) < _NEW_LINK_SECONDS
+        hopeless = isinstance(error, Forbidden) or (refusals >= _MOST_REFUSALS and not is_early)
+        if hopeless or (tries and time.monotonic() > deadline):
+            break
+        said = f"a download failed, and will be repeated: {vendor.account.scrub(error or 'it has no link')}"
+        context.report_progress(None, said, trouble=True)
+        # Some vendors sign a fresh link at every poll.
+        if task and (refusals or tries % 4 == 3 or not seconds):
+            reading = await poll_once(context, vendor, task)
+            if isinstance(reading, Done):
+                purchase = await replies.record_done(purchases, vendor, purchase, reading) or purchase
+        await anyio.sleep(min(0.1 * 2 ** min(tries, 12), 3 if is_early else 15))
+    if error is None and not task:
+        await purchases.save(purchase, stage=Stage.LOST)
+    raise _failure(vendor, error)
+
+
+async def _download_missing(
+    purchases: PurchaseStore, vendor: Vendor, purchase: Purchase
+) -> tuple[Purchase, Exception | None]:
+    """Also gives the error that is most likely to pass, if there was any."""
+    errors: list[Exception] = []
+    results = list(purchase.results)
+    for position, result in enumerate(purchase.results):
+        if purchase.stage is not Stage.READY or result.image or not result.link:
+            continue
+        # The limit also bounds the bytes that wait in memory for the disk.
+        async with vendor.traffic.downloads:
+            try:
+                data = await _fetch(vendor, result.link)
+                if not (named := await replies.name_image(purchases.files, data)):
+                    raise _Refused(f"the file host sent something that is not an image: {data[:60]!r}")
+            except (NetworkError, Forbidden, _Refused) as error:
+                errors += [] if result.flagged else [error]
+                continue
+            image, file = named
+            results[position] = replace(result, image=image)
+            purchase = await purchases.save_results(purchase, results, {file: data})
+    return purchase, max(errors, key=lambda error: isinstance(error, NetworkError), default=None)
+
+
+async def _fetch(vendor: Vendor, link: str) -> bytes:
+    try:
+        status, headers, _, data = await vendor.account.download(link)
+    except OverLimit as error:
+        raise _Refused(str(error)) from None
+    if status >= 500 or status in (408, 409, 425, 429):
+        raise NetworkError(f"the file host answered HTTP {status}")
+    if status != 200:
+        raise (_Gone if status in (403, 404, 410) else _Refused)(f"the file host answered HTTP {status}")
+    framed = "content-length" in headers or "transfer-encoding" in headers
+    if not framed and await asyncio.to_thread(images.is_cut_short, data):
+        raise NetworkError("the image was cut short")
+    return data
+
+
+def _failure(vendor: Vendor, error: Exception | None) -> Fail:
+    if error is None:
+        said = "The picture was made, but it has gone from the store, and there is no link to fetch it from."
+        return Fail("PICTURE_MISSING", said)
+    words = vendor.account.scrub(error)
+    if isinstance(error, Forbidden):
+        return Fail("LINK_REFUSED", f"The picture was made, but its link was not followed because {words}.")
+    if isinstance(error, _Gone):
+        return Fail(Expired.code, f"The picture was made and paid for, but its link has expired: {words}.")
+    return Fail("DOWNLOAD_FAILED", f"The picture was made, but cannot be downloaded: {words}.")

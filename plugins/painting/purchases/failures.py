@@ -1,0 +1,102 @@
+"""The one table of failure codes: whether the picture may still be fetched, and what the user can do."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from paintonce.ipc.jobs import NextStep
+from paintonce.plugins import Fail
+from paintonce.plugins.painting.purchases.circuit_breaker import (
+    DELIVERIES,
+    DOWNLOADS,
+    PAID_FOR_NOTHING,
+    REFUSALS,
+    UNCONFIRMED,
+    Rule,
+)
+from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.transport import BadRequest, Blocked, Expired, Lost, Unclear, VendorError
+
+Verb = Literal["recover", "attach", "resubmit"]
+
+
+class Failure(NamedTuple):
+    fetchable: bool  # the purchase stays open, and `painting.collect` goes on looking
+    verbs: tuple[Verb, ...]  # the free ones first
+    rules: tuple[Rule, ...] = ()  # the circuit breaker's
+    remedy: str | None = ""  # what to do first. None: the error says so itself
+
+
+_CHANGE = "Change the request and paint again."
+_TRUST = (
+    "If you trust it, as behind a VPN or proxy with made-up addresses, set allow_private_results = true "
+    "under [providers.{provider}] in the config."
+)
+FAILURES = {
+    "SUBMIT_UNCONFIRMED": Failure(True, ("recover", "attach", "resubmit"), (UNCONFIRMED,)),
+    "TASK_OVERDUE": Failure(True, ("recover",)),
+    "TASK_LOST": Failure(True, ("recover", "attach", "resubmit"), (PAID_FOR_NOTHING,)),
+    "RESULT_EXPIRED": Failure(True, ("recover", "resubmit"), (DOWNLOADS,)),
+    "DOWNLOAD_FAILED": Failure(True, ("recover",), (DOWNLOADS,)),
+    "LINK_REFUSED": Failure(True, ("recover",), (DOWNLOADS,), _TRUST),
+    "ACCOUNT_CHANGED": Failure(True, ("recover",)),
+    "DELIVERY_FAILED": Failure(True, ("recover",), (DELIVERIES,), "Make that folder writable, or make room."),
+    "JOB_CANCELLED": Failure(True, ("recover",)),
+    "PICTURE_MISSING": Failure(
+        False, ("recover", "resubmit"), (), "If you have a backup, put its files back."
+    ),
+    "CONTENT_BLOCKED": Failure(False, ("resubmit",), (PAID_FOR_NOTHING,), _CHANGE),
+    "VENDOR_REFUSED": Failure(False, ("resubmit",), (REFUSALS, PAID_FOR_NOTHING), _CHANGE),
+    "VENDOR_FAILED": Failure(False, ("resubmit",), (REFUSALS, PAID_FOR_NOTHING)),
+    "NO_IMAGE": Failure(False, ("resubmit",), (PAID_FOR_NOTHING,)),
+    "NO_LONGER_FREE": Failure(False, ("resubmit",)),
+}
+# Such as the JobManager's own codes, which say nothing of the vendor.
+_OTHER = Failure(True, ("recover", "resubmit"), remedy=None)
+
+_VERDICTS: dict[type[VendorError], str] = {
+    Blocked: "blocked it",
+    BadRequest: "refused it",
+    Lost: "has lost the task",
+    Expired: "no longer has the result",
+}
+_WORDS: dict[Verb, str] = {
+    "recover": "To get it, or to look again: `paintonce recover {target}` (free).",
+    "attach": "If its task is on the vendor's dashboard: `paintonce recover {job} --task TASK_ID` (free).",
+    "resubmit": "To buy it again: `paintonce resubmit {target}` (costs money; asks first).",
+}
+
+
+def lookup(code: str) -> Failure:
+    return FAILURES.get(code, _OTHER)
+
+
+def next_steps(verbs: Sequence[Verb], job: str, best: Purchase | None, *, has_tasks: bool) -> list[NextStep]:
+    """Those of the verbs that can do anything for this painting."""
+    useful = {
+        "recover": best and best.is_recoverable,
+        "attach": best and best.needs_task_id and has_tasks,
+        "resubmit": not (best and best.has_picture),
+    }
+    return [NextStep(verb, job, costs_money=verb == "resubmit") for verb in verbs if useful[verb]]
+
+
+def in_words(steps: Sequence[NextStep], selector: str = "") -> str:
+    """For a shell. `selector` picks several jobs, in the place of each step's own target."""
+    return " ".join(
+        _WORDS[step.verb].format(target=selector or step.target, job="JOB" if selector else step.target)
+        for step in steps
+    )
+
+
+def verdict(provider: str, error: VendorError, words: str, hint: str = "") -> Fail:
+    said = _sentence(f"{provider} {_VERDICTS.get(type(error), 'made no image')}: {words}")
+    return Fail(error.code, f"{said} {hint}".strip())
+
+
+def unconfirmed(provider: str, cause: str) -> Fail:
+    said = f"{provider} gave no clear answer ({cause or 'no reply was recorded'})."
+    return Fail(Unclear.code, f"{said} The request may be billed, so it was not sent again.")
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?", "。")) else f"{text}."

@@ -1,0 +1,95 @@
+"""Poll a task until the vendor has its result, or cancel it there. A failed poll never fails the task."""
+
+import time
+from contextlib import closing, suppress
+from typing import Any
+
+from paintonce.plugins import BadInput, JobContext
+from paintonce.plugins.painting.providers.accounts import Vendor
+from paintonce.plugins.painting.purchases import records, replies
+from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.stages import Stage
+from paintonce.plugins.painting.requests.paintings import Painting
+from paintonce.plugins.painting.services import Services
+from paintonce.plugins.transport import Busy, Done, Failed, Lost, Running, Task
+
+_AGREEING_POLLS = 3  # a new task can be unknown for a moment, and one poll can be wrong
+
+
+class Overdue(Exception):
+    def __init__(self, vendor: Vendor, purchase: Purchase, task: Task, reading: Running | None) -> None:
+        words = vendor.account.scrub(reading.detail) if reading else ""
+        state = "is still not ready" if reading else "cannot be polled"
+        super().__init__(f"task {task.id} {state}{f' ({words})' if words else ''}")
+        self.vendor, self.purchase, self.answered = vendor, purchase, reading is not None
+
+
+async def poll(
+    services: Services, context: JobContext[Any], vendor: Vendor, purchase: Purchase, seconds: float, *, resumed: bool
+) -> Purchase:  # fmt: skip
+    """Return once the result's links or images are on disk. Raises `Overdue` after `seconds`."""
+    submission, order = purchase.submission, vendor.order
+    assert submission.task
+    # By the monotonic clock, which neither a suspend nor a change of the time advances.
+    deadline, times_lost = time.monotonic() + seconds, 0
+    age = max(time.time() - submission.sent_at, 1) if resumed else 0
+    context.report_progress(None, f"{vendor.name} is painting")
+    with closing(vendor.traffic.schedules[order.model.name, order.size, order.n].watch(age)) as watch:
+        while True:
+            await watch.due()
+            reading = await poll_once(context, vendor, submission.task)
+            times_lost = (
+                times_lost + 1 if isinstance(reading, Failed) and isinstance(reading.error, Lost) else 0
+            )
+            if isinstance(reading, Done):
+                watch.done()
+                if done := await replies.record_done(services.purchases, vendor, purchase, reading):
+                    return done
+            if isinstance(reading, Done | Failed) and not 0 < times_lost < _AGREEING_POLLS:
+                raise await replies.record_failure(services.purchases, vendor, purchase, reading)
+            if isinstance(reading, Running):
+                watch.running()
+            else:
+                watch.failed()
+                # The user may have replaced a key that no longer works.
+                with suppress(BadInput):
+                    vendor = services.accounts.reopen(vendor.painting, submission.origin, submission.token)
+            # Only ever just after a poll, so that no verdict rests on the clock alone.
+            if not isinstance(reading, Done | Failed) and time.monotonic() >= deadline:
+                raise Overdue(vendor, purchase, submission.task, reading)
+
+
+async def poll_once(context: JobContext[Any], vendor: Vendor, task: Task) -> Running | Done | Failed | None:
+    """None if the poll itself failed."""
+    account, traffic = vendor.account, vendor.traffic
+    try:
+        async with traffic.polls:
+            await traffic.poll_limiter.wait(vendor.provider.polls_per_second)
+            reading = await account.transport.poll(task, vendor.order)
+    except Exception as error:
+        if isinstance(error, Busy):
+            traffic.poll_limiter.refused(error.retry_after)
+            traffic.pacer.hold(error.retry_after)
+        context.report_progress(
+            None, f"a poll failed, and will be repeated: {account.scrub(error)}", trouble=True
+        )
+        return None
+    if isinstance(reading, Running):
+        context.report_progress(
+            reading.percent, account.scrub(reading.detail) or f"{vendor.name} is painting"
+        )
+    return reading
+
+
+async def cancel(services: Services, painting: Painting, *, buying: bool) -> None:
+    """Ask the vendor to drop the task of a job that was cancelled."""
+    purchase = records.for_job(services.host.db, painting.number, painting.job, buying=buying)
+    if not purchase or purchase.stage is not Stage.ACCEPTED or not (task := purchase.submission.task):
+        return
+    if purchase.submission.attached:  # it may be someone else's
+        return
+    # Whatever goes wrong here, the result is still collected.
+    with suppress(Exception):
+        vendor = services.accounts.reopen(painting, purchase.submission.origin, purchase.submission.token)
+        if await vendor.account.transport.cancel(task, vendor.order):
+            await services.purchases.save(purchase, stage=Stage.CANCELLED, billed="no")

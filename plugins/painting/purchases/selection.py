@@ -1,0 +1,97 @@
+"""Choosing paintings for `recover` and `resubmit`, and acting on each in short transactions."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import msgspec
+
+from paintonce.ipc.jobs import Affected
+from paintonce.plugins import (
+    BadInput,
+    Host,
+    JobRow,
+    Problem,
+    Reader,
+    Selection,
+    State,
+    Transaction,
+    as_json,
+    job_id,
+    steps,
+)
+from paintonce.plugins.painting.purchases import failures, records
+from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.requests.paintings import Painting, paintings_of
+from paintonce.plugins.painting.sql import AMONG, column
+
+MOST_SHOWN = 100
+
+
+class Selected(NamedTuple):
+    """One painting, with its latest job."""
+
+    painting: Painting
+    job: JobRow
+    purchases: list[Purchase]
+
+    @classmethod
+    def load(cls, host: Host, db: Reader, number: int) -> "Selected | None":
+        if not (painting := Painting.load(db, number)):
+            return None
+        return cls(
+            painting, host.jobs.rows(db, [painting.job])[painting.job], records.of_painting(db, number)
+        )
+
+    @property
+    def id(self) -> str:
+        return job_id(self.painting.job)
+
+    @property
+    def best(self) -> Purchase | None:
+        return records.best(self.purchases)
+
+    def skip(self, reason: str, *verbs: failures.Verb) -> Problem:
+        next_steps = failures.next_steps(verbs, self.id, self.best, has_tasks=True)
+        return Problem("SKIPPED", f"Job {self.id} {reason}.", failures.in_words(next_steps))
+
+
+def select(host: Host, selection: Selection, usual: list[State], db: Reader) -> list[int]:
+    """The selected paintings. Without ids or states, those in the usual states."""
+    if selection == Selection():
+        raise BadInput("No jobs were named.", "Give ids, a batch or a filter.")
+    if selection.ids is None and selection.states is None:
+        selection = msgspec.structs.replace(selection, states=usual)
+    selected = host.jobs.select(db, selection)
+    paintings = list(paintings_of(host, db, selected).values())
+    if selection.ids and len(paintings) < len(selected):
+        raise BadInput("Only paintings can be recovered or resubmitted.", "Enqueue other jobs again.")
+    if selection.batch and not selection.ids:
+        # Rows that have left the sheet are no longer wanted.
+        wanted = set(column(db, "SELECT painting FROM cell WHERE batch = ?", (selection.batch,)))
+        return [number for number in paintings if number in wanted]
+    return paintings
+
+
+def providers_of(db: Reader, paintings: Iterable[int]) -> list[str]:
+    return column(db, f"SELECT DISTINCT provider FROM painting WHERE number {AMONG}", (as_json(paintings),))
+
+
+async def act_on(
+    host: Host, paintings: Sequence[int], act: Callable[[Transaction, Selected], int | Problem]
+) -> Affected:
+    """`act` gives the job that now stands for the painting, or why it was left alone."""
+
+    def step(numbers: Sequence[int], tx: Transaction) -> list[int | Problem]:
+        return [act(tx, one) for number in numbers if (one := Selected.load(host, tx, number))]
+
+    outcomes: list[int | Problem] = []
+    for numbers in steps(paintings, 100):
+        outcomes += await host.db.write(partial(step, numbers))
+    affected = [each for each in outcomes if isinstance(each, int)]
+    skipped = [each for each in outcomes if isinstance(each, Problem)]
+    return Affected(
+        ids=[job_id(number) for number in affected],
+        jobs=host.jobs.view(host.db, affected[:MOST_SHOWN]),
+        skipped=skipped[:MOST_SHOWN],
+    )

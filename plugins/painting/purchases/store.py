@@ -1,0 +1,150 @@
+"""Every write to a purchase. Each names the stage that it expects, so a late writer cannot undo its successor."""
+
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from paintonce.ipc.errors import Billed
+from paintonce.plugins import Host, JobRow, StoredFile, Transaction, job_id
+from paintonce.plugins.painting.money import ledger
+from paintonce.plugins.painting.money.budgets import Budgets
+from paintonce.plugins.painting.purchases import records
+from paintonce.plugins.painting.purchases.circuit_breaker import CircuitBreaker
+from paintonce.plugins.painting.purchases.records import Purchase, Result
+from paintonce.plugins.painting.purchases.stages import MOVES, Stage
+from paintonce.plugins.painting.requests import destinations
+from paintonce.plugins.painting.requests.paintings import SOURCE
+from paintonce.plugins.painting.sql import column, insert, update
+
+
+class PurchaseStore:
+    def __init__(self, host: Host, budgets: Budgets, circuit_breaker: CircuitBreaker) -> None:
+        self._host = host
+        self._budgets = budgets
+        self._circuit_breaker = circuit_breaker
+        self.files = host.files
+
+    def add(self, tx: Transaction, purchase: Purchase, job: JobRow) -> Purchase:
+        """Record the intent to buy, as a submission of one line."""
+        submission, (provider, _, model) = purchase.submission, purchase.model.partition("/")
+        origin = msgspec.structs.asdict(submission.origin)
+        number = insert(tx, "submission", token=submission.token, sent_at=submission.sent_at, **origin)
+        line = {"job": purchase.job, "painting": purchase.painting, "submission": number, "line": 0}
+        heading = {"day": ledger.today(), "provider": provider, "model": model}
+        insert(tx, "purchase", **line, **heading, batch=job.batch, client=job.client, **_columns(purchase))
+        self._host.jobs.set_underway(tx, purchase.job, True)
+        return replace(purchase, submission=replace(submission, number=number))
+
+    async def withdraw(self, purchase: Purchase) -> None:
+        """Take back a purchase that provably cost nothing, so that its job may send again."""
+
+        def delete(tx: Transaction) -> None:
+            gone = "DELETE FROM purchase WHERE job = ? AND stage = ? RETURNING submission"
+            for submission in column(tx, gone, (purchase.job, purchase.stage)):
+                tx.execute("DELETE FROM submission WHERE number = ?", (submission,))
+                self._host.jobs.set_underway(tx, purchase.job, False)
+                self._budgets.reconsider(tx)
+
+        await self._host.db.write(delete, patient=True)
+
+    def advance(self, tx: Transaction, was: Purchase, now: Purchase) -> bool:
+        """False if the purchase has left the stage that `was` has. Nothing is written then."""
+        assert now.stage is was.stage or now.stage in MOVES[was.stage], (was.stage, now.stage)
+        if not update(tx, "purchase", {"job": was.job, "stage": was.stage}, **_columns(now)):
+            return False
+        if (submission := now.submission) != was.submission:
+            task = msgspec.json.encode(submission.task).decode() if submission.task else None
+            changes = {"task": task, "attached": submission.attached, "reply": submission.reply}
+            update(tx, "submission", {"number": submission.number}, **changes)
+        if now.cost != was.cost:
+            ledger.note_overrun(tx, now.model, now.reported, now.quote.worst)
+        if now.billed == "no" or ledger.units(now.reserved) < ledger.units(was.reserved):
+            self._budgets.reconsider(tx)
+        if now.stage is not was.stage:
+            self._circuit_breaker.reached(now.model, now.stage)
+        for job in column(tx, "SELECT job FROM painting WHERE number = ?", (now.painting,)):
+            self._host.jobs.announce(tx, job)
+        return True
+
+    async def save(self, was: Purchase, files: Iterable[StoredFile] = (), **changes: Any) -> Purchase:
+        """Gives the purchase as it then is: changed or, if another writer was first, as that one left it."""
+        now = replace(was, **changes)
+
+        def write(tx: Transaction) -> Purchase:
+            if not self.advance(tx, was, now):
+                return records.load(tx, was.job) or replace(was, stage=Stage.REMOVED)
+            for file in files:
+                role = "reply" if file.name == now.submission.reply else "result"
+                self.files.refer(tx, file, SOURCE, job_id(now.painting), role)
+            return now
+
+        # What was paid for must not be lost, so this waits out a full disk.
+        return await self._host.db.write(write, patient=True)
+
+    async def save_files(self, was: Purchase, files: Mapping[StoredFile, bytes], **changes: Any) -> Purchase:
+        """The names go to the database before the bytes go to the store, so a crash orphans no file."""
+        now = await self.save(was, files, **changes)
+        if now.stage is changes.get("stage", was.stage):
+            await asyncio.gather(*(self.files.fill(file, data, patient=True) for file, data in files.items()))
+        return now
+
+    async def save_results(
+        self, was: Purchase, results: Sequence[Result], images: Mapping[StoredFile, bytes], **changes: Any
+    ) -> Purchase:
+        """Record what the vendor made, with the bytes of any `images` that are new."""
+        if images:
+            named = await self.save_files(was, images, expected=tuple(results), **changes)
+            if named.stage is not was.stage:
+                return named
+            was, changes = named, {"expected": ()}
+        # A flagged image is not wanted enough to wait for.
+        stage = Stage.STORED if all(result.image or result.flagged for result in results) else Stage.READY
+        return await self.save(was, stage=stage, results=tuple(results), billed=charged(was), **changes)
+
+    async def check_files(self, purchase: Purchase) -> Purchase:
+        """Make a purchase agree with the store, after a crash or after the user has deleted files there."""
+        named = purchase.expected or purchase.results
+        found = [
+            result if not result.image or await self._has(purchase, result.image.name) else replace(result, image=None)
+            for result in named
+        ]  # fmt: skip
+        if tuple(found) == purchase.results or not (
+            purchase.results or any(r.image or r.link for r in found)
+        ):
+            return purchase
+        return await self.save_results(purchase, found, {}, expected=named)
+
+    async def _has(self, purchase: Purchase, name: str) -> bool:
+        """Whether the image is in the store. If a delivered copy is unchanged, that is put back."""
+        path, (sha, _, ending) = self.files.path(name), name.partition(".")
+        if path.exists() and path.stat().st_size:
+            return True
+        copies = "SELECT path FROM delivery WHERE painting = ? AND sha256 = ?"
+        for copy in column(self._host.db, copies, (purchase.painting, sha)):
+            if await asyncio.to_thread(destinations.content_of, copy) == sha:
+                data = await asyncio.to_thread(Path(copy).read_bytes)
+                return (await self.files.put(data, ending, patient=True)).name == name
+        return False
+
+
+def charged(purchase: Purchase) -> Billed:
+    """What a purchase's `billed` becomes once the vendor has taken it."""
+    return "no" if purchase.quote.free else "yes"
+
+
+def _columns(purchase: Purchase) -> dict[str, object]:
+    price = purchase.price
+    return {
+        "stage": purchase.stage,
+        "billed": purchase.billed,
+        "currency": price.currency if price else "",
+        "amount": ledger.units(price),
+        "reserved": ledger.units(purchase.reserved),
+        "estimated": not purchase.reported,
+        "stored": len(purchase.good),
+        "details": purchase.encode_details(),
+    }

@@ -1,0 +1,127 @@
+"""What clients are told about a painting."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from paintonce.ipc.jobs import Cost, File
+from paintonce.plugins import Files, Host, Job, Problem, Reader, State, as_json
+from paintonce.plugins.painting.providers.providers import Providers
+from paintonce.plugins.painting.purchases import failures, records
+from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.requests.paintings import paintings_of
+from paintonce.plugins.painting.requests.spec import Spec, decode_spec
+from paintonce.plugins.painting.sql import AMONG
+
+_SPECS = f"SELECT number, provider, spec FROM painting WHERE number {AMONG}"
+_DELIVERIES = (
+    f"SELECT painting, position, source, path, note FROM delivery WHERE painting {AMONG} ORDER BY rowid"
+)
+
+# An image's position and its name in the store, to the path and the note of its latest delivery.
+_Deliveries = dict[tuple[int, str], tuple[str, str]]
+
+
+def describe(host: Host, providers: Providers, db: Reader, jobs: Mapping[int, Job]) -> None:
+    owners = paintings_of(host, db, jobs)
+    wanted = (as_json(set(owners.values())),)
+    specs = {painting: (provider, spec) for painting, provider, spec in db.execute(_SPECS, wanted)}
+    purchases = defaultdict(list)
+    for purchase in records.of_paintings(db, set(owners.values())):
+        purchases[purchase.painting].append(purchase)
+    deliveries: dict[int, _Deliveries] = defaultdict(dict)
+    for painting, position, source, path, note in db.execute(_DELIVERIES, wanted):
+        deliveries[painting][position, source] = path, note
+    for number, painting in owners.items():
+        job, (provider, encoded), best = jobs[number], specs[painting], records.best(purchases[painting])
+        spec = decode_spec(encoded)
+        job.prompt = spec.prompt
+        job.model = f"{provider}/{spec.model}"
+        job.request = _options(spec, host.files)
+        job.billed = records.billed(purchases[painting])
+        job.costs = [Cost(p.price, not p.reported, p.billed) for p in purchases[painting] if p.billed != "no"]
+        if job.finished and job.error:
+            _advise(job, job.error, best, has_tasks=bool(best) and providers.has_tasks(provider, spec.model))
+        if best:
+            job.seconds = best.seconds
+            job.task_id = best.submission.task.id if best.submission.task else None
+            _add_files(job, best, deliveries[painting], host.files)
+            delivery_notes = dict.fromkeys(note for _, note in deliveries[painting].values() if note)
+            job.notes = [*_notes(spec, best), *delivery_notes]
+
+
+def _advise(job: Job, error: Problem, best: Purchase | None, *, has_tasks: bool) -> None:
+    """Worked out at each reading, as what can be done changes after the job has ended."""
+    failure = failures.lookup(error.code)
+    job.next_steps = failures.next_steps(failure.verbs, job.id, best, has_tasks=has_tasks)
+    advice = [error.next_step if failure.remedy is None else failure.remedy.format(provider=job.queue)]
+    if best and best.is_owed:
+        then = "keeps it in the store" if job.state is State.CANCELLED else "delivers it"
+        advice.append(f"paintonce goes on looking for the picture, for free, and {then} if it comes.")
+    advice.append(failures.in_words(job.next_steps))
+    message = _cancelled(best) if job.state is State.CANCELLED else error.message
+    job.error = Problem(error.code, message, " ".join(filter(None, advice)))
+
+
+def _cancelled(best: Purchase | None) -> str:
+    if not best:
+        return "Cancelled before the vendor took it; nothing was charged."
+    if best.good:
+        return "Cancelled, but the picture had been made. It is in the store."
+    if best.billed == "no":
+        return "Cancelled." if best.quote.free else "Cancelled; the vendor confirmed that nothing is charged."
+    if best.billed == "maybe":
+        return "Cancelled after the request went out unanswered, so it may be billed."
+    return "Cancelled here, but the vendor had taken it and has not confirmed any saving."
+
+
+def _add_files(job: Job, purchase: Purchase, deliveries: _Deliveries, files: Files) -> None:
+    for position, result in enumerate(purchase.results):
+        if not (image := result.image):
+            continue
+        place = deliveries.get((position, image.name))
+        width, height = image.size or (None, None)
+        file = File(
+            path=place[0] if place else str(files.path(image.name)),
+            media_type=image.media_type,
+            sha256=image.name.partition(".")[0],
+            width=width,
+            height=height,
+            seed=result.seed,
+            delivered=place is not None,
+        )
+        if result.flagged:
+            job.flagged.append(file)
+        else:
+            job.files.append(file)
+
+
+def _options(spec: Spec, files: Files) -> dict[str, object]:
+    options: dict[str, object] = msgspec.to_builtins(spec)
+    del options["model"], options["prompt"]
+    if spec.size:
+        options["size"] = spec.size.text()
+    if spec.images:
+        options["images"] = [str(files.path(image.name)) for image in spec.images]
+    if spec.mask:
+        options["mask"] = str(files.path(spec.mask.name))
+    return options
+
+
+def _notes(spec: Spec, purchase: Purchase) -> Iterator[str]:
+    results = purchase.results
+    if purchase.submission.origin.transport == "sketch":
+        yield "Drawn offline by the built-in sketch, which is no AI model."
+    if purchase.overdue and not results:
+        yield "The task is overdue."
+    if results and len(results) != spec.n:
+        yield f"The vendor made {len(results)} of {spec.n} images. {purchase.note}".strip()
+    if flagged := sum(result.flagged for result in results):
+        yield f"The vendor's filter flagged {flagged} of {len(results)} images. Those stay in the store, undelivered."
+    for size in {image.size for image in purchase.good.values() if image.size}:
+        width, _, height = (spec.aspect or "").partition(":")
+        if spec.size and size != spec.size:
+            yield f"Asked for {spec.size.text()}, and got {size.text()}."
+        elif height and abs(size.width * int(height) / (size.height * int(width) or 1) - 1) > 0.05:
+            yield f"Asked for the aspect {spec.aspect}, and got {size.text()}."

@@ -1,0 +1,1 @@
+"""A request is checked, priced and identified here, and becomes a painting with a job."""

@@ -1,0 +1,151 @@
+"""Holding a request against what its model takes. Nothing is dropped or coerced: it fits or is refused."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from paintonce.ipc.paintings import Painting as Request
+from paintonce.plugins import BadInput, Files, StoredFile
+from paintonce.plugins.painting.providers.providers import Provider
+from paintonce.plugins.painting.requests import images, sizes
+from paintonce.plugins.painting.requests.spec import Image, Spec
+from paintonce.plugins.transport import Model
+
+MAX_PROMPT_CHARACTERS = 100_000
+MAX_PARAMS_BYTES = 100_000
+
+
+class Inputs:
+    """Reads each input file once, however many rows use it."""
+
+    def __init__(self) -> None:
+        self._paths: dict[str, str] = {}  # by name in the store
+        self._read: dict[str, tuple[Image, int]] = {}
+        self._masks: set[str] = set()
+
+    def image(self, path: str) -> tuple[Image, int]:
+        if path not in self._read:
+            image, data = images.read_input(path)
+            self._read[path] = image, len(data)
+            self._paths[image.name] = path
+        return self._read[path]
+
+    def mask(self, path: str) -> Image:
+        mask, _ = self.image(path)
+        if path not in self._masks:
+            images.convert_mask(Path(path).read_bytes(), "white")
+            self._masks.add(path)
+        return mask
+
+    async def store(self, files: Files, names: Iterable[str]) -> dict[str, StoredFile]:
+        stored = {}
+        for name in set(names):
+            path = self._paths[name]
+            _, data = await asyncio.to_thread(images.read_input, path)
+            stored[name] = await files.put(data, name.rpartition(".")[2])
+            if stored[name].name != name:
+                raise BadInput(f"{path} changed while it was being read.", "Try again.")
+        return stored
+
+
+def check_options(request: Request, provider: Provider, model: Model, inputs: Inputs) -> Spec:
+    """Check everything but the prompt, and name every fault at once."""
+    name = f"{provider.name}/{model.name}"
+    faults = list(_simple_faults(request, provider, model, name))
+    size = aspect = mask = None
+    pictures = []
+    try:
+        size, aspect = sizes.choose(request, model, name)
+    except BadInput as fault:
+        faults.append(fault)
+    for path in request.images[: model.images[1]]:
+        try:
+            picture, length = inputs.image(path)
+            if model.max_image_bytes and length > model.max_image_bytes:
+                raise BadInput(
+                    f"{path} is over the {model.max_image_bytes:,} bytes that {name} takes.",
+                    "Make it smaller.",
+                )
+            pictures.append(picture)
+        except BadInput as fault:
+            faults.append(fault)
+    try:
+        mask = inputs.mask(request.mask) if request.mask and model.mask else None
+        if mask and pictures and mask.size != pictures[0].size:
+            raise BadInput(
+                f"The mask {request.mask} is not the same size as the first input image.", "Resize it."
+            )
+    except BadInput as fault:
+        faults.append(fault)
+    if faults:
+        raise faults[0] if len(faults) == 1 else BadInput("\n".join(map(str, faults)))
+    return Spec(
+        model=model.name,
+        prompt="",
+        n=request.n,
+        size=size,
+        aspect=aspect,
+        seed=request.seed,
+        negative=request.negative or None,
+        images=tuple(pictures),
+        mask=mask,
+        params=request.params,
+    )
+
+
+def check_prompt(prompt: str, provider: Provider, model: Model) -> None:
+    if not prompt.strip():
+        raise BadInput("The prompt is empty.", "Say what to paint.")
+    if len(prompt) > MAX_PROMPT_CHARACTERS:
+        raise BadInput(
+            f"The prompt is over the limit of {MAX_PROMPT_CHARACTERS:,} characters.", "Shorten it."
+        )
+    if model.max_prompt and len(prompt) > model.max_prompt:
+        raise BadInput(
+            f"The prompt is over the {model.max_prompt:,} characters that {provider.name}/{model.name} reads.",
+            "Shorten it, or choose another model.",
+        )
+
+
+def _simple_faults(request: Request, provider: Provider, model: Model, name: str) -> Iterator[BadInput]:
+    other = "Leave it out, or see `paintonce models` for one that does."
+    fewest, most = model.images
+    if not 1 <= request.n <= model.max_count:
+        counts = f"1 to {model.max_count} images" if model.max_count > 1 else "one image"
+        yield BadInput(
+            f"{name} makes {counts} per request, not {request.n}.",
+            "For more, use `batch` with --seeds or --take." if request.n > 0 else "Ask for 1 or more.",
+        )
+    if request.seed is not None and model.max_seed is None:
+        yield BadInput(f"{name} takes no seed.", other)
+    elif not 0 <= (request.seed or 0) <= (model.max_seed or 0):
+        yield BadInput(f"The seed is outside what {name} takes.", f"Use 0 to {model.max_seed}.")
+    if request.negative and not model.negative:
+        yield BadInput(f"{name} takes no negative prompt.", other)
+    elif len(request.negative or "") > MAX_PROMPT_CHARACTERS:
+        yield BadInput(f"The negative prompt is over {MAX_PROMPT_CHARACTERS:,} characters.", "Shorten it.")
+    if request.images and not most:
+        able = [f"{provider.name}/{m.name}" for m in provider.models.values() if m.images[1]][:3]
+        yield BadInput(f"{name} takes no input image.", f"These do: {', '.join(able)}." if able else other)
+    elif not fewest <= len(request.images) <= most:
+        count = f"{fewest} to {most}" if fewest < most else str(most)
+        wanted = f"{count} input images" if fewest < most or most > 1 else f"{count} input image"
+        yield BadInput(f"{name} takes {wanted}, not {len(request.images)}.", "Give each with --image.")
+    if request.mask and not model.mask:
+        yield BadInput(f"{name} takes no mask.", other)
+    elif request.mask and not request.images:
+        yield BadInput("A mask needs an image to apply to.", "Add --image.")
+    for reserved in sorted(request.params.keys() & provider.transport.reserved):
+        yield BadInput(
+            f"-p cannot set {reserved!r}, as that would get around the checks and the price.",
+            "Use the option for it.",
+        )
+    try:
+        if len(msgspec.json.encode(request.params)) > MAX_PARAMS_BYTES:
+            yield BadInput(
+                f"The parameters are over {MAX_PARAMS_BYTES:,} bytes.", "Give images with --image."
+            )
+    except (TypeError, RecursionError):
+        yield BadInput("The parameters cannot be written as JSON.", "Use text, numbers, lists and tables.")

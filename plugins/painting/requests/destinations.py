@@ -1,0 +1,133 @@
+"""Where pictures go. A destination is a file's path; without an image ending it gets the vendor's."""
+
+import asyncio
+import hashlib
+import os
+import re
+import stat
+import tempfile
+import unicodedata
+from contextlib import suppress
+
+from paintonce.plugins import BadInput, Reader
+from paintonce.plugins.painting.requests.images import WRITABLE
+from paintonce.plugins.painting.sql import first
+
+# A file name holds 255 bytes. The rest is for a number and an ending.
+MAX_NAME_BYTES = 230
+_SLUG_BYTES = 60
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f/\\:*?"<>|\u202a-\u202e\u2066-\u2069]')
+
+
+def slug(text: str) -> str:
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text[:200]).lower())
+    return _cut("-".join(words), _SLUG_BYTES).strip("-") or "painting"
+
+
+def safe(text: str) -> str:
+    """A cell as part of a name: it cannot add a level, climb one, hide the file or look like an option."""
+    return re.sub(r"^[.-]+", "_", _UNSAFE.sub("_", text.strip()))
+
+
+def shorten(name: str) -> str:
+    """A name that is too long is cut, with a digest of the whole to keep it apart from others."""
+    if len(name.encode()) <= MAX_NAME_BYTES:
+        return name
+    stem, ending = split(name)
+    return f"{_cut(stem, MAX_NAME_BYTES - 20)}-{digest(stem)}{ending}"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def split(destination: str) -> tuple[str, str]:
+    stem, dot, ending = destination.rpartition(".")
+    return (stem, dot + ending) if ending.lower() in WRITABLE else (destination, "")
+
+
+def numbered(destination: str, position: int, count: int) -> str:
+    stem, ending = split(destination)
+    return f"{stem}-{position + 1}{ending}" if count > 1 else destination
+
+
+def is_folder(out: str) -> bool:
+    """Whether `out` means a folder. Raises if it names a kind of file that we do not write."""
+    if not os.path.isabs(out) or "\0" in out:
+        raise BadInput(f"{out!r} is not an absolute path.", "Give the whole path.")
+    ending = os.path.splitext(out)[1]
+    if out.endswith("/") or os.path.isdir(out) or not re.fullmatch(r"\.[A-Za-z]\w{1,4}", ending):
+        return True
+    if ending[1:].lower() not in WRITABLE:
+        raise BadInput(
+            f"Pictures cannot be saved as {ending}.",
+            "End the name in .png, .jpg or .webp, or a folder's in /.",
+        )
+    return False
+
+
+async def check(db: Reader, out: str, count: int) -> bool:
+    """Refuse a place where `count` pictures could not be saved. Says whether it is a folder."""
+    if is_folder(out):
+        await asyncio.to_thread(require_writable, out)
+        return True
+    if len(os.path.basename(out).encode()) > MAX_NAME_BYTES:
+        raise BadInput(f"The file name is over {MAX_NAME_BYTES} bytes.", "Choose a shorter one.")
+    paths = [numbered(os.path.normpath(out), position, count) for position in range(count)]
+    ours = {path: delivered_as(db, path) for path in paths}
+
+    def probe() -> None:
+        require_writable(os.path.dirname(out))
+        for path, sha in ours.items():
+            require_vacant(path, sha)
+
+    await asyncio.to_thread(probe)
+    return False
+
+
+def nearest_existing(folder: str) -> str:
+    while not os.path.lexists(folder):
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def require_writable(folder: str) -> None:
+    """Try it for real: permission bits say nothing of read-only mounts or full disks."""
+    try:
+        if any(len(os.fsencode(part)) > 255 for part in folder.split("/")) or len(os.fsencode(folder)) > 3800:
+            raise OSError(0, "the name is too long")
+        with tempfile.TemporaryFile(dir=nearest_existing(folder), buffering=0) as probe:
+            probe.write(b"?")
+    except OSError as error:
+        raise BadInput(
+            f"Pictures cannot be saved in {folder}: {error.strerror}.",
+            "Choose another folder.",
+            code="BAD_DESTINATION",
+        ) from None
+
+
+def content_of(path: str) -> str | None:
+    """The SHA-256 of a plain file. A link is never followed, and so is never ours."""
+    with suppress(OSError):
+        if stat.S_ISREG(os.lstat(path).st_mode):
+            with open(path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+def delivered_as(db: Reader, path: str) -> str | None:
+    row = first(db, "SELECT sha256 FROM delivery WHERE path = ?", (path,))
+    return row[0] if row else None
+
+
+def require_vacant(path: str, ours: str | None) -> None:
+    if os.path.lexists(path) and (ours is None or content_of(path) != ours):
+        raise BadInput(
+            f"{path} exists, and is not a picture as paintonce delivered it.",
+            "Move it away, or choose another name.",
+            code="BAD_DESTINATION",
+        )
+
+
+def _cut(text: str, size: int) -> str:
+    return text.encode()[:size].decode(errors="ignore")

@@ -1,0 +1,97 @@
+"""A painting and its jobs. It takes the number of its first job, and gets a new job each time it is taken up again."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Self
+
+import msgspec
+from msgspec import Struct
+
+from paintonce.plugins import Host, Options, Reader, StoredFile, Transaction, job_id
+from paintonce.plugins.painting.requests.spec import Spec, decode_spec
+from paintonce.plugins.painting.sql import first, update
+
+JOB_TYPE = "painting.generate"
+SOURCE = "painting"  # the source type of its file references
+BATCH_SOURCE = "batch"
+_INSERT = """INSERT INTO painting (number, job, provider, credentials_id, identity, request, free, spec)
+    VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6, ?7)"""
+
+
+class Work(Struct, frozen=True, omit_defaults=True):
+    """A job's input."""
+
+    painting: int | None = None  # None: the painting that has this job's number
+    buy: bool = True  # False: collect and deliver only
+
+
+class Painting(Struct, frozen=True):
+    number: int
+    job: int  # its latest
+    provider: str
+    credentials_id: str  # which of the sets of variables that clients have lent is to buy it
+    request: str | None  # outside a batch, the identity of what was asked for
+    free: bool  # admitted as free, so it may never be sent at a price
+    spec: Spec
+
+    @property
+    def model(self) -> str:
+        return f"{self.provider}/{self.spec.model}"
+
+    @classmethod
+    def load(cls, db: Reader, number: int) -> Self | None:
+        query = "SELECT job, provider, credentials_id, request, free, spec FROM painting WHERE number = ?"
+        if not (row := first(db, query, (number,))):
+            return None
+        job, provider, credentials_id, request, free, spec = row
+        return cls(number, job, provider, credentials_id, request, bool(free), decode_spec(spec))
+
+
+class NewPainting(NamedTuple):
+    spec: Spec
+    free: bool
+    credentials_id: str
+    identity: str | None = None  # in a batch: that of the request, then which repeat it is
+    request: str | None = None
+
+
+def add_paintings(
+    host: Host,
+    tx: Transaction,
+    wanted: Sequence[NewPainting],
+    inputs: Mapping[str, StoredFile],
+    options: Options,
+    client: str,
+    batch: str = "",
+) -> range:
+    """They must all be for one model, of the provider that `options` names as the queue."""
+    work, model = [Work()] * len(wanted), wanted[0].spec.model
+    numbers = host.jobs.add(tx, JOB_TYPE, work, options, client=client, batch=batch, subqueue=model)
+    added = list(zip(numbers, wanted, strict=True))
+    rows = [
+        (number, options.queue, new.credentials_id, new.identity, new.request, new.free, new.spec.encode())
+        for number, new in added
+    ]
+    tx.executemany(_INSERT, rows)
+    if inputs:
+        for number, new in added:
+            for image in new.spec.inputs:
+                host.files.refer(tx, inputs[image.name], SOURCE, job_id(number), "input")
+    return numbers
+
+
+def follow_up(
+    host: Host, tx: Transaction, painting: int, job: int, *, buy: bool, batch: str | None = None
+) -> int:
+    """Give a painting a new job."""
+    new = host.jobs.replace(tx, job, Work(painting, buy), underway=not buy, batch=batch)
+    update(tx, "painting", {"number": painting}, job=new)
+    return new
+
+
+def paintings_of(host: Host, db: Reader, jobs: Iterable[int]) -> dict[int, int]:
+    """Job number to painting number. Jobs of other types are left out."""
+    rows = host.jobs.rows(db, jobs).items()
+    return {number: decode_work(job.input).painting or number for number, job in rows if job.type == JOB_TYPE}
+
+
+decode_work = msgspec.msgpack.Decoder(Work).decode

@@ -1,0 +1,35 @@
+"""The long-lived objects that the plugin's jobs and calls share."""
+
+from paintonce.plugins import Caller, Extension, Host
+from paintonce.plugins.painting.money.budgets import Budgets
+from paintonce.plugins.painting.providers.accounts import Accounts
+from paintonce.plugins.painting.providers.providers import Providers
+from paintonce.plugins.painting.providers.settings import Settings
+from paintonce.plugins.painting.providers.setup_pauses import SetupPauses
+from paintonce.plugins.painting.purchases.circuit_breaker import CircuitBreaker
+from paintonce.plugins.painting.purchases.store import PurchaseStore
+
+
+class Services(Extension):
+    name = "painting"
+    settings = Settings
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self.providers = Providers(host)
+        self.accounts = Accounts(host, self.providers)
+        self.setup_pauses = SetupPauses(host, self.accounts)
+        self.budgets = Budgets(host)
+        self.circuit_breaker = CircuitBreaker(host)
+        self.purchases = PurchaseStore(host, self.budgets, self.circuit_breaker)
+
+    async def start(self) -> None:
+        self.refresh(None)
+
+    def refresh(self, newcomer: Caller | None) -> None:
+        self.setup_pauses.review(newcomer)
+        if not newcomer:
+            self.host.db.write(self.budgets.reconsider, patient=True)
+
+    async def close(self) -> None:
+        await self.accounts.network.close()

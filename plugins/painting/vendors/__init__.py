@@ -1,1 +1,0 @@
-"""Reaching a vendor: which provider, with which key, and over which connection."""
