@@ -1,29 +1,33 @@
 """Buy many paintings from misbehaving vendors while the daemon is stopped again and again, then audit them."""
 
 import argparse
+import math
 import signal
 import tempfile
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
 from benchmarks import storm_audit as audit
+from benchmarks.storm_cases import Case, gather
+from benchmarks.storm_user import User
 from benchmarks.storm_weather import Weather, prompt
-from paintonce.ipc.errors import WaitTimeout
-from paintonce.ipc.jobs import Job, State
+from paintonce.ipc.jobs import State
 from paintonce.testing import Daemon, until
 from tests.simulators.dashscope import DashScopeSimulator
+from tests.simulators.fal import FalSimulator
 from tests.simulators.openai import OpenAISimulator
 
 _IMAGE_BYTES = 20_000
 _BACKLOG = 100  # a longer queue would leave its paintings until after the last stop
 _STALL_SECONDS = 120
 _SHARE_DURING_START = 0.1
+_COLLECTORS = "painting.collect"  # their queue; one may rightly stay open for days
+_PAUSES_BY_CHANCE = ("REPEATED_UNCONFIRMED", "REPEATED_FAILED_SAVES")
 
 
 @dataclass
@@ -43,16 +47,18 @@ class Report:
 
 
 class Storm:
-    def __init__(self, daemon: Daemon, weathers: Sequence[Weather], stop: signal.Signals) -> None:
+    def __init__(self, daemon: Daemon, weathers: Sequence[Weather], user: User, stop: signal.Signals) -> None:
         self._daemon, self._client, self._weathers, self._stop = daemon, daemon.client, weathers, stop
+        self._user = user
         self._models = [daemon.use(weather.vendor) for weather in weathers]
         self._ids: list[str] = []
-        self._stopped_at: list[float] = []
+        self._stops: list[audit.Stop] = []
         self._inspected: set[Path] = set()
         self._resumed = 0
         self._report = Report()
 
-    def run(self, paintings: int, stops: int, random: Random) -> Report:
+    def run(self, paintings: int, stops: int, random: Random, patience: float) -> Report:
+        """`patience` is how many seconds the collectors get once every job has ended."""
         self._daemon.start()
         # A client waits out a restart only once it has been connected.
         self._client.status()
@@ -66,19 +72,25 @@ class Storm:
                 self._paint_up_to(moment)
                 restart.result()
         self._paint_up_to(paintings)
+        self._user.finish()
         self._drain()
+        self._collect(patience)
+        self._recover_cancelled()
         self._audit()
         return self._report
 
     def _paint_up_to(self, count: int) -> None:
         for number in range(len(self._ids), count):
-            model, out = self._models[number % len(self._models)], self._daemon.out / f"{number}.png"
-            self._ids.append(self._client.paint(prompt(number), model=model, out=out).id)
+            turn, out = number % len(self._models), self._daemon.out / f"{number}.png"
+            job = self._client.paint(prompt(number), model=self._models[turn], out=out)
+            self._ids.append(job.id)
+            self._user.consider(job, self._weathers[turn])
 
     def _restart(self, delay: float) -> None:
         time.sleep(delay)
-        self._stopped_at.append(time.time())
+        began = time.time()
         self._daemon.kill(self._stop)
+        self._stops.append(audit.Stop(began, time.time(), killed=self._stop is signal.SIGKILL))
         # Look before the next daemon can mend anything.
         new = set(self._daemon.out.glob("*")) - self._inspected
         self._report.add(audit.whole_pictures(new))
@@ -87,59 +99,97 @@ class Storm:
 
     def _unfinished(self, *states: State) -> int:
         status = self._client.status()
-        # Chance can bring enough lost replies in a row to pause a provider. A user would resume it.
+        # Chance can bring enough lost replies or late links in a row to pause a provider. A user would resume it.
         for pause in status.pauses:
-            if pause.reason.code == "REPEATED_UNCONFIRMED":
+            if pause.reason.code in _PAUSES_BY_CHANCE:
                 self._resumed += len(self._client.resume(pause.queue))
-        return sum(queue.get(state, 0) for queue in status.queues.values() for state in states)
+        queues = [counts for name, counts in status.queues.items() if name != _COLLECTORS]
+        return sum(counts.get(state, 0) for counts in queues for state in states)
+
+    def _cases(self) -> list[Case]:
+        return gather(self._client, self._ids, self._weathers, self._user)
 
     def _drain(self) -> None:
         """Return when every job has ended, or when it is plain that some never will."""
-        deadline = time.monotonic() + _STALL_SECONDS
-        while self._unfinished(State.PENDING, State.DELAYED, State.RUNNING) and time.monotonic() < deadline:
-            with suppress(WaitTimeout):
-                self._client.wait_many(self._ids, 2)
+        _allow(_STALL_SECONDS, lambda: not self._unfinished(State.PENDING, State.DELAYED, State.RUNNING))
+
+    def _collect(self, patience: float) -> None:
+        """With no word from the user, all that is owed must reach the store, and be delivered unless cancelled."""
+
+        def settled(case: Case) -> bool:
+            job = case.job
+            return job.state is State.COMPLETED or (job.state is State.CANCELLED and bool(job.files))
+
+        _allow(patience, lambda: all(settled(case) for case in self._cases() if case.owed))
+        self._report.add(audit.results(self._cases(), self._daemon.paths.files))
+
+    def _recover_cancelled(self) -> None:
+        for case in self._cases():
+            if case.job.state is State.CANCELLED and case.job.files:
+                self._user.recover(case.job, "of what was collected after a cancel")
+        self._drain()
 
     def _audit(self) -> None:
         daemon, report = self._daemon, self._report
-        jobs, spent = self._client.jobs(limit=None), self._client.spend()
+        # A cancel call that is open now is not heard out.
+        stops = [*self._stops, audit.Stop(time.time(), math.inf, killed=False)]
+        # Collectors are still at work, so read again if the ledger moved meanwhile.
+        spent = None
+        while spent != (spent := self._client.spend()):
+            cases, jobs = self._cases(), self._client.jobs(limit=None)
         daemon.kill(signal.SIGTERM)
-        kills = self._stopped_at if self._stop is signal.SIGKILL else []
+        report.add(audit.paintings(cases, stops))
         for weather in self._weathers:
-            own = [job for job in jobs if job.queue == weather.vendor.transport]
-            report.add(audit.paintings(weather, own, kills))
-        report.add(audit.jobs_are_those_asked_for(jobs, self._ids))
+            report.add(audit.unheard_submits(weather, jobs))
+        report.add(audit.jobs_are_those_asked_for(jobs, cases))
         report.add(audit.spending(jobs, spent))
         report.add(audit.folders(jobs, daemon.out, daemon.paths.files))
         report.add(audit.database(daemon.paths.database))
-        self._count(jobs)
+        self._count(cases)
 
-    def _count(self, jobs: Sequence[Job]) -> None:
-        unanswered = set().union(*(weather.unanswered for weather in self._weathers))
-        maybes = [job.prompt in unanswered for job in jobs if job.billed == "maybe"]
+    def _count(self, cases: Sequence[Case]) -> None:
+        maybes = [case.job.prompt in case.weather.unanswered for case in cases if case.job.billed == "maybe"]
+        delivered = [case for case in cases if case.job.state is State.COMPLETED]
         faults = sum((weather.faults for weather in self._weathers), Counter[str]())
         self._report.counts.update(
             {
-                "paintings": len(jobs),
-                "stops": len(self._stopped_at),
-                "charges": sum(weather.vendor.charges for weather in self._weathers),
-                "delivered": sum(job.state is State.COMPLETED for job in jobs),
+                "paintings": len(cases),
+                "stops": len(self._stops),
+                "charges": sum(len(case.charges) for case in cases),
+                "called off at the vendor": sum(len(case.sales) - len(case.charges) for case in cases),
+                "delivered": len(delivered),
+                "delivered unasked after a failure": sum(
+                    len(case.jobs) > 1 and not case.recovered for case in delivered
+                ),
                 "maybe, after a vendor's fault": maybes.count(True),
                 "maybe, after a stop": maybes.count(False),
                 "pauses resumed": self._resumed,
+                **{f"user: {name}": count for name, count in sorted(self._user.deeds.items())},
                 **{f"fault: {name}": count for name, count in sorted(faults.items())},
             }
         )
 
 
-def storm(folder: Path, paintings: int, stops: int, seed: int, stop: signal.Signals) -> Report:
+def _allow(seconds: float, condition: Callable[[], bool]) -> None:
+    """Wait for a condition. If it never comes true, the audit says what is wrong."""
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.25)
+
+
+def storm(folder: Path, paintings: int, stops: int, seed: int, stop: signal.Signals, late: float) -> Report:
     with (
         DashScopeSimulator(image_bytes=_IMAGE_BYTES) as task_vendor,
         OpenAISimulator(image_bytes=_IMAGE_BYTES) as direct_vendor,
+        FalSimulator(image_bytes=_IMAGE_BYTES) as vendor_with_history,
         Daemon(folder) as daemon,
     ):
-        weathers = [Weather(vendor, seed) for vendor in (task_vendor, direct_vendor)]
-        return Storm(daemon, weathers, stop).run(paintings, stops, Random(seed))
+        weathers = [
+            Weather(vendor, seed, late) for vendor in (task_vendor, direct_vendor, vendor_with_history)
+        ]
+        user = User(daemon.client, seed, late)
+        # One painting can be late twice, in the queue and at its link, and the looks at it grow further apart.
+        return Storm(daemon, weathers, user, stop).run(paintings, stops, Random(seed), patience=15 + 4 * late)
 
 
 def main() -> int:
@@ -147,6 +197,7 @@ def main() -> int:
     parser.add_argument("--paintings", type=int, default=10_000)
     parser.add_argument("--stops", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1, help="fixes the moments and the sequence of faults")
+    parser.add_argument("--late", type=float, default=20, help="the most seconds that a task or link is late")
     parser.add_argument("--signal", choices=["SIGKILL", "SIGTERM"], help="default: one storm of each")
     options = parser.parse_args()
     violations = 0
@@ -154,7 +205,14 @@ def main() -> int:
         print(f"{name}, seed {options.seed}", flush=True)
         began = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="paintonce-storm-") as folder:
-            report = storm(Path(folder), options.paintings, options.stops, options.seed, signal.Signals[name])
+            report = storm(
+                Path(folder),
+                options.paintings,
+                options.stops,
+                options.seed,
+                signal.Signals[name],
+                options.late,
+            )
         found = sum(map(len, report.violations.values()))
         print(f"{report}\n{found:8}  violations, in {time.monotonic() - began:.0f} s\n", flush=True)
         violations += found

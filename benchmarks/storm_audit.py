@@ -1,61 +1,123 @@
 """Judges a storm by the simulators' own records. Each check yields (the promise broken, where)."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import apsw
 
-from benchmarks.storm_weather import Weather
+from benchmarks.storm_cases import Case
+from benchmarks.storm_weather import SLOWEST_CANCEL, Weather
 from paintonce.ipc.jobs import Job, State
 from paintonce.ipc.paintings import Spent
-from paintonce.testing import Sale
 
 Violations = Iterator[tuple[str, str]]
 
 _END_OF_PNG = b"IEND\xaeB`\x82"
 
 
-def paintings(weather: Weather, jobs: Sequence[Job], kills: Sequence[float]) -> Violations:
-    """`jobs` are this vendor's. `kills` holds the Unix time of each SIGKILL."""
-    vendor = weather.vendor
-    sales: dict[str | None, list[Sale]] = defaultdict(list)
-    for sale in vendor.sales.values():
-        sales[sale.prompt].append(sale)
-    for job in jobs:
-        for promise in _broken_promises(weather, job, sales[job.prompt], kills):
-            said = f"{job.state}, billed {job.billed}, charges {len(sales[job.prompt])}"
-            yield promise, f"{job.prompt} at {job.queue}: {said}, {job.error or job.progress}"
-    # The intent is saved between connecting and sending, so each of these left a connection with no request.
-    unheard = sum(job.billed == "maybe" and job.prompt not in weather.submitted for job in jobs)
-    if unheard > vendor.silent_connections:
-        yield "maybe with no submit under way", f"{unheard} unheard, {vendor.silent_connections} connections"
+class Stop(NamedTuple):
+    """From the signal until the daemon had gone, in Unix time."""
+
+    began: float
+    ended: float
+    killed: bool
 
 
-def _broken_promises(weather: Weather, job: Job, sales: list[Sale], kills: Sequence[float]) -> Iterator[str]:
-    if len(sales) > 1:
+def results(cases: Iterable[Case], store: Path) -> Violations:
+    """Every result that the vendor could still serve is in the store, and its painting has it."""
+    stored = {path.stem: path for path in store.iterdir()}
+    for case in cases:
+        for sale in case.charges:
+            image = case.weather.vendor.image(sale)
+            digest = hashlib.sha256(image).hexdigest()
+            if digest in stored and stored[digest].read_bytes() == image:
+                if digest not in (file.sha256 for file in case.job.files):
+                    yield "in the store, but not with its painting", str(case)
+            elif sale in case.owed:
+                yield "could be fetched, but is not in the store", str(case)
+
+
+def paintings(cases: Iterable[Case], stops: Sequence[Stop]) -> Violations:
+    for case in cases:
+        for promise in (*_billing(case, stops), *_ending(case)):
+            yield promise, str(case)
+
+
+def _billing(case: Case, stops: Sequence[Stop]) -> Iterator[str]:
+    billed = case.job.billed
+    if len(case.sales) > 1:
         yield "second charge"
-    if sales and job.billed == "no":
+    if case.charges and billed == "no":
         yield "charged, but billed: no"
-    if not sales and job.billed == "yes":
+    if case.charges and case.job.state is State.COMPLETED and billed != "yes":
+        yield "delivered, but not billed: yes"
+    if not case.sales and billed == "yes":
         yield "not charged, but billed: yes"
+    if billed == "maybe" and not _may_have_lost_its_reply(case, stops):
+        yield "maybe with no submit under way"
+    if case.sales and not case.charges:
+        if not case.cancelled:
+            yield "called off unasked"
+        elif billed != "no" and not _may_have_missed_the_saving(case, stops):
+            yield "called off, but still billed"
+
+
+def _may_have_lost_its_reply(case: Case, stops: Sequence[Stop]) -> bool:
+    first, weather = case.jobs[0], case.weather
+    if any(sale.id in weather.followed for sale in case.sales):
+        return False
+    killed = any(
+        stop.killed and first.created_at < stop.ended and stop.began < (first.finished_at or 0)
+        for stop in stops
+    )
+    return killed or first.prompt in weather.unanswered
+
+
+def _may_have_missed_the_saving(case: Case, stops: Sequence[Stop]) -> bool:
+    """A stop or a recovery may cut the cancel call short, and an unconfirmed saving is not claimed."""
+    asked, weather = str(case.job.prompt), case.weather
+    began, ended = case.jobs[0].finished_at or 0, weather.cancel_calls[asked] + SLOWEST_CANCEL + 1
+    stopped = any(began < stop.ended and stop.began < ended for stop in stops)
+    return stopped or case.recovered or asked in weather.unanswered_cancels
+
+
+def _ending(case: Case) -> Iterator[str]:
+    job = case.job
     if job.state is State.COMPLETED:
         delivered = [Path(file.path).read_bytes() for file in job.files if file.delivered]
-        if job.billed != "yes" or delivered not in [[weather.vendor.image(sale)] for sale in sales]:
+        if delivered not in [[case.weather.vendor.image(sale)] for sale in case.sales]:
             yield "completed without its picture"
-    # Every fault but a lost reply passes, so nothing else is a true reason to give up.
-    elif not (job.error and job.error.code == "SUBMIT_UNCONFIRMED" and job.billed == "maybe"):
+    elif case.owed or not _has_true_reason(case):
         yield "undelivered without a true reason"
-    elif job.prompt not in weather.unanswered:
-        killed = any(job.created_at < at < (job.finished_at or 0) for at in kills)
-        if not killed or any(sale.id in weather.followed for sale in sales):
-            yield "maybe with no submit under way"
+    if not case.recovered and any(earlier.state is not State.FAILED for earlier in case.jobs[:-1]):
+        yield "taken up again unasked"
 
 
-def jobs_are_those_asked_for(jobs: Sequence[Job], ids: Sequence[str]) -> Violations:
-    for id in {job.id for job in jobs} ^ set(ids):
+def _has_true_reason(case: Case) -> bool:
+    """Every fault but a lost reply passes, so only that and the user's cancel can end a job early."""
+    job = case.job
+    if job.state is State.CANCELLED:
+        return case.cancelled
+    if job.state is not State.FAILED or not job.error:
+        return False
+    called_off = bool(case.sales) and not case.charges
+    return called_off or (job.error.code, job.billed) == ("SUBMIT_UNCONFIRMED", "maybe")
+
+
+def unheard_submits(weather: Weather, jobs: Sequence[Job]) -> Violations:
+    """The intent is saved between connecting and sending, so each of these left a connection with no request."""
+    own = [job for job in jobs if job.queue == weather.vendor.transport]
+    unheard = sum(job.billed == "maybe" and job.prompt not in weather.submitted for job in own)
+    if unheard > (silent := weather.vendor.silent_connections):
+        yield "maybe with no submit under way", f"{unheard} unheard, {silent} connections"
+
+
+def jobs_are_those_asked_for(jobs: Sequence[Job], cases: Sequence[Case]) -> Violations:
+    for id in {job.id for job in jobs} ^ {case.job.id for case in cases}:
         yield "job lost or doubled", id
 
 

@@ -108,14 +108,19 @@ class FalSimulator(Simulator):
     def history(self, call):
         self.only(call.query, "endpoint_id start end limit cursor expand")
         start, end = (datetime.fromisoformat(call.query[name]).timestamp() for name in ("start", "end"))
+        # A request is listed only once it has left the queue.
+        listed = [
+            sale
+            for sale in reversed(list(self.sales.values()))
+            if sale.request["model"] == call.query["endpoint_id"]
+            and start <= sale.created <= end
+            and (self.started or sale.cancelled or sale.ready)
+        ]
+        first = int(call.query.get("cursor", 0))
+        more = len(listed) > (last := first + self.page_size)
         items = [
             {"request_id": sale.id, "endpoint_id": sale.request["model"]}
             | ({"json_input": sale.request["input"]} if call.query.get("expand") == "payloads" else {})
-            for sale in reversed(list(self.sales.values()))
-            if sale.request["model"] == call.query["endpoint_id"] and start <= sale.created <= end
+            for sale in listed[first:last]
         ]
-        first = int(call.query.get("cursor", 0))
-        more = len(items) > (last := first + self.page_size)
-        return Reply(
-            {"items": items[first:last], "next_cursor": str(last) if more else None, "has_more": more}
-        )
+        return Reply({"items": items, "next_cursor": str(last) if more else None, "has_more": more})
