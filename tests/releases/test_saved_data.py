@@ -6,7 +6,7 @@ from PIL import Image
 
 from tests.releases.make import OUT, ROWS, connect
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/paintonce.db"))
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*[0-9]/paintonce.db"))
 
 
 def test_there_is_saved_data_to_open():
