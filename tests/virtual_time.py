@@ -4,14 +4,17 @@ import asyncio
 import selectors
 from collections import deque
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from math import ceil, inf
 from random import Random
 from statistics import fmean
 
-from paintonce.plugins.painting.pace.pacing import Limits, Pacer
-from paintonce.plugins.painting.pace.timing import Timing
+from paintonce.plugins.painting.providers.pacing import Limits, Pacer
+from paintonce.plugins.painting.providers.polling import PollLimiter, PollSchedule
+
+NO_LIMITS = Limits()
 
 
 class _JumpingSelector(selectors.SelectSelector):
@@ -30,9 +33,6 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def time(self):
         return self._selector.now
 
-    def timers(self):
-        return [timer for timer in self._scheduled if not timer.cancelled()]
-
 
 def run(coroutine):
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
@@ -41,6 +41,55 @@ def run(coroutine):
 
 def now():
     return asyncio.get_running_loop().time()
+
+
+async def dispatch(pacer, models, attempt, *, concurrency=inf, limits=None, commit_seconds=0.002):
+    """Run one job for each entry of `models`, best-ranked first, as the JobManager does.
+
+    `attempt(row, turn)` returns whether the job has ended. `limits` is by model, and `None` is the provider.
+    """
+    limits, pending, running, changed = limits or {}, {}, set(), asyncio.Event()
+    for row, model in enumerate(models):
+        pending.setdefault(model, []).append(row)
+
+    async def job(row, turn):
+        with closing(turn):
+            if not await attempt(row, _Committing(turn, changed)):
+                heappush(pending[models[row]], row)
+        running.remove(row)
+        changed.set()
+
+    async with asyncio.TaskGroup() as jobs:
+        while running or any(pending.values()):
+            asked = [None, *(model for model, rows in pending.items() if rows)]
+            answers = {model: pacer.room(model, limits.get(model, NO_LIMITS)) for model in asked}
+            room = {model: count for model, (count, _) in answers.items()}
+            for _ in range(min(room.pop(None), concurrency - len(running))):
+                if not (ready := [model for model in room if room[model] and pending[model]]):
+                    break
+                model = min(ready, key=lambda model: pending[model][0])
+                room[model] -= 1
+                running.add(row := heappop(pending[model]))
+                jobs.create_task(job(row, pacer.start(model)))
+            retry_in = min(seconds for _, seconds in answers.values()) if any(pending.values()) else inf
+            timer = retry_in < inf and asyncio.get_running_loop().call_later(retry_in, changed.set)
+            await changed.wait()
+            if timer:
+                timer.cancel()
+            await asyncio.sleep(commit_seconds)
+            changed.clear()
+
+
+class _Committing:
+    """A turn whose acceptance is followed by a commit, as a job records its task."""
+
+    def __init__(self, turn, changed):
+        self._turn, self._changed = turn, changed
+        self.refused, self.unreachable = turn.refused, turn.unreachable
+
+    def accepted(self):
+        self._turn.accepted()
+        self._changed.set()
 
 
 @dataclass
@@ -100,15 +149,12 @@ class Outcome:
     refusals: float = 0.0  # these three are per image
     polls: float = 0.0
     lag: float = 0.0
+    worst_lag: float = 0.0
     accepted_at: list[float] = field(default_factory=list)
 
     @property
     def plain_polls(self):
         return fmean(ceil(duration / 3) for duration in self.durations)
-
-    @property
-    def plain_lag(self):
-        return fmean(-duration % 3 for duration in self.durations)
 
 
 def normal(mean):
@@ -129,58 +175,54 @@ def batch(
     latency: float = 0.02,
     direct: bool = False,
     models: int = 1,
+    stray_refusals: float = 0.0,
 ) -> Outcome:
     """Paint `images` as the handler does. `duration` takes a source of chance and the share already sent."""
     random = Random(seed)
     outcome = Outcome([duration(random, index / images) for index in range(images)])
     phase = random.random()
-    pacer, timings, rows = Pacer(Limits(), None), [Timing() for _ in range(models)], iter(range(images))
+    pacer, limiter, schedules = Pacer(), PollLimiter(), [PollSchedule() for _ in range(models)]
 
     def travel():
         return asyncio.sleep(latency * random.uniform(0.4, 0.6))
 
-    async def paint(row):
-        while True:
-            turn = await pacer.turn(str(row % models), Limits(), (0, row))
-            await travel()
-            takes = outcome.durations[len(outcome.accepted_at)]
-            if not (wait := vendor.submit(now(), takes)):
-                break
+    async def paint(row, turn):
+        await travel()
+        takes = outcome.durations[len(outcome.accepted_at)]
+        if wait := random.random() < stray_refusals or vendor.submit(now(), takes):
             await travel()
             outcome.refusals += 1 / images
             turn.refused(vendor.header(wait))
+            return False
         outcome.accepted_at.append(now())
         ready_at = now() + takes
         await travel()
         if direct:
             await asyncio.sleep(takes)
-            turn.succeeded()
-        else:
-            turn.accepted()
-            await collect(timings[row % models].watch(crowded=pacer.crowded), ready_at)
-        turn.close()
+        turn.accepted()
+        if not direct:
+            with closing(schedules[row % models].watch()) as watch:
+                await collect(watch, ready_at)
+        return True
 
     async def collect(watch, ready_at):
         while True:
             await watch.due()
-            await pacer.before_poll()
+            await limiter.wait(None)
             await travel()
             lag = now() - ready_at
             await travel()
             outcome.polls += 1 / images
             if lag >= 0:
                 outcome.lag += lag / images
+                outcome.worst_lag = max(outcome.worst_lag, lag)
                 return watch.done()
             watch.running()
-
-    async def work():
-        for row in rows:
-            await paint(row)
 
     async def main():
         started = now()
         vendor.start(started, images, phase)
-        await asyncio.gather(*(work() for _ in range(min(images, concurrency))))
+        await dispatch(pacer, [str(row % models) for row in range(images)], paint, concurrency=concurrency)
         vendor.start(started, images, phase)
         at, ends = started, []
         for takes in outcome.durations:

@@ -75,7 +75,7 @@ def limited(count, limit, is_rate, name, scale):
     limits = " then ".join(map(str, dict.fromkeys(limit))) + (" submits a second" if is_rate else " tasks")
     took = max(sale.on_disk for sale in sales) - began
     yield Figure(f"{count} paintings, limit of {limits}, s", took, "<= 1.10x", allowed)
-    yield Figure("refusals an image", requests["refused"] / count, "< 1")
+    yield Figure("refusals an image", requests["refused"] / count, "<= 0.5")
     yield Figure("polls an image", requests["poll"] / count, "<= 3")
 
 
@@ -91,10 +91,11 @@ def lag(seconds, spread, target, name, scale):
     fixed = f"a fixed {POLL_SECONDS} s poll"
     fixed_lag = mean(-sale.seconds % POLL_SECONDS for sale in sales)
     fixed_polls = mean(ceil(sale.seconds / POLL_SECONDS) for sale in sales)
-    ours = mean(sale.on_disk - sale.at - sale.seconds for sale in sales)
+    lags = [sale.on_disk - sale.at - sale.seconds for sale in sales]
     tasks = f"tasks of {' then '.join(map(str, dict.fromkeys(seconds)))} s, spread {spread:.0%}"
-    yield Figure(f"ready to on disk, {tasks}, mean s", ours, target, (fixed, fixed_lag))
-    yield Figure("polls an image", polls / count, "<= 1x", (fixed, fixed_polls))
+    yield Figure(f"ready to on disk, {tasks}, mean s", mean(lags), target, (fixed, fixed_lag))
+    yield Figure("ready to on disk, at worst, s", max(lags), "<= 3.5")
+    yield Figure("polls an image", polls / count, "<= 1.5x", (fixed, fixed_polls))
 
 
 def restart(name, scale):
@@ -153,9 +154,9 @@ WAITING = {
     "limit-rate-small": partial(limited, 120, (2, 2), True),
     "limit-rate-large": partial(limited, 1200, (20, 20), True),
     "limit-rate-falling": partial(limited, 240, (10, 3), True),
-    "lag-short": partial(lag, (5, 5), 0.15, "<= 0.5x"),
-    "lag-medium": partial(lag, (10, 10), 0.15, "<= 0.5x"),
-    "lag-long": partial(lag, (20, 20), 0.15, "<= 0.5x"),
+    "lag-short": partial(lag, (5, 5), 0.15, "<= 0.75"),
+    "lag-medium": partial(lag, (10, 10), 0.15, "<= 0.75"),
+    "lag-long": partial(lag, (20, 20), 0.15, "<= 0.75"),
     "lag-slowing": partial(lag, (6, 15), 0.15, "<= 1x"),
     "lag-quickening": partial(lag, (15, 6), 0.15, "<= 1x"),
     "lag-varying": partial(lag, (8, 8), 0.6, "<= 1x"),

@@ -23,11 +23,11 @@ SLIDING_SECONDS: Final = 1.05  # requests do not arrive quite as evenly as they 
 AVERAGED_OVER: Final = 96  # acceptances; enough to span a vendor's burst and the wait after it
 LONGEST_SAMPLE: Final = 30.0  # one long wait must not outweigh the rest
 SMOOTHING: Final = 0.3  # how far a refusal moves the interval, since it may be a stray one
-PLATEAU_SUBMITS: Final = 40  # the interval has fallen to 1/e after this many acceptances,
+PLATEAU_SUBMITS: Final = 50  # the interval has fallen to 1/e after this many acceptances,
 PLATEAU_SECONDS: Final = 150.0  # or after this long without a refusal
 OUTAGE_SECONDS: Final = 90.0  # vendors count by the minute at most, so a longer wait says nothing of the rate
-SHORTEST_BACKOFF: Final = 0.7
-LONGEST_WAIT: Final = 8.0  # a limit by the minute may lift at any moment
+SHORTEST_BACKOFF: Final = 0.6  # so that a brief refusal costs little, and six in a row take under 20 s
+LONGEST_WAIT: Final = 10.0  # a limit by the minute may lift at any moment
 LONGEST_OUTAGE_WAIT: Final = 60.0
 
 
@@ -36,21 +36,40 @@ class Submit(NamedTuple):
     sent_at: float
 
 
+class Throughput:
+    """A moving average of the seconds between a provider's accepted submits."""
+
+    def __init__(self) -> None:
+        self.interval, self._samples, self._last = 0.0, 0, -inf
+
+    def skip_to(self, at: float) -> None:
+        self._last = max(self._last, at)
+
+    def add(self, sent_at: float) -> None:
+        sample = max(0, sent_at - self._last)
+        self.skip_to(sent_at)
+        if sample > OUTAGE_SECONDS:
+            self.interval = self._samples = 0
+        else:
+            self._samples = min(self._samples + 1, AVERAGED_OVER)
+            self.interval += (min(sample, LONGEST_SAMPLE) - self.interval) / self._samples
+
+
 class CongestionControl:
     """What one model has been seen to take."""
 
-    def __init__(self) -> None:
+    def __init__(self, throughput: Throughput) -> None:
         self.in_flight = 0
+        self._throughput = throughput
         self._congestion_window = self._sliding_quota = 0
         self._last_second: deque[Submit] = deque()
         self._pacing = TokenBucket()
         self._plateau = 0.0  # the pacing interval when the last refusals ended
-        self._mean_interval, self._samples = 0.0, 0
         self._unanswered: dict[Submit, None] = {}  # oldest first
         self._silence = SHORTEST_SILENCE
         self._sent = self._sent_before_refusal = 0
         self._acceptances = self._refusals = 0  # each in a row
-        self._accepted_at = self._refused_at = self._retry_at = -inf
+        self._refused_at = self._retry_at = -inf
         self._backoff = self._retry_after = 0.0
 
     def room(self) -> Room:
@@ -64,9 +83,11 @@ class CongestionControl:
         return Room(max(requests, self._congestion_window - self.in_flight), retry_in)
 
     def start(self) -> Submit:
+        if now() > self._retry_at + OUTAGE_SECONDS:
+            self._refusals = 0  # nothing was retried, so they may be long over
         if not (self.in_flight or self._refusals):
             # Time with nothing to send is not the vendor's doing.
-            self._accepted_at = max(self._accepted_at, now() - self._pacing.interval)
+            self._throughput.skip_to(now() - self._pacing.interval)
         self.in_flight += 1
         self._sent += 1
         self._pacing.take()
@@ -79,20 +100,19 @@ class CongestionControl:
         if submit not in self._unanswered:
             return
         del self._unanswered[submit]
-        self._measure(submit.sent_at)
+        self._throughput.add(submit.sent_at)
         if submit.number <= self._sent_before_refusal:
             return
         if self._refusals:
-            self._plateau = self._pacing.interval + SMOOTHING * (self._mean_interval - self._pacing.interval)
+            self._plateau = (1 - SMOOTHING) * self._pacing.interval + SMOOTHING * self._throughput.interval
             self._refusals, self._refused_at = 0, now()
         self._acceptances += 1
         progress = (now() - self._refused_at) / PLATEAU_SECONDS
         # With Retry-After, trying a shorter interval risks a pause, so it is tried less often.
         if not self._retry_after:
             progress = max(progress, self._acceptances / PLATEAU_SUBMITS)
-        self._pacing.interval = (
-            min(self._plateau, LONGEST_WAIT) * exp(-(progress**6)) if progress < 1.5 else 0
-        )
+        share = exp(-(progress**6)) if progress < 1.5 else 0  # flat at first, and steep near 1
+        self._pacing.interval = share * min(self._plateau, LONGEST_WAIT)
 
     def refused(self, submit: Submit, retry_after: float) -> None:
         """Call this after `closed`, so that the congestion window leaves the refused submit out."""
@@ -107,10 +127,10 @@ class CongestionControl:
         self._refusals += 1
         if self._refusals == 1:
             self._refused_at, self._backoff = now(), 0.0
-            self._retry_at = now() + min(self._mean_interval, LONGEST_WAIT)
+            self._retry_at = now() + min(self._throughput.interval, LONGEST_WAIT)
             return
-        longest = max(LONGEST_WAIT, (now() - self._refused_at) / 12)
-        self._backoff = min(max(2 * self._backoff, 0.7 * self._mean_interval, SHORTEST_BACKOFF), longest)
+        longest = max(LONGEST_WAIT, (now() - self._refused_at) / 12)  # a long outage is probed more slowly
+        self._backoff = min(max(2 * self._backoff, self._throughput.interval, SHORTEST_BACKOFF), longest)
         # Retry-After holds every model, so the others are given as long again without this one.
         self._retry_at = now() + retry_after + min(max(self._backoff, retry_after), LONGEST_OUTAGE_WAIT)
 
@@ -133,13 +153,3 @@ class CongestionControl:
         waited = now() - self._last_second[0].sent_at if self._last_second else 0
         retry_in = SLIDING_SECONDS - waited if self._sliding_quota else inf
         return Room(self._sliding_quota - len(self._last_second), retry_in)
-
-    def _measure(self, sent_at: float) -> None:
-        """Keep a moving average of the interval between accepted submits."""
-        interval = max(0, sent_at - self._accepted_at)
-        self._accepted_at = max(self._accepted_at, sent_at)
-        if interval > OUTAGE_SECONDS:
-            self._mean_interval = self._pacing.interval = self._plateau = self._samples = 0
-            return
-        self._samples = min(self._samples + 1, AVERAGED_OVER)
-        self._mean_interval += (min(interval, LONGEST_SAMPLE) - self._mean_interval) / self._samples

@@ -1,14 +1,15 @@
 """How many submits may go to one provider now. Nothing here waits: the JobManager is the only queue.
 
 Stated limits are ceilings. Below them, each model has its own congestion control, so that one which is
-refused slows no other. Models that share a limit each settle on a part of it.
+refused slows no other. The models measure throughput together: if they share a limit, one that lost out
+to the others must not take its small part for all that there is.
 """
 
 from collections import defaultdict
 from math import inf
 from typing import Final, NamedTuple
 
-from paintonce.plugins.painting.providers.congestion import CongestionControl, Submit
+from paintonce.plugins.painting.providers.congestion import CongestionControl, Submit, Throughput
 from paintonce.plugins.painting.providers.rates import TICK, Room, TokenBucket, clamp_delay, now, tightest
 
 MOST_UNANSWERED: Final = 256  # each holds a connection, and is in doubt if the daemon dies
@@ -54,7 +55,8 @@ class Pacer:
     def __init__(self) -> None:
         self.breaker = CircuitBreaker()
         self.unanswered: set[Turn] = set()
-        self._models: defaultdict[str, CongestionControl] = defaultdict(CongestionControl)
+        throughput = Throughput()
+        self._models: dict[str, CongestionControl] = defaultdict(lambda: CongestionControl(throughput))
         self._stated_rates: defaultdict[str | None, TokenBucket] = defaultdict(TokenBucket)
         self._held_until = -inf
 

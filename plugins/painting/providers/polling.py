@@ -14,10 +14,10 @@ SHORTEST_HOLD: Final = 0.5  # longer than a round trip, so that refusals in flig
 RATE_STEP: Final = 0.05  # added by each poll, so the rate grows by a twentieth each second
 
 REMEMBERED: Final = 32  # durations: enough for a quantile, and few enough to follow a change
-QUANTILES: Final = (0.1, 0.8)  # polls are close together between these
+QUANTILES: Final = (0.1, 0.85)  # polls are close together between these
 SHORTEST_GAP: Final = 0.05  # about a round trip
-CLOSE_GAP: Final = 1.1  # the mean lag is half of it
-MOST_CLOSE_POLLS: Final = 6  # widely spread durations get wider gaps instead
+CLOSE_GAP: Final = 1.05  # the mean lag is half of it
+MOST_CLOSE_POLLS: Final = 8  # widely spread durations get wider gaps instead
 OVERDUE_GROWTH: Final = 0.2  # the gap widens by this share of the time past the later quantile
 LONGEST_GAP: Final = 3.2  # bounds the lag, and sees a task of a round three seconds at the first poll
 OLD_TASK_GAP: Final = 0.005  # of its age: beyond ten minutes, a longer gap is slight beside the wait
