@@ -9,11 +9,11 @@ from contextlib import contextmanager
 
 from paintonce import Client
 from paintonce.ipc import launch
-from paintonce.ipc.facade import Facade
+from paintonce.ipc.methods import ClientMethods
 from paintonce.ipc.session import Session, result
 
 
-class RawSocket(Facade):
+class RawSocket(ClientMethods):
     """Makes the client's calls, but counts only the time from a request's first byte to its reply's last."""
 
     def _prepare(self):

@@ -50,9 +50,9 @@ class Daemon:
             try:
                 migrate_plugin(connection, kind.name, kind.migrations)
             except (Exception, SystemExit) as error:
-                self._set_aside(kind, error)
+                self._disable(kind, error)
         self._memory = Memory()
-        self.db = Database(connection, on_commit=self._memory.tend)
+        self.db = Database(connection, on_commit=self._memory.collect_if_grown)
         self.files = FileStore(paths.files, self.db, self.config)
         self.blame = Blame(paths.data)
         self.jobs = JobManager(self.db, self.config, self._handlers, self.blame)
@@ -65,16 +65,16 @@ class Daemon:
             try:
                 self._add(kind(self))
             except (Exception, SystemExit) as error:
-                self._set_aside(kind, error)
+                self._disable(kind, error)
         await self.db.write(partial(recover, self.jobs, self.blame.culprit))
         for extension in list(self.extensions):
             try:
                 await extension.start()
             except (Exception, SystemExit) as error:
-                self._set_aside(type(extension), error)
+                self._disable(type(extension), error)
         await self.db.write(partial(hold_restored, self.jobs))
         self.jobs.start()
-        self._server = Server(self._methods(), Subscriptions(self.db, self.jobs), self._notice_changes)
+        self._server = Server(self._methods(), Subscriptions(self.db, self.jobs), self._refresh)
         await self._server.listen(listener)
         self._sweeper = asyncio.create_task(self._upkeep.sweep_forever())
 
@@ -119,14 +119,14 @@ class Daemon:
         if isinstance(extension, Handler):
             self._handlers[extension.name] = extension
 
-    def _set_aside(self, kind: type[Extension], error: BaseException) -> None:
+    def _disable(self, kind: type[Extension], error: BaseException) -> None:
         self.registry.report(self.registry.owner(HANDLERS, kind.name), error)
         self._kinds.remove(kind)
         self._handlers.pop(kind.name, None)
         self.extensions = [extension for extension in self.extensions if type(extension) is not kind]
 
-    def _notice_changes(self, newcomer: Caller | None) -> None:
-        self._memory.tend()
+    def _refresh(self, newcomer: Caller | None) -> None:
+        self._memory.collect_if_grown()
         if reloaded := self.config.reload():
             self.log.info("config_reloaded")
             self.jobs.wake()

@@ -128,9 +128,7 @@ class JobCalls:
         with suppress(TimeoutError):
             async with asyncio.timeout(_CANCEL_SECONDS):
                 await self._jobs.ended(shown)
-                if hooks := [
-                    hook for number in shown if (hook := self._jobs.settling.cancel_hooks.get(number))
-                ]:
+                if hooks := [hook for number in shown if (hook := self._jobs.hooks.cancel_hooks.get(number))]:
                     await asyncio.wait(hooks)
         late = self._jobs.view(self._db, ended[:_SHOWN] if selection.ids else [])
         skipped = [Problem("JOB_ENDED", f"Job {job.id} is already {job.state}.") for job in late]

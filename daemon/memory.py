@@ -9,21 +9,21 @@ import mmap
 import os
 import time
 
-_LOOK_SECONDS = 0.05
+_CHECK_SECONDS = 0.05
 _SLACK_BYTES = 48 << 20
 
 
 class Memory:
     def __init__(self) -> None:
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
-        self._looked_at = 0.0
+        self._checked_at = 0.0
         self._after_collecting = self._resident()
 
-    def tend(self) -> None:
+    def collect_if_grown(self) -> None:
         """Call it whenever there is work. It sets no timer, so an idle daemon stays asleep."""
-        if (now := time.monotonic()) - self._looked_at < _LOOK_SECONDS:
+        if (now := time.monotonic()) - self._checked_at < _CHECK_SECONDS:
             return
-        self._looked_at = now
+        self._checked_at = now
         resident = self._resident()
         self._after_collecting = min(self._after_collecting, resident)
         # In proportion too, so that real growth costs only a few collections.

@@ -30,21 +30,21 @@ log = structlog.get_logger()
 
 class Server:
     def __init__(
-        self, methods: Methods, subscriptions: Subscriptions, notice: Callable[[Caller | None], None]
+        self, methods: Methods, subscriptions: Subscriptions, refresh: Callable[[Caller | None], None]
     ) -> None:
         self.methods = {method.name: (method, serve) for method, serve in methods.items()}
         self.subscriptions = subscriptions
-        self.notice = notice  # told of each call, and of each new client
-        self._noticed = False
+        self.refresh = refresh  # called before calls, and with each new client
+        self._refreshed = False
         self.connections: set[Connection] = set()
         self.tasks: set[asyncio.Task[None]] = set()
 
-    def notice_once(self) -> None:
+    def refresh_once(self) -> None:
         """Calls that start in one turn of the loop were all sent before the first of them looked."""
-        if not self._noticed:
-            self._noticed = True
-            asyncio.get_running_loop().call_soon(setattr, self, "_noticed", False)
-            self.notice(None)
+        if not self._refreshed:
+            self._refreshed = True
+            asyncio.get_running_loop().call_soon(setattr, self, "_refreshed", False)
+            self.refresh(None)
 
     async def listen(self, listener: socket.socket) -> None:
         # Not create_unix_server, which on closing unlinks the socket, even one inherited from systemd.
@@ -162,7 +162,7 @@ class Connection(asyncio.Protocol):
             )
             return self._fail(request.id, error)
         self._caller = Caller(hello.client, hello.environ)
-        self._server.notice(self._caller)
+        self._server.refresh(self._caller)
         self._frames.limit = MAX_FRAME_BYTES
         self._hello_timer.cancel()
         return self.send({"id": request.id, "result": Greeting(PROTOCOL, VERSION, os.getpid())})
@@ -183,7 +183,7 @@ class Connection(asyncio.Protocol):
 
     async def _call(self, request: Request) -> Any:
         server = self._server
-        server.notice_once()
+        server.refresh_once()
         if request.method == SUBSCRIBE.name:
             params = decode(request.params, SUBSCRIBE.params, "The subscription")
             await server.subscriptions.serve(params, _Stream(self, request.id))

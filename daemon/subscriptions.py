@@ -7,8 +7,8 @@ from typing import Protocol
 import msgspec
 
 from paintonce.daemon.database import Database
-from paintonce.daemon.jobs.board import JobBoard
 from paintonce.daemon.jobs.queries import AMONG, AMONG_NAMED, OPEN
+from paintonce.daemon.jobs.reader import JobReader
 from paintonce.ipc.jobs import Subscribe
 from paintonce.plugins import Reader, Selection, as_json, steps
 
@@ -31,7 +31,7 @@ class _Subscriber:
 class _Topic:
     """The subscribers with one selection share one query and one encoding per commit."""
 
-    def __init__(self, db: Database, jobs: JobBoard, selection: Selection, numbers: set[int] | None) -> None:
+    def __init__(self, db: Database, jobs: JobReader, selection: Selection, numbers: set[int] | None) -> None:
         self.subscribers: list[_Subscriber] = []
         self._db = db
         self._jobs = jobs
@@ -56,31 +56,31 @@ class _Topic:
                     subscriber.held.update(numbers)
 
     def send(self, subscriber: _Subscriber, jobs: object) -> None:
-        cursor = self._jobs.feed.revision if subscriber.synced else subscriber.cursor
+        cursor = self._jobs.notifier.revision if subscriber.synced else subscriber.cursor
         subscriber.stream.send({"jobs": jobs or [], "cursor": cursor, "synced": subscriber.synced})
 
 
 class Subscriptions:
-    def __init__(self, db: Database, jobs: JobBoard) -> None:
+    def __init__(self, db: Database, jobs: JobReader) -> None:
         self._db = db
         self._jobs = jobs
         self._topics: dict[bytes, _Topic] = {}
 
     async def serve(self, params: Subscribe, stream: Stream) -> None:
         """Returns once the jobs named by id have all ended. Without ids it never does."""
-        select, feed = params.select, self._jobs.feed
+        select, notifier = params.select, self._jobs.notifier
         numbers = None if select.ids is None else set(self._jobs.resolve(self._db, select.ids))
         # The whole past of a broad filter is rarely wanted. `since` 0 asks for it.
         narrow = numbers is not None or select.batch or select.key or select.metadata
         subscriber = _Subscriber(
-            stream, (0 if narrow else feed.revision) if params.since is None else params.since
+            stream, (0 if narrow else notifier.revision) if params.since is None else params.since
         )
         name = msgspec.msgpack.encode([select, sorted(numbers or ())])
         if name not in self._topics:
             self._topics[name] = _Topic(self._db, self._jobs, select, numbers)
         topic = self._topics[name]
         topic.subscribers.append(subscriber)
-        feed.listeners.add(topic.changed)
+        notifier.listeners.add(topic.changed)
         try:
             if numbers is None:
                 past = await self._db.scan(lambda db: self._snapshot(db, select, subscriber.cursor))
@@ -92,7 +92,7 @@ class Subscriptions:
         finally:
             topic.subscribers.remove(subscriber)
             if not topic.subscribers:
-                feed.listeners.discard(self._topics.pop(name).changed)
+                notifier.listeners.discard(self._topics.pop(name).changed)
 
     def _snapshot(self, db: Reader, select: Selection, since: int) -> set[int]:
         condition, values = self._jobs.where(select)

@@ -6,10 +6,10 @@ from contextlib import closing
 from typing import Any, Self, TypeVar, Unpack, cast
 
 from paintonce.ipc.errors import DaemonUnavailable, PaintonceError
-from paintonce.ipc.facade import Facade
 from paintonce.ipc.jobs import Job
+from paintonce.ipc.methods import ClientMethods
 from paintonce.ipc.operations import Filter, select
-from paintonce.ipc.session import Call, Following, Outage, Session, Steps, result
+from paintonce.ipc.session import Call, Outage, Session, Steps, Subscription, result
 from paintonce.ipc.wire import Reply
 
 R = TypeVar("R")
@@ -69,7 +69,7 @@ class _Connection(asyncio.Protocol):
         self.transport.close()
 
 
-class AsyncClient(Facade):
+class AsyncClient(ClientMethods):
     """`Client` for asyncio, with the same methods."""
 
     def _prepare(self) -> None:
@@ -80,13 +80,13 @@ class AsyncClient(Facade):
         self, ids: Iterable[str] | None = None, *, since: int | None = None, **filter: Unpack[Filter]
     ) -> AsyncIterator[Job]:
         """The matching jobs as they are, then each change. With ids, it ends when those jobs have."""
-        following, outage = Following(select(ids, filter), since), Outage()
-        while not following.ended:
+        subscription, outage = Subscription(select(ids, filter), since), Outage()
+        while not subscription.ended:
             try:
                 with closing(await self._connect(outage)) as connection:
-                    inbox = connection.send(following.call)
-                    while not following.ended:
-                        for job in following.read(await connection.next_reply(inbox)):
+                    inbox = connection.send(subscription.call)
+                    while not subscription.ended:
+                        for job in subscription.read(await connection.next_reply(inbox)):
                             yield job
             except ConnectionError as error:
                 await asyncio.sleep(outage.lost(error))
@@ -123,7 +123,7 @@ class AsyncClient(Facade):
                 self._shared = await self._connect(outage)
         connection = self._shared
         try:
-            async with asyncio.timeout(call.patience):
+            async with asyncio.timeout(call.reply_timeout):
                 return result(call, await connection.next_reply(connection.send(call)))
         except TimeoutError:
             raise ConnectionAbortedError("it is not answering") from None

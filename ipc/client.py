@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Any, Self, TypeVar, Unpack
 
-from paintonce.ipc.facade import Facade
 from paintonce.ipc.jobs import Job
+from paintonce.ipc.methods import ClientMethods
 from paintonce.ipc.operations import Filter, select
-from paintonce.ipc.session import Call, Following, Outage, Session, Steps, result
+from paintonce.ipc.session import Call, Outage, Session, Steps, Subscription, result
 from paintonce.ipc.upkeep import Greeting
 from paintonce.ipc.wire import Reply
 
@@ -25,8 +25,8 @@ class _Connection:
 
     def replies(self, call: Call) -> Iterator[Reply]:
         _, request = self.session.request(call)
-        if call.patience != self._channel.gettimeout():
-            self._channel.settimeout(call.patience)
+        if call.reply_timeout != self._channel.gettimeout():
+            self._channel.settimeout(call.reply_timeout)
         try:
             # A daemon that has hung up may have said why first.
             with suppress(ConnectionError):
@@ -41,7 +41,7 @@ class _Connection:
         self._channel.close()
 
 
-class Client(Facade):
+class Client(ClientMethods):
     """Talks to the user's daemon, starting it if need be. Safe across threads and inside an event loop."""
 
     greeting: Greeting | None = None
@@ -53,13 +53,13 @@ class Client(Facade):
         self, ids: Iterable[str] | None = None, *, since: int | None = None, **filter: Unpack[Filter]
     ) -> Iterator[Job]:
         """The matching jobs as they are, then each change. With ids, it ends when those jobs have."""
-        following, outage = Following(select(ids, filter), since), Outage()
+        subscription, outage = Subscription(select(ids, filter), since), Outage()
         while True:
             try:
                 with closing(self._connect(outage)) as connection:
-                    for reply in connection.replies(following.call):
-                        yield from following.read(reply)
-                        if following.ended:
+                    for reply in connection.replies(subscription.call):
+                        yield from subscription.read(reply)
+                        if subscription.ended:
                             return
             except ConnectionError as error:
                 time.sleep(outage.lost(error))

@@ -30,7 +30,7 @@ class Call(NamedTuple):
     seconds: float | None = None
 
     @property
-    def patience(self) -> float | None:
+    def reply_timeout(self) -> float | None:
         """After this long, a daemon that has not answered counts as lost."""
         return None if self.seconds is None or self.seconds > 1e9 else self.seconds + 10
 
@@ -125,7 +125,7 @@ class Outage:
         return 0.05
 
 
-class Following:
+class Subscription:
     """A subscription that can pick up where it was."""
 
     def __init__(self, select: Selection, since: int | None) -> None:

@@ -14,7 +14,6 @@ import structlog
 from paintonce.daemon.config import Config, DaemonSettings
 from paintonce.daemon.database import Database
 from paintonce.daemon.jobs import queries, states
-from paintonce.daemon.jobs.alarm import Alarm
 from paintonce.daemon.jobs.attempt import (
     MAX_PAYLOAD_BYTES,
     Completed,
@@ -26,12 +25,13 @@ from paintonce.daemon.jobs.attempt import (
     threw,
 )
 from paintonce.daemon.jobs.blame import Blame
-from paintonce.daemon.jobs.board import JobBoard
 from paintonce.daemon.jobs.context import Context
 from paintonce.daemon.jobs.dispatch import LANE, Dispatcher, Lane
+from paintonce.daemon.jobs.hooks import HookRunner
 from paintonce.daemon.jobs.queries import AMONG
+from paintonce.daemon.jobs.reader import JobReader
 from paintonce.daemon.jobs.run import Run
-from paintonce.daemon.jobs.settling import Settling
+from paintonce.daemon.jobs.scheduler import Scheduler
 from paintonce.plugins import (
     BadInput,
     Capacity,
@@ -52,17 +52,17 @@ _encode_input = msgspec.msgpack.Encoder(order="deterministic").encode
 log = structlog.get_logger()
 
 
-class JobManager(JobBoard):
+class JobManager(JobReader):
     def __init__(
         self, db: Database, config: Config, handlers: Mapping[str, Handler[Any, Any]], blame: Blame
     ) -> None:
         super().__init__(db, handlers)
-        self.settling = Settling(blame)
+        self.hooks = HookRunner(blame)
         self._config = config
         self._blame = blame
         self._dispatcher = Dispatcher(db, self._limit, self._capacity)
         self._retry: asyncio.TimerHandle | None = None
-        self._alarm = Alarm(db, self._ready)
+        self._scheduler = Scheduler(db, self._ready)
         self._dispatching = False
         self._changed: set[int] = set()
         self._ended: list[int] = []
@@ -72,8 +72,8 @@ class JobManager(JobBoard):
     def start(self) -> None:
         self._dispatching = True
         for (number,) in self._db.execute("SELECT number FROM job WHERE hooks_due"):
-            self._settle(number)
-        self._alarm.start()
+            self._run_hooks(number)
+        self._scheduler.start()
 
     def wake(self) -> None:
         """Look again for jobs to start."""
@@ -88,7 +88,7 @@ class JobManager(JobBoard):
         if self.runs:
             await asyncio.wait([run.task for run in self.runs.values()])
         await self._flush()
-        await self.settling.close()
+        await self.hooks.close()
 
     async def _flush(self) -> None:
         # What a full disk keeps out is left to recovery, as after a crash.
@@ -131,7 +131,7 @@ class JobManager(JobBoard):
         (last,) = next(tx.execute("SELECT last_insert_rowid()"))
         numbers = range(last + 1 - len(inputs), last + 1)
         if delayed and start_at:
-            tx.after_commit(partial(self._alarm.set, start_at))
+            tx.after_commit(partial(self._scheduler.schedule, start_at))
         for queue in set(queues):
             self._dispatcher.offer(Lane(queue, subqueue, type, underway, batch))
         self._changed.update(numbers)
@@ -203,27 +203,27 @@ class JobManager(JobBoard):
         except Exception:
             log.exception("handler_threw", type=kind)
             hooks = True
-        states.end(tx, number, state, self.feed.next_revision, output, problem, hooks)
+        states.end(tx, number, state, self.notifier.next_revision, output, problem, hooks)
         self._changed.add(number)
         tx.after_commit(partial(self._ended.append, number))
         if hooks:
-            tx.after_commit(partial(self._settle, number))
+            tx.after_commit(partial(self._run_hooks, number))
 
     def requeue(
         self, tx: Transaction, number: int, delay: float, problem: Problem | None, *, refund: bool
     ) -> None:
         if delay > 0:
-            self._alarm.follow_clock(tx)
+            self._scheduler.follow_clock(tx)
         states.requeue(tx, number, delay, problem, refund=refund)
         lane = next(tx.execute(f"SELECT {LANE} FROM job WHERE number = ?", (number,)))
         self._ready(number, Lane(*lane))
-        tx.after_commit(self.feed.stir)
+        tx.after_commit(self.notifier.signal_activity)
         if delay > 0:
-            tx.after_commit(partial(self._alarm.set, time.time() + delay))
+            tx.after_commit(partial(self._scheduler.schedule, time.time() + delay))
 
     def pause(self, tx: Transaction, pause: Pause) -> None:
         self._pauses.add(tx, pause)
-        tx.after_commit(self.feed.stir)
+        tx.after_commit(self.notifier.signal_activity)
 
     def resume(self, tx: Transaction, pauses: Iterable[Pause]) -> None:
         self._pauses.remove(tx, pauses)
@@ -277,13 +277,13 @@ class JobManager(JobBoard):
 
     def _publish(self) -> None:
         changed, self._changed = self._changed, set()
-        self.feed.publish(changed, self._ended)
+        self.notifier.publish(changed, self._ended)
         self._ended.clear()
 
     def _launch(self, picked: list[tuple[Lane, Any]]) -> None:
         for lane, (_, _, number, attempt, attempts, timeout, metadata, payload) in picked:
             handler = self.handlers[lane.type]
-            context = Context(handler, number, attempt + 1, payload, metadata, self.feed.progressed)
+            context = Context(handler, number, attempt + 1, payload, metadata, self.notifier.progressed)
             policy = Policy(handler.retry, attempts or handler.retry.attempts, timeout or handler.timeout)
             self.runs[number] = Run(context, lane, policy, self._blame, self._report)
             self._dispatcher.running[lane.queue].add(number)
@@ -332,13 +332,13 @@ class JobManager(JobBoard):
         for finisher in context.finishers:
             finisher(tx)
 
-    def _settle(self, number: int) -> None:
+    def _run_hooks(self, number: int) -> None:
         kind, attempt, payload, metadata = next(
             self._db.execute("SELECT type, attempt, input, metadata FROM job WHERE number = ?", (number,))
         )
         if self._dispatching and (handler := self.handlers.get(kind)):
-            context = Context(handler, number, attempt, payload, metadata, self.feed.progressed)
-            self.settling.start(context, self.view(self._db, [number])[0])
+            context = Context(handler, number, attempt, payload, metadata, self.notifier.progressed)
+            self.hooks.start(context, self.view(self._db, [number])[0])
 
 
 def encode_input(value: Any) -> bytes:

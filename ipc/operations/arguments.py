@@ -31,7 +31,7 @@ class Filter(TypedDict, total=False):
     metadata: dict[str, Any]
 
 
-class Look(TypedDict, total=False):
+class PictureOptions(TypedDict, total=False):
     """What to paint, besides the prompt."""
 
     model: str | None
@@ -66,11 +66,11 @@ def absolute(path: AnyPath) -> str:
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
-def with_absolute_paths(look: Look) -> dict[str, Any]:
-    images, mask = look.get("images", ()), look.get("mask")
+def with_absolute_paths(options: PictureOptions) -> dict[str, Any]:
+    images, mask = options.get("images", ()), options.get("mask")
     paths = [images] if isinstance(images, str | os.PathLike) else images
     return {
-        **look,
+        **options,
         "images": [absolute(path) for path in paths],
         "mask": None if mask is None else absolute(mask),
     }

@@ -90,7 +90,7 @@ def wait_many(
 
 
 def cancel(id: str) -> Steps[Job]:
-    """Cancel a job, and give it as it then stands. A submit that has left is heard out first."""
+    """Cancel a job, and give it as it then stands. A request that was sent gets its answer first."""
     affected = yield from cancel_many([id])
     return affected.jobs[0] if affected.jobs else (yield from get(id))
 

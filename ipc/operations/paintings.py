@@ -8,7 +8,7 @@ from paintonce.ipc.jobs import Affected, Job
 from paintonce.ipc.operations.arguments import (
     AnyPath,
     Filter,
-    Look,
+    PictureOptions,
     absolute,
     many,
     new_key,
@@ -29,7 +29,7 @@ def paint(
     metadata: Mapping[str, Any] | None = None,
     refuse_if_paused: bool = False,
     daily_budget: Sequence[str] | None = None,
-    **look: Unpack[Look],
+    **options: Unpack[PictureOptions],
 ) -> Steps[Job]:
     """Start a painting and return at once. Without `out`, a file or folder, it stays in the store."""
     request = paintings.Paint(
@@ -40,14 +40,14 @@ def paint(
         metadata=dict(metadata or {}),
         refuse_if_paused=refuse_if_paused,
         daily_budget=None if daily_budget is None else many(daily_budget),
-        **with_absolute_paths(look),
+        **with_absolute_paths(options),
     )
     return ask(paintings.PAINT, request)
 
 
-def estimate(prompt: str, **look: Unpack[Look]) -> Steps[Estimate]:
+def estimate(prompt: str, **options: Unpack[PictureOptions]) -> Steps[Estimate]:
     """Check and price a painting without making it."""
-    return ask(paintings.ESTIMATE, paintings.Painting(prompt=prompt, **with_absolute_paths(look)))
+    return ask(paintings.ESTIMATE, paintings.Painting(prompt=prompt, **with_absolute_paths(options)))
 
 
 def recover(

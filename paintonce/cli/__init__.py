@@ -13,27 +13,31 @@ from paintonce import BadInput, PaintonceError, __version__
 from paintonce.cli import output
 
 _MODULES = {
-    "painting": ("paint", "wait"),
+    "paint": ("paint", "wait"),
     "batch": ("batch", "export", "sheet"),
-    "looking": ("status", "ls", "show", "spend"),
-    "acting": ("cancel", "recover", "resubmit", "rm", "pause", "resume"),
-    "setup": ("models", "keys", "plugins", "doctor", "gc", "backup", "completions", "mcp"),
+    "job_listing": ("status", "ls", "show", "spend"),
+    "job_actions": ("cancel", "recover", "resubmit", "rm", "pause", "resume"),
+    "providers": ("models", "keys"),
+    "maintenance": ("plugins", "doctor", "gc", "backup"),
+    "integrations": ("completions", "mcp"),
     "daemon": ("daemon",),
     "service": ("service",),
 }
-_HOMES = {command: module for module, commands in _MODULES.items() for command in commands}
+_MODULE_OF = {command: module for module, commands in _MODULES.items() for command in commands}
 
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_HOMES)
+        return list(_MODULE_OF)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _HOMES:
+        if cmd_name not in _MODULE_OF:
             # Gives click the names from which it suggests one.
-            self.commands = dict.fromkeys(_HOMES, click.Command(None))
+            self.commands = dict.fromkeys(_MODULE_OF, click.Command(None))
             return None
-        command: click.Command = getattr(importlib.import_module(f"{__name__}.{_HOMES[cmd_name]}"), cmd_name)
+        command: click.Command = getattr(
+            importlib.import_module(f"{__name__}.{_MODULE_OF[cmd_name]}"), cmd_name
+        )
         _keep_summary_whole(command)
         return command
 

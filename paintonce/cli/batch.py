@@ -12,7 +12,7 @@ import click
 import msgspec
 
 from paintonce import BadInput, Plan
-from paintonce.cli import following, layout, options, output, values
+from paintonce.cli import layout, option_types, options, output, waiting
 from paintonce.ipc.batches import Templates
 from paintonce.ipc.tables import MAX_BYTES
 from paintonce.tables import FORMATS, read_table
@@ -26,32 +26,32 @@ from paintonce.tables import FORMATS, read_table
     "-m",
     "models",
     multiple=True,
-    type=values.TEXT,
+    type=option_types.TEXT,
     metavar="PROVIDER[/MODEL]",
     help="`paintonce models` lists them. Repeat it for a grid.",
 )
 @click.option(
     "--out",
     "-o",
-    type=values.DESTINATION,
+    type=option_types.DESTINATION,
     metavar="DIR_OR_TEMPLATE",
     help="Default: a folder named after the batch.",
 )
-@click.option("--name", type=values.TEXT, metavar="NAME", help="The batch's name. Default: the file's.")
+@click.option("--name", type=option_types.TEXT, metavar="NAME", help="The batch's name. Default: the file's.")
 @click.option("--seeds", "--seed", metavar="1,2,3", help="One picture for each.")
 @click.option("-n", default="1", metavar="N", help="Images per cell.")
 @click.option(
     "--take",
-    type=values.COUNT,
+    type=option_types.COUNT,
     default=1,
     metavar="N",
     help="Fresh variations of every cell.",
 )
-@click.option("--limit", type=values.COUNT, metavar="N", help="Only the first N rows.")
+@click.option("--limit", type=option_types.COUNT, metavar="N", help="Only the first N rows.")
 @click.option("--budget", multiple=True, metavar='"1.00 USD"', help="A hard limit. Once per currency.")
 @click.option(
     "--priority",
-    type=values.PRIORITY,
+    type=option_types.PRIORITY,
     metavar="N",
     default=-1,
     help="Higher goes first; a single paint has 0.",
@@ -63,7 +63,7 @@ from paintonce.tables import FORMATS, read_table
 @click.option("--worksheet", metavar="NAME", help="Default: the first that has the columns in use.")
 @click.option("--dry-run", is_flag=True, help="Show the plan and stop.")
 @options.yes_option
-@options.look_options
+@options.picture_options
 @click.pass_context
 def batch(
     context: click.Context,
@@ -104,7 +104,7 @@ def batch(
 
     plan = run(dry_run=dry_run or not yes)
     json = output.wants_json()
-    _describe(plan, output.say if dry_run and not json else output.tell)
+    _describe(plan, output.say if dry_run and not json else output.note)
     if not dry_run and not plan.admitted:
         if plan.price.paid:
             if file == "-" and sys.stderr.isatty():
@@ -115,15 +115,15 @@ def batch(
     if json and (dry_run or detach):
         output.emit([plan])
     elif detach and not dry_run:
-        output.tell(f"Follow it with `paintonce wait {shlex.quote(plan.name)}`.")
+        output.note(f"Follow it with `paintonce wait {shlex.quote(plan.name)}`.")
         output.verbatim(plan.name)
     elif not dry_run:
-        context.exit(following.follow_batch(client, plan.name))
+        context.exit(waiting.wait_for_batch(client, plan.name))
 
 
 @click.command()
 @click.argument("name", metavar="BATCH")
-@click.option("--out", "-o", type=values.REPORT, help="Default: stdout.")
+@click.option("--out", "-o", type=option_types.REPORT, help="Default: stdout.")
 @click.option(
     "--format", type=click.Choice(["csv", "jsonl"]), help="Default: by the ending of --out, or csv."
 )
@@ -166,7 +166,7 @@ def export(name: str, out: Path | None, format: str | None) -> None:
 
 @click.command()
 @click.argument("name", metavar="BATCH")
-@click.option("--out", "-o", type=values.REPORT, help="Default: beside the pictures.")
+@click.option("--out", "-o", type=option_types.REPORT, help="Default: beside the pictures.")
 @options.json_option
 def sheet(name: str, out: Path | None) -> None:
     """Write an offline HTML contact sheet: prompts down, models and seeds across.

@@ -109,11 +109,11 @@ def stop_daemon(paths: Paths, *, now: bool = False) -> bool:
     if busy := "\n  ".join(stopping.busy[:20]):
         jobs = output.count(len(stopping.busy), "job")
         if now:
-            output.tell(
+            output.note(
                 f"Cutting off {jobs}. A request that had left may be billed, and its picture lost:\n  {busy}"
             )
         else:
-            output.tell(
+            output.note(
                 f"Waiting for {jobs}, so that nothing paid for is lost (--now does not wait):\n  {busy}"
             )
     with suppress(ProcessLookupError):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from paintonce import BadInput, Client, State, __version__
-from paintonce.cli import output, values
+from paintonce.cli import option_types, output
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,11 +27,15 @@ state_option = click.option(
     metavar="STATE",
     help=f"Only jobs in this state: {', '.join(State)}. Repeat it for more.",
 )
-batch_option = click.option("--batch", type=values.TEXT, metavar="NAME", help="Only this batch.")
-provider_option = click.option("--provider", type=values.TEXT, metavar="NAME", help="Only this provider.")
-code_option = click.option("--code", type=values.TEXT, metavar="CODE", help="Only jobs with this error code.")
+batch_option = click.option("--batch", type=option_types.TEXT, metavar="NAME", help="Only this batch.")
+provider_option = click.option(
+    "--provider", type=option_types.TEXT, metavar="NAME", help="Only this provider."
+)
+code_option = click.option(
+    "--code", type=option_types.TEXT, metavar="CODE", help="Only jobs with this error code."
+)
 client_option = click.option(
-    "--client", "client_name", type=values.TEXT, metavar="NAME", help="Only this app or agent."
+    "--client", "client_name", type=option_types.TEXT, metavar="NAME", help="Only this app or agent."
 )
 
 
@@ -40,7 +44,7 @@ def connect(*, autostart: bool = True) -> Client:
 
     def mention_version() -> None:
         if client.greeting and client.greeting.version != __version__:
-            output.tell(
+            output.note(
                 f"Note: this is paintonce {__version__}, and the running daemon is {client.greeting.version}. "
                 "Run `paintonce daemon stop`; the next command starts the new one."
             )
@@ -58,7 +62,7 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-look_options = together(
+picture_options = together(
     click.option("--size", metavar="WxH", help="In pixels, such as 1024x768."),
     click.option("--aspect", metavar="W:H", help="The shape, such as 16:9."),
     click.option("--negative", metavar="TEXT", help="What to keep out of the picture."),

@@ -42,13 +42,13 @@ def document(text: str) -> None:
         sys.stdout.buffer.write(text.encode())
 
 
-def tell(text: str) -> None:
+def note(text: str) -> None:
     sys.stdout.flush()
     print(_prose(sys.stderr, text), file=sys.stderr)
 
 
-def tell_problem(problem: Problem, label: str = "") -> None:
-    tell(f"{label}{problem.message}" + (f"\n{problem.next_step}" if problem.next_step else ""))
+def note_problem(problem: Problem, label: str = "") -> None:
+    note(f"{label}{problem.message}" + (f"\n{problem.next_step}" if problem.next_step else ""))
 
 
 def wants_json() -> bool:
@@ -68,7 +68,7 @@ def emit(values: Iterable[object]) -> None:
 def report_error(error: PaintonceError, label: str = "Error: ") -> None:
     if wants_json():
         emit([{"error": error.problem}])
-    tell_problem(error.problem, label)
+    note_problem(error.problem, label)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, excerpt: bool = False) -> None:

@@ -45,7 +45,7 @@ def install(no_start: bool) -> None:
         (folder / name).write_text(_render((_TEMPLATES / name).read_text("utf-8"), paths), "utf-8")
         output.say(f"Wrote {folder / name}")
     if no_start:
-        return output.tell("Start it with: systemctl --user enable --now paintonce.socket paintonce.service")
+        return output.note("Start it with: systemctl --user enable --now paintonce.socket paintonce.service")
     if failure := launch.systemctl("daemon-reload"):
         # Left in place, the units would send every client to a service that cannot start.
         for name in _UNITS:
@@ -73,7 +73,7 @@ def uninstall() -> None:
     if not units:
         return output.say("The service is not installed.")
     if failure := launch.systemctl("disable", "--now", *_UNITS):
-        output.tell(f"systemd did not stop it: {failure}")
+        output.note(f"systemd did not stop it: {failure}")
     for path in units:
         path.unlink()
         output.say(f"Removed {path}")

@@ -66,7 +66,7 @@ class Engine:
         )
         for task in tasks:
             task.cancel()
-        await self.host.jobs.settling.close()
+        await self.host.jobs.hooks.close()
         await asyncio.wait(tasks)
         for extension in self.host.extensions:
             await extension.close()

@@ -80,7 +80,7 @@ async def test_a_wait_outlives_any_number_of_restarts(live, monkeypatch, blockin
     def disturb():
         end = time.monotonic() + 2.5
         while time.monotonic() < end:
-            until(lambda: live.host.jobs.feed._waiting)
+            until(lambda: live.host.jobs.notifier._waiting)
             live.drop_connections()
         live.restart()
         open_gate(live)
@@ -105,6 +105,6 @@ def test_a_client_gives_up_on_a_daemon_that_stays_away(live, monkeypatch):
 async def test_closing_an_async_client_ends_its_calls(live):
     async with new_client(live, AsyncClient) as client:
         waiting = asyncio.create_task(client.wait(start(live, "gate"), 20))
-        await asyncio.to_thread(until, lambda: live.host.jobs.feed._waiting)
+        await asyncio.to_thread(until, lambda: live.host.jobs.notifier._waiting)
     with pytest.raises(DaemonUnavailable, match="closed"):
         await waiting

@@ -124,7 +124,7 @@ def test_a_client_that_leaves_takes_its_waits_along_but_not_its_work(live):
         assert peer.receive()["event"]["synced"]
         peer.send("job.enqueue", type="probe", inputs=[{}], key="left")
     until(lambda: live.client.jobs(key="left", state="completed"))
-    until(lambda: not live.host._server.tasks and not live.host.jobs.feed.listeners)
+    until(lambda: not live.host._server.tasks and not live.host.jobs.notifier.listeners)
     assert finished(live).state == "completed"
 
 

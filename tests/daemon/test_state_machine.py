@@ -89,7 +89,7 @@ class Machine(RuleBasedStateMachine):
             Enqueue(type="puppet", inputs=[f"{queue}{content}"], **options), CALLER
         )
 
-    def _settle(self):
+    def _run_hooks(self):
         """Run until every job that can start is waiting for its cue."""
 
         async def settle():
@@ -110,7 +110,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule()
     def claim(self):
-        self._settle()
+        self._run_hooks()
         jobs = self._jobs().values()
         running = Counter(job.queue for job in jobs if job.state == "running")
         for job in jobs:
@@ -126,11 +126,11 @@ class Machine(RuleBasedStateMachine):
         saved=st.booleans(),
     )
     def finish(self, pick, error, saved):
-        self._settle()
+        self._run_hooks()
         if cues := list(self.puppet.waiting.values()):
             cues[pick % len(cues)].set_result(error)
         if saved:
-            self._settle()
+            self._run_hooks()
 
     @precondition(lambda self: self.acknowledged)
     @rule(pick=picks)

@@ -81,7 +81,7 @@ def test_a_subscriber_that_stops_reading_is_cut_off_and_loses_nothing(live, monk
     changes = live.client.subscribe()
     assert next(changes).id == first
     ids = {finished(live, metadata={"padding": "x" * 50_000}).id for _ in range(30)}
-    until(lambda: not live.host.jobs.feed.listeners)
+    until(lambda: not live.host.jobs.notifier.listeners)
     assert ended(changes, 30) == ids
 
 

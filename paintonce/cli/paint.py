@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from paintonce import Paused
-from paintonce.cli import choosing, following, options, output, values
+from paintonce.cli import option_types, options, output, selection, waiting
 from paintonce.ipc.batches import parse_value
 
 
@@ -27,24 +27,34 @@ class _OnePrompt(click.Command):
 @click.option(
     "--model",
     "-m",
-    type=values.TEXT,
+    type=option_types.TEXT,
     metavar="PROVIDER[/MODEL]",
     help="`paintonce models` lists them. Default: the one that is set up.",
 )
 @click.option(
-    "--out", "-o", type=values.DESTINATION, default="./", help="A file or a folder. Default: this folder."
+    "--out",
+    "-o",
+    type=option_types.DESTINATION,
+    default="./",
+    help="A file or a folder. Default: this folder.",
 )
-@click.option("-n", type=values.COUNT, metavar="N", default=1, help="How many images.")
+@click.option("-n", type=option_types.COUNT, metavar="N", default=1, help="How many images.")
 @click.option(
-    "--seed", type=values.SEED, metavar="N", help="Makes the picture repeatable, where the model allows."
+    "--seed",
+    type=option_types.SEED,
+    metavar="N",
+    help="Makes the picture repeatable, where the model allows.",
 )
 @click.option(
-    "--key", type=values.KEY, metavar="KEY", help="The same key gives the same job, and buys nothing more."
+    "--key",
+    type=option_types.KEY,
+    metavar="KEY",
+    help="The same key gives the same job, and buys nothing more.",
 )
-@click.option("--priority", type=values.PRIORITY, metavar="N", default=0, help="Higher goes first.")
-@options.look_options
+@click.option("--priority", type=option_types.PRIORITY, metavar="N", default=0, help="Higher goes first.")
+@options.picture_options
 @click.pass_context
-def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detach: bool, **look: Any) -> None:
+def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detach: bool, **rest: Any) -> None:
     """Make a picture, and print its path.
 
     \b
@@ -55,9 +65,9 @@ def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detac
     """
     client, asked_at = options.connect(), time.time()
     parsed = {name: parse_value(text) for name, text in options.named_values(params).items()}
-    job = client.paint(prompt, params=parsed, refuse_if_paused=not detach, **look)
+    job = client.paint(prompt, params=parsed, refuse_if_paused=not detach, **rest)
     if job.created_at < asked_at:
-        output.tell(
+        output.note(
             f"That key belongs to job {job.id}, so nothing is bought, and its pictures stay where they were sent."
         )
     if detach:
@@ -66,9 +76,9 @@ def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detac
         else:
             output.say(job.id)
         if job.paused:
-            output.tell_problem(job.paused, "It is queued behind a pause. ")
+            output.note_problem(job.paused, "It is queued behind a pause. ")
         return
-    (job,) = following.follow_jobs(client, [job.id])
+    (job,) = waiting.wait_for_jobs(client, [job.id])
     if (reason := job.paused) and job.created_at >= asked_at:
         # Left in the queue, it would spend later, when nobody expects it. Removing it also frees its key.
         job = client.cancel(job.id)
@@ -79,12 +89,14 @@ def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detac
                 reason.next_step,
                 code=reason.code,
             )
-    context.exit(following.report_jobs([job]))
+    context.exit(waiting.report_jobs([job]))
 
 
 @click.command()
 @click.argument("targets", nargs=-1, required=True, metavar="JOB_OR_BATCH...")
-@click.option("--timeout", type=values.SECONDS, metavar="SECONDS", help="Give up waiting, with exit code 4.")
+@click.option(
+    "--timeout", type=option_types.SECONDS, metavar="SECONDS", help="Give up waiting, with exit code 4."
+)
 @options.json_option
 @click.pass_context
 def wait(context: click.Context, targets: tuple[str, ...], timeout: float | None) -> None:
@@ -96,6 +108,6 @@ def wait(context: click.Context, targets: tuple[str, ...], timeout: float | None
       paintonce wait products --timeout 600
     """
     client, deadline = options.connect(), time.monotonic() + (math.inf if timeout is None else timeout)
-    ids, batches = choosing.split_targets(client, targets)
-    codes = [following.report_jobs(following.follow_jobs(client, ids, deadline))] if ids else []
-    context.exit(max(codes + [following.follow_batch(client, name, deadline) for name in batches]))
+    ids, batches = selection.split_targets(client, targets)
+    codes = [waiting.report_jobs(waiting.wait_for_jobs(client, ids, deadline))] if ids else []
+    context.exit(max(codes + [waiting.wait_for_batch(client, name, deadline) for name in batches]))

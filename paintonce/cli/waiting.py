@@ -20,22 +20,22 @@ Draw = Callable[[str, float, float | None], None]  # text, done, of how many
 _FRAME_SECONDS = 0.2
 
 
-def follow_jobs(client: Client, ids: Sequence[str], deadline: float = math.inf) -> list[Job]:
+def wait_for_jobs(client: Client, ids: Sequence[str], deadline: float = math.inf) -> list[Job]:
     """The jobs once all have ended or are paused, or when the time is up. One that took over stands in."""
     if len(ids) > MAX_JOBS_PER_CALL:
         return [
             job
             for part in (ids[:MAX_JOBS_PER_CALL], ids[MAX_JOBS_PER_CALL:])
-            for job in follow_jobs(client, part, deadline)
+            for job in wait_for_jobs(client, part, deadline)
         ]
-    told: set[str] = set()
-    with _watching(" ".join(ids[:5])) as draw:
+    printed: set[str] = set()
+    with _progress(" ".join(ids[:5])) as draw:
         while True:
             seconds = max(min(deadline - time.monotonic(), _FRAME_SECONDS if draw else 1), 0)
             jobs = client.call(WAIT, Wait(ids=list(ids), timeout=seconds, until_paused=True))
             if replaced := [job for job in jobs if job.replaced_by]:
                 for job in replaced:
-                    output.tell(f"Job {job.replaced_by} has taken over from job {job.id}.")
+                    output.note(f"Job {job.replaced_by} has taken over from job {job.id}.")
                 ids = [job.replaced_by or job.id for job in jobs]
                 continue
             moving = [job for job in jobs if not job.finished and not job.paused]
@@ -44,7 +44,7 @@ def follow_jobs(client: Client, ids: Sequence[str], deadline: float = math.inf) 
             job, progress = moving[0], moving[0].progress
             detail = progress.detail if progress else job.error.message if job.error else f"{job.state}"
             if job.error or (progress and progress.trouble):
-                _tell_once(f"{job.id}: {detail}", told)
+                _note_once(f"{job.id}: {detail}", printed)
             if draw and len(jobs) > 1:
                 draw(f"{len(jobs) - len(moving)} of {len(jobs)} jobs", len(jobs) - len(moving), len(jobs))
             elif draw:
@@ -63,31 +63,31 @@ def report_jobs(jobs: Sequence[Job]) -> int:
             if job.output is not None:
                 output.verbatim(msgspec.json.encode(job.output, enc_hook=repr).decode())
         for note in job.notes:
-            output.tell(note)
+            output.note(note)
         billed = f", billed: {job.billed}" if job.billed else ""
         if job.finished and job.error:
-            output.tell_problem(job.error, f"Job {job.id} {job.state} ({job.error.code}{billed}). ")
+            output.note_problem(job.error, f"Job {job.id} {job.state} ({job.error.code}{billed}). ")
         elif job.paused:
-            output.tell_problem(job.paused, f"Job {job.id} is paused. ")
+            output.note_problem(job.paused, f"Job {job.id} is paused. ")
         elif not job.finished:
-            output.tell(
+            output.note(
                 f"Job {job.id} is still {job.state}. It goes on; come back with `paintonce wait {job.id}`."
             )
         elif job.costs:
-            output.tell(f"Job {job.id}: {job.model}, cost {describe_cost(job.costs)}.")
+            output.note(f"Job {job.id}: {job.model}, cost {describe_cost(job.costs)}.")
     return max(map(_exit_code, jobs), default=0)
 
 
-def follow_batch(client: Client, name: str, deadline: float = math.inf) -> int:
+def wait_for_batch(client: Client, name: str, deadline: float = math.inf) -> int:
     """Wait for a batch, print how it stands, and give the exit code."""
-    with _watching(shlex.quote(name)) as draw:
-        frame, told = 0.0, set[str]()
+    with _progress(shlex.quote(name)) as draw:
+        frame, printed = 0.0, set[str]()
         while True:
             seconds = max(min(deadline - time.monotonic(), frame if draw else 5), 0)
             status = client.batch_status(name, seconds)
             if status.finished or status.stalled or time.monotonic() >= deadline:
                 break
-            _tell_once(status.trouble, told)
+            _note_once(status.trouble, printed)
             # Counting a large batch takes the daemon a while, so it is done less often.
             frame = max(2 * _FRAME_SECONDS, status.paintings / 30_000)
             if draw:
@@ -99,7 +99,7 @@ def follow_batch(client: Client, name: str, deadline: float = math.inf) -> int:
                 draw(", ".join([done, f"spent {_spent(status)}", *others]), ended, status.paintings)
     if output.wants_json():
         output.emit(cell.job for cell in client.batch_results(name)[1])
-    describe_batch(status, output.tell if output.wants_json() else output.say)
+    describe_batch(status, output.note if output.wants_json() else output.say)
     if not status.finished:
         return Paused.exit_code if status.stalled else WaitTimeout.exit_code
     return int(bool(status.failures))
@@ -132,11 +132,11 @@ def _exit_code(job: Job) -> int:
     return Paused.exit_code if job.paused else WaitTimeout.exit_code
 
 
-def _tell_once(trouble: str, told: set[str]) -> None:
+def _note_once(trouble: str, printed: set[str]) -> None:
     # Its beginning says what kind of trouble it is. The rest changes with every try.
-    if trouble and trouble[:36] not in told:
-        told.add(trouble[:36])
-        output.tell(trouble)
+    if trouble and trouble[:36] not in printed:
+        printed.add(trouble[:36])
+        output.note(trouble)
 
 
 def _spent(status: BatchStatus) -> str:
@@ -153,18 +153,18 @@ def _counts(status: BatchStatus) -> list[str]:
 
 
 @contextmanager
-def _watching(target: str) -> Iterator[Draw | None]:
+def _progress(target: str) -> Iterator[Draw | None]:
     """Gives a way to draw if there is a terminal. Ctrl-C detaches."""
     try:
         if sys.stderr.isatty():
-            from paintonce.cli.bar import progress_bar
+            from paintonce.cli.progress_bar import progress_bar
 
             with progress_bar() as draw:
                 yield draw
         else:
             yield None
     except KeyboardInterrupt:
-        output.tell(
+        output.note(
             f"\nThe work goes on. To come back: `paintonce wait {target}`. To stop it: `paintonce cancel {target}`."
         )
         click.get_current_context().exit(130)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from paintonce.ipc import launch
-from paintonce.ipc.operations import batches, paintings, upkeep
+from paintonce.ipc.operations import batches, daemon, paintings
 from paintonce.ipc.operations import jobs as job_steps  # `jobs` is a method below
 from paintonce.ipc.paths import Paths
 from paintonce.ipc.session import Outage, Steps
@@ -46,7 +46,7 @@ class _Operation(Generic[P, R]):
         return method
 
 
-class Facade:
+class ClientMethods:
     def __init__(
         self,
         home: str | os.PathLike[str] | None = None,
@@ -96,11 +96,11 @@ class Facade:
     batch_names = _Operation(batches.batch_names)
     batch_status = _Operation(batches.batch_status)
     batch_results = _Operation(batches.batch_results)
-    status = _Operation(upkeep.status)
-    plugins = _Operation(upkeep.plugins)
-    doctor = _Operation(upkeep.doctor)
-    gc = _Operation(upkeep.gc)
-    backup = _Operation(upkeep.backup)
+    status = _Operation(daemon.status)
+    plugins = _Operation(daemon.plugins)
+    doctor = _Operation(daemon.doctor)
+    gc = _Operation(daemon.gc)
+    backup = _Operation(daemon.backup)
 
     def _dial(self, outage: Outage) -> socket.socket:
         """It can block for as long as the daemon takes to start."""

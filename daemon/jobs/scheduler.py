@@ -16,12 +16,12 @@ _RELEASE = f"""UPDATE job SET state = 'pending' WHERE number IN (
 _NEXT = "SELECT min(start_at) FROM job INDEXED BY job_due WHERE state = 'delayed'"
 
 
-class Alarm:
+class Scheduler:
     def __init__(self, db: Database, released: Callable[[int, Lane], None]) -> None:
         self._db = db
         self._released = released
         self._timer: asyncio.TimerHandle | None = None
-        self._rings_at = math.inf  # by the monotonic clock
+        self._fires_at = math.inf  # by the monotonic clock
         self._offset = time.time() - time.monotonic()
 
     def start(self) -> None:
@@ -34,13 +34,13 @@ class Alarm:
 
         self._db.write(catch_up, patient=True)
 
-    def set(self, due: float) -> None:
+    def schedule(self, due: float) -> None:
         delay = min(due - time.time(), _LONGEST_SLEEP)
-        if (rings_at := time.monotonic() + delay) < self._rings_at:
+        if (fires_at := time.monotonic() + delay) < self._fires_at:
             if self._timer:
                 self._timer.cancel()
-            self._rings_at = rings_at
-            self._timer = asyncio.get_running_loop().call_later(delay, self._ring)
+            self._fires_at = fires_at
+            self._timer = asyncio.get_running_loop().call_later(delay, self._fire)
 
     def follow_clock(self, tx: Transaction) -> None:
         """A retry waits for a length of time, so it goes back with the clock. A user's start time stays."""
@@ -51,10 +51,10 @@ class Alarm:
                 "UPDATE job SET start_at = start_at + ? WHERE state = 'delayed' AND started_at IS NOT NULL",
                 (step,),
             )
-            tx.after_commit(self._ring)
+            tx.after_commit(self._fire)
 
-    def _ring(self) -> None:
-        self._rings_at = math.inf
+    def _fire(self) -> None:
+        self._fires_at = math.inf
         self._db.write(self._release, patient=True)
 
     def _release(self, tx: Transaction) -> None:
@@ -63,4 +63,4 @@ class Alarm:
             self._released(number, Lane(*lane))
         (due,) = next(tx.execute(_NEXT))
         if due is not None:
-            tx.after_commit(lambda: self.set(due))
+            tx.after_commit(lambda: self.schedule(due))

@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from paintonce import BadInput, Client, Job, NotFound, State
-from paintonce.cli import choosing, options, output
+from paintonce.cli import options, output, selection
 from paintonce.ipc.paintings import SpendKey
 from paintonce.reports.costs import describe_cost
 
@@ -85,7 +85,7 @@ def ls(
         ::-1
     ]
     if not jobs:
-        choosing.refuse_typos(client, batch, provider, code)
+        selection.refuse_typos(client, batch, provider, code)
     if output.wants_json():
         output.emit(jobs)
     elif jobs:
@@ -104,9 +104,9 @@ def ls(
             excerpt=True,
         )
     else:
-        output.tell("No jobs.")
+        output.note("No jobs.")
     if len(jobs) == limit:
-        output.tell(f"These are the last {limit}. --all lists the rest.")
+        output.note(f"These are the last {limit}. --all lists the rest.")
 
 
 @click.command()
@@ -177,7 +177,7 @@ def spend(
     client, by = options.connect(), tuple(dict.fromkeys(by)) or ("day", "model")
     lines = client.spend(by=by, since=since, provider=provider, batch=batch, client=client_name)
     if not lines:
-        choosing.refuse_typos(client, batch, provider)
+        selection.refuse_typos(client, batch, provider)
     if output.wants_json():
         return output.emit(lines)
     if not lines:
@@ -199,7 +199,7 @@ def spend(
 
 
 def _show_batch(client: Client, name: str) -> None:
-    from paintonce.cli.following import describe_batch
+    from paintonce.cli.waiting import describe_batch
 
     try:
         summary = client.batch_status(name)

@@ -8,7 +8,7 @@ from paintonce.daemon.jobs.context import Context
 from paintonce.plugins import Job, State
 
 
-class Settling:
+class HookRunner:
     def __init__(self, blame: Blame) -> None:
         self.cancel_hooks: dict[int, asyncio.Future[None]] = {}
         self._blame = blame
@@ -21,7 +21,7 @@ class Settling:
         loop = asyncio.get_running_loop()
         if job.state is State.CANCELLED and job.cancel_requested:
             self.cancel_hooks[context.number] = loop.create_future()
-        self._tasks[context.number] = task = loop.create_task(self._settle(context, job))
+        self._tasks[context.number] = task = loop.create_task(self._run_hooks(context, job))
         task.add_done_callback(lambda _: self._tasks.pop(context.number))
 
     async def close(self) -> None:
@@ -31,7 +31,7 @@ class Settling:
         if self._tasks:
             await asyncio.wait(self._tasks.values(), timeout=1)
 
-    async def _settle(self, context: Context, job: Job) -> None:
+    async def _run_hooks(self, context: Context, job: Job) -> None:
         handler = context.handler
         if context.number in self.cancel_hooks:
             await self._blame.watch(context, self._guarded(context, lambda: handler.on_cancel(context)))

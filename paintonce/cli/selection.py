@@ -21,7 +21,7 @@ def split_targets(client: Client, targets: Sequence[str]) -> tuple[list[str], li
     return ids, [target for target in targets if target in names]
 
 
-def selection(
+def resolve(
     client: Client,
     targets: Sequence[str],
     batch: str | None,
@@ -53,4 +53,4 @@ def refuse_typos(client: Client, batch: str | None, provider: str | None, code: 
         # script that is run twice.
         if difflib.get_close_matches(code.upper(), codes, cutoff=0.85):
             raise NotFound.among(code.upper(), codes, "error code")
-        output.tell(f"None of these jobs has the code {code}. They have: {', '.join(codes) or 'none'}.")
+        output.note(f"None of these jobs has the code {code}. They have: {', '.join(codes) or 'none'}.")

@@ -1,4 +1,4 @@
-"""How jobs stand: the half of the JobManager that answers questions and changes nothing."""
+"""The half of the JobManager that answers questions and changes nothing."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ import structlog
 
 from paintonce.daemon.database import Database
 from paintonce.daemon.jobs import queries
-from paintonce.daemon.jobs.feed import Feed
+from paintonce.daemon.jobs.notifier import Notifier
 from paintonce.daemon.jobs.pauses import Pauses
 from paintonce.daemon.jobs.queries import AMONG, AMONG_NAMED
 from paintonce.daemon.jobs.run import Run
@@ -31,13 +31,13 @@ from paintonce.plugins import (
 log = structlog.get_logger()
 
 
-class JobBoard:
+class JobReader:
     def __init__(self, db: Database, handlers: Mapping[str, Handler[Any, Any]]) -> None:
         self.handlers = handlers
         self.runs: dict[int, Run] = {}
         self.trouble: Mapping[str, str] = {}  # by queue: why its handler is keeping pending jobs waiting
         (last,) = next(db.execute("SELECT max(ended) FROM job WHERE ended IS NOT NULL"))
-        self.feed = Feed(last or 0)
+        self.notifier = Notifier(last or 0)
         self._db = db
         self._pauses = Pauses(db)
 
@@ -78,7 +78,7 @@ class JobBoard:
             if job.state is State.RUNNING:
                 job.progress = run.context.progress if (run := self.runs.get(number)) else None
             elif job.state not in TERMINAL and (self._pauses.all or job.type not in self.handlers):
-                job.paused = self._why_held(db, number, job)
+                job.paused = self._pause_reason(db, number, job)
             if job.state is State.PENDING and not job.paused and (trouble := self.trouble.get(job.queue)):
                 job.progress = Progress(None, trouble, trouble=True)
         for kind, group in by_type.items():
@@ -90,17 +90,17 @@ class JobBoard:
         return any(run.lane.batch == batch for run in self.runs.values())
 
     async def changed(self) -> None:
-        await self.feed.stirred()
+        await self.notifier.next_activity()
 
     async def ended(self, numbers: Collection[int], *, until_paused: bool = False) -> None:
         """Wait until the jobs have ended or, if asked, until all that have not are paused."""
         # A commit can be readable a moment before it is announced, and subscribers must hear of it first.
         still_open = f"SELECT json_group_array(number) FROM job WHERE {AMONG} AND coalesce(ended > ?, 1)"
-        (found,) = next(self._db.execute(still_open, (as_json(numbers), self.feed.revision)))
+        (found,) = next(self._db.execute(still_open, (as_json(numbers), self.notifier.revision)))
         remaining = set(msgspec.json.decode(found))
-        with self.feed.watching(remaining) as all_ended:
+        with self.notifier.watching(remaining) as all_ended:
             while remaining and until_paused and not self._all_paused(remaining):
-                await self.feed.next_commit()
+                await self.notifier.next_commit()
             if remaining and not until_paused:
                 await all_ended.wait()
 
@@ -108,7 +108,7 @@ class JobBoard:
         # One job that can go on settles it, and the first is nearly always that one.
         return all(job.paused for number in numbers for job in self.view(self._db, [number]))
 
-    def _why_held(self, db: Reader, number: int, job: Job) -> Problem | None:
+    def _pause_reason(self, db: Reader, number: int, job: Job) -> Problem | None:
         if job.type not in self.handlers:
             advice = "`paintonce plugins` shows what is broken. Mend it, then run `paintonce daemon stop`."
             return Problem(

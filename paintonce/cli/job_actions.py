@@ -6,13 +6,13 @@ from typing import Any
 import click
 
 from paintonce import Client
-from paintonce.cli import choosing, following, options, output
+from paintonce.cli import options, output, selection, waiting
 from paintonce.ipc.jobs import Affected
 
 
 @click.command()
 @options.selection_options
-def cancel(**chosen: Any) -> None:
+def cancel(**selected: Any) -> None:
     """Stop jobs. It says what was saved only where the vendor confirms it.
 
     \b
@@ -21,9 +21,9 @@ def cancel(**chosen: Any) -> None:
       paintonce cancel products --state pending
     """
     client = options.connect()
-    ids, filters = choosing.selection(client, **chosen)
+    ids, filters = selection.resolve(client, **selected)
     affected = client.cancel_many(ids, **filters)
-    _tell_skipped(affected)
+    _note_skipped(affected)
     if output.wants_json():
         return output.emit(affected.jobs or map(client.get, ids or ()))
     for job in affected.jobs:
@@ -40,7 +40,7 @@ def cancel(**chosen: Any) -> None:
 @options.selection_options
 @click.option("--task", "task_id", metavar="ID", help="The task's id, from the vendor's dashboard.")
 @options.detach_option
-def recover(task_id: str | None, detach: bool, **chosen: Any) -> None:
+def recover(task_id: str | None, detach: bool, **selected: Any) -> None:
     """Fetch and deliver what was paid for. It is always free.
 
     \b
@@ -50,7 +50,7 @@ def recover(task_id: str | None, detach: bool, **chosen: Any) -> None:
       paintonce recover products --code DOWNLOAD_FAILED
     """
     client = options.connect()
-    ids, filters = choosing.selection(client, **chosen)
+    ids, filters = selection.resolve(client, **selected)
     _finish(client, client.recover(ids, task_id=task_id, **filters), detach, "recover")
 
 
@@ -58,7 +58,7 @@ def recover(task_id: str | None, detach: bool, **chosen: Any) -> None:
 @options.selection_options
 @options.yes_option
 @options.detach_option
-def resubmit(yes: bool, detach: bool, **chosen: Any) -> None:
+def resubmit(yes: bool, detach: bool, **selected: Any) -> None:
     """Buy failed paintings again. It states the cost and asks; running it twice buys once.
 
     \b
@@ -67,16 +67,16 @@ def resubmit(yes: bool, detach: bool, **chosen: Any) -> None:
       paintonce resubmit products --code SUBMIT_UNCONFIRMED --yes
     """
     client = options.connect()
-    ids, filters = choosing.selection(client, **chosen)
+    ids, filters = selection.resolve(client, **selected)
     quote = client.quote_resubmit(ids, **filters)
     for problem in quote.skipped:
-        output.tell_problem(problem)
+        output.note_problem(problem)
     if not quote.ids:
-        output.tell("Nothing to resubmit, so nothing was bought.")
+        output.note("Nothing to resubmit, so nothing was bought.")
         return output.emit(client.jobs(ids=ids)) if ids and output.wants_json() else None
-    output.tell(f"Buying {output.count(len(quote.ids), 'painting')} again costs {output.price(quote.price)}.")
+    output.note(f"Buying {output.count(len(quote.ids), 'painting')} again costs {output.price(quote.price)}.")
     if quote.recoverable:
-        output.tell(f"`paintonce recover` may still fetch {quote.recoverable:,} of them for free.")
+        output.note(f"`paintonce recover` may still fetch {quote.recoverable:,} of them for free.")
     if quote.price.paid and not yes:
         options.confirm("Pay again?", "Nothing was bought.")
     return _finish(client, client.resubmit(quote.ids, batch=filters["batch"]), detach, "resubmit")
@@ -85,7 +85,7 @@ def resubmit(yes: bool, detach: bool, **chosen: Any) -> None:
 @click.command()
 @options.selection_options
 @options.yes_option
-def rm(yes: bool, **chosen: Any) -> None:
+def rm(yes: bool, **selected: Any) -> None:
     """Forget ended jobs and their stored images. Delivered files and the record of spending stay.
 
     \b
@@ -94,15 +94,15 @@ def rm(yes: bool, **chosen: Any) -> None:
       paintonce rm products --yes
     """
     client = options.connect()
-    ids, filters = choosing.selection(client, **chosen)
+    ids, filters = selection.resolve(client, **selected)
     if not (ids or yes) and any(filters.values()):
         ended = sum(job.finished for job in client.jobs(limit=None, **filters))
-        output.tell(
+        output.note(
             f"This forgets {output.count(ended, 'ended job')}, which a rerun would buy again. Delivered files stay."
         )
         options.confirm("Remove them?", "Nothing was removed.")
     affected = client.remove(ids, **filters)
-    _tell_skipped(affected)
+    _note_skipped(affected)
     if output.wants_json():
         output.emit([affected])
     else:
@@ -143,21 +143,21 @@ def resume(name: str) -> None:
     output.say(f"Resumed {name}." if lifted else f"{name} has no pause of its own.")
     if name in client.batch_names():
         for reason in client.batch_status(name).paused:
-            output.tell_problem(reason, "It is still held. ")
+            output.note_problem(reason, "It is still held. ")
     return None
 
 
-def _tell_skipped(affected: Affected) -> None:
+def _note_skipped(affected: Affected) -> None:
     for problem in affected.skipped:
-        output.tell_problem(problem)
+        output.note_problem(problem)
 
 
 def _finish(client: Client, affected: Affected, detach: bool, verb: str) -> None:
-    _tell_skipped(affected)
+    _note_skipped(affected)
     if not affected.count:
-        output.tell(f"Nothing to {verb}.")
+        output.note(f"Nothing to {verb}.")
         click.get_current_context().exit(int(bool(affected.skipped)))
     if detach:
         output.emit(affected.jobs) if output.wants_json() else output.say("\n".join(affected.ids))
     else:
-        click.get_current_context().exit(following.report_jobs(following.follow_jobs(client, affected.ids)))
+        click.get_current_context().exit(waiting.report_jobs(waiting.wait_for_jobs(client, affected.ids)))

@@ -10,7 +10,7 @@ Listener = Callable[[Collection[int]], None]
 _PROGRESS_SECONDS = 0.1
 
 
-class Feed:
+class Notifier:
     def __init__(self, revision: int) -> None:
         # That of the last commit to end a job. Being on disk, it means the same to the next daemon.
         self.revision = revision
@@ -19,14 +19,14 @@ class Feed:
         self.listeners: set[Listener] = set()
         self._waiting: dict[int, list[tuple[set[int], asyncio.Event]]] = {}
         self._progressed: set[int] = set()
-        self._stirred = asyncio.Event()
+        self._activity = asyncio.Event()
         self._committed = asyncio.Event()
 
     def publish(self, changed: Collection[int], ended: Collection[int]) -> None:
         if ended:
             self.revision = self.next_revision
             self.next_revision += 1
-        self._tell(changed)
+        self._notify(changed)
         if self._waiting:
             for number in ended:
                 for remaining, all_ended in self._waiting.pop(number, ()):
@@ -34,20 +34,20 @@ class Feed:
                     if not remaining:
                         all_ended.set()
         if ended:
-            self.stir()
+            self.signal_activity()
         _pulse(self._committed)
 
     def progressed(self, number: int) -> None:
         if self.listeners:
             if not self._progressed:
-                asyncio.get_running_loop().call_later(_PROGRESS_SECONDS, self._tell_progress)
+                asyncio.get_running_loop().call_later(_PROGRESS_SECONDS, self._notify_progress)
             self._progressed.add(number)
 
-    def stir(self) -> None:
-        _pulse(self._stirred)
+    def signal_activity(self) -> None:
+        _pulse(self._activity)
 
-    async def stirred(self) -> None:
-        await self._stirred.wait()
+    async def next_activity(self) -> None:
+        await self._activity.wait()
 
     async def next_commit(self) -> None:
         await self._committed.wait()
@@ -66,11 +66,11 @@ class Feed:
                 if not self._waiting[number]:
                     del self._waiting[number]
 
-    def _tell_progress(self) -> None:
+    def _notify_progress(self) -> None:
         numbers, self._progressed = self._progressed, set()
-        self._tell(numbers)
+        self._notify(numbers)
 
-    def _tell(self, numbers: Collection[int]) -> None:
+    def _notify(self, numbers: Collection[int]) -> None:
         if not numbers:
             return
         for listener in list(self.listeners):

@@ -1,0 +1,87 @@
+"""`plugins`, `doctor`, `gc` and `backup`."""
+
+import click
+
+from paintonce import PaintonceError
+from paintonce.cli import options, output
+from paintonce.ipc.upkeep import Check
+
+
+@click.command()
+@options.json_option
+def plugins() -> None:
+    """List the installed plugins, what each provides, and why any is broken.
+
+    \b
+    Example:
+      paintonce plugins --json
+    """
+    found = options.connect().plugins()
+    if output.wants_json():
+        return output.emit(found)
+    for plugin in found:
+        state = f"BROKEN. {plugin.problem}" if plugin.problem else ", ".join(plugin.provides)
+        output.say(f"{plugin.name} ({plugin.package}): {state}")
+    return None
+
+
+@click.command()
+@options.json_option
+@click.pass_context
+def doctor(context: click.Context) -> None:
+    """Check config, socket, database, disk, plugins, keys and proxy as the daemon sees them. It spends nothing.
+
+    \b
+    Example:
+      paintonce doctor
+    """
+    try:
+        checks = options.connect().doctor()
+    except PaintonceError as error:
+        checks = [Check("daemon", False, str(error))]
+    if output.wants_json():
+        output.emit(checks)
+    else:
+        for check in checks:
+            output.say(f"{'ok' if check.ok else 'PROBLEM':<8}{check.name}: {check.detail}", indent=8)
+    context.exit(int(not all(check.ok for check in checks)))
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@click.option("--now", is_flag=True, help="Also take files that are still within the grace period.")
+@options.json_option
+def gc(dry_run: bool, now: bool) -> None:
+    """Remove stored files that nothing refers to, and old jobs that are not paintings.
+
+    \b
+    Example:
+      paintonce gc --dry-run
+    """
+    swept = options.connect().gc(dry_run=dry_run, now=now)
+    what = f"{output.count(swept.files, 'file')} ({output.size(swept.size)}) and {output.count(swept.jobs, 'old job')}"
+    output.emit([swept]) if output.wants_json() else output.say(
+        f"{'Would remove' if dry_run else 'Removed'} {what}."
+    )
+
+
+@click.command()
+@click.argument("folder", type=click.Path())
+@options.json_option
+def backup(folder: str) -> None:
+    """Copy the database and the stored images to a new folder, while the daemon runs. Keys are left out.
+
+    \b
+    Example:
+      paintonce backup ~/backups/paintonce-january
+    """
+    client = options.connect()
+    made = client.backup(folder)
+    if output.wants_json():
+        return output.emit([made])
+    output.say(
+        f"Copied the database and {output.count(made.files, 'file')} ({output.size(made.size)}) to {made.folder}"
+    )
+    return output.note(
+        f"To restore it: stop the daemon, move {client.paths.data} aside, and copy the backup there."
+    )

@@ -1,0 +1,139 @@
+"""`models` and `keys`."""
+
+import sys
+
+import click
+
+from paintonce import BadInput, NotFound
+from paintonce.cli import options, output
+
+
+@click.command()
+@click.argument("text", required=False)
+@click.option("--ready", is_flag=True, help="Only providers that are set up.")
+@click.option(
+    "--supports",
+    multiple=True,
+    type=click.Choice(["text", "image", "mask", "seed", "negative"]),
+    help="Only models that take this. Repeat it for more.",
+)
+@click.option("--survives-crash", is_flag=True, help="Only models whose requests survive a crash.")
+@options.json_option
+def models(text: str | None, ready: bool, supports: tuple[str, ...], survives_crash: bool) -> None:
+    """List every installed vendor's models, set up or not. TEXT narrows them by name.
+
+    \b
+    Examples:
+      paintonce models fal
+      paintonce models --supports mask --ready
+    """
+    every = options.connect().models()
+    wanted = (text or "").lower()
+    of_provider = [model for model in every if model.name.lower().startswith(f"{wanted}/")]
+    named = of_provider or [
+        model for model in every if wanted in " ".join([model.name, *model.aliases]).lower()
+    ]
+    if not named:
+        raise NotFound.among(wanted, {model.name.partition("/")[0] for model in every}, "provider or model")
+    found = [
+        m
+        for m in named
+        if set(supports) <= set(m.supports) and m.ready >= ready and m.survives_crash >= survives_crash
+    ]
+    if output.wants_json():
+        return output.emit(found)
+    output.table(
+        ["model", "ready", "crash", "price", "n", "takes"],
+        (
+            [f"{m.name}{' (default)' * m.default}", "yes" if m.ready else "no", "safe" if m.survives_crash else "risk",
+             "free" if m.free else m.price or "unknown", m.max_count, f"{', '.join(m.supports)}; {m.sizes}"]
+            for m in found
+        ),
+    )  # fmt: skip
+    return output.note(
+        "\nPrices are per image; * varies with the request. --json gives their dates.\n"
+        "crash: safe models answer with a task that outlives a crash; with the others, a request in flight is lost."
+    )
+
+
+@click.group(invoke_without_command=True)
+@options.json_option
+@click.pass_context
+def keys(context: click.Context) -> None:
+    """Show where each provider's key comes from, or store one. Keys are never printed.
+
+    \b
+    Examples:
+      paintonce keys
+      paintonce keys set fal
+    """
+    if not context.invoked_subcommand:
+        context.invoke(list_keys)
+
+
+@keys.command("list")
+@options.json_option
+def list_keys() -> None:
+    """Show where each provider's key comes from.
+
+    \b
+    Example:
+      paintonce keys list --json
+    """
+    providers = options.connect().providers()
+    if output.wants_json():
+        return output.emit(providers)
+    return output.table(
+        ["provider", "url", "key"],
+        (
+            [
+                p.name,
+                "" if p.base_url.endswith(".invalid") else p.base_url,
+                f"from {p.key_source}" if p.key_source else f"none. {p.advice}" if p.advice else "needs none",
+            ]
+            for p in providers
+        ),
+    )
+
+
+@keys.command("set", context_settings={"allow_extra_args": True})
+@click.argument("provider")
+@options.json_option
+@click.pass_context
+def set_key(context: click.Context, provider: str) -> None:
+    """Store a provider's key, readable by you alone. It is asked for, or read from stdin.
+
+    \b
+    Examples:
+      paintonce keys set fal
+      pass show fal | paintonce keys set fal
+    """
+    if context.args:
+        raise BadInput(
+            "A key on the command line would stay in your shell's history.", "Leave it out; it is asked for."
+        )
+    asked = sys.stdin.isatty()
+    key = (
+        click.prompt("Key", hide_input=True, err=True)
+        if asked
+        else sys.stdin.buffer.read(10_000).decode("utf-8-sig", "replace")
+    )
+    info = options.connect().set_key(provider, key)
+    output.emit([info]) if output.wants_json() else output.say(
+        f"Stored the key for {info.name}. It goes only to {info.base_url}."
+    )
+
+
+@keys.command("rm")
+@click.argument("provider")
+def remove_key(provider: str) -> None:
+    """Remove a stored key.
+
+    \b
+    Example:
+      paintonce keys rm fal
+    """
+    info = options.connect().set_key(provider, None)
+    output.say(
+        f"{info.name} has no stored key now." + (f" It uses {info.key_source}." if info.key_source else "")
+    )
