@@ -1,19 +1,23 @@
 """The daemon's parts, put together. To a plugin this is the `Host`."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Collection, Iterable
 from functools import partial
 from importlib.metadata import EntryPoint
+from pathlib import Path
 from typing import Any, TypeVar
 
 import structlog
 from structlog.typing import FilteringBoundLogger
 
-from paintonce.daemon.backup import hold_restored
+from paintonce.daemon.backup import back_up, hold_restored
+from paintonce.daemon.cleanup import sweep, sweep_forever
 from paintonce.daemon.config import Config
 from paintonce.daemon.database import Database
 from paintonce.daemon.files import FileStore
+from paintonce.daemon.health import Health
 from paintonce.daemon.job_calls import JobCalls
 from paintonce.daemon.jobs.blame import Blame
 from paintonce.daemon.jobs.manager import JobManager
@@ -23,7 +27,7 @@ from paintonce.daemon.registry import HANDLERS, Registry
 from paintonce.daemon.schema import migrate_plugin, open_database
 from paintonce.daemon.server import Server
 from paintonce.daemon.subscriptions import Subscriptions
-from paintonce.daemon.upkeep import Upkeep
+from paintonce.ipc import upkeep
 from paintonce.ipc.paths import Paths
 from paintonce.plugins import Caller, Extension, Handler, Methods
 
@@ -57,8 +61,18 @@ class Daemon:
         self.blame = Blame(paths.data)
         self.jobs = JobManager(self.db, self.config, self._handlers, self.blame)
         self.calls = JobCalls(self.db, self.jobs, self.files)
-        self._upkeep = Upkeep(self)
-        self._own_methods: Methods = {**self.calls.methods(), **self._upkeep.methods()}
+        health = Health(
+            paths, self.config, self.db, self.files, self.jobs, self.registry, self.extensions, self.stopping
+        )
+        self._own_methods: Methods = {
+            **self.calls.methods(),
+            upkeep.STATUS: health.status,
+            upkeep.PLUGINS: health.plugins,
+            upkeep.DOCTOR: health.doctor,
+            upkeep.SWEEP: lambda params, caller: sweep(self, self.jobs, self.files, params),
+            upkeep.BACKUP: self._back_up,
+            upkeep.STOP: self._stop,
+        }
 
     async def start(self, listener: socket.socket) -> None:
         for kind in list(self._kinds):
@@ -76,7 +90,7 @@ class Daemon:
         self.jobs.start()
         self._server = Server(self._methods(), Subscriptions(self.db, self.jobs), self._refresh)
         await self._server.listen(listener)
-        self._sweeper = asyncio.create_task(self._upkeep.sweep_forever())
+        self._sweeper = asyncio.create_task(sweep_forever(self, self.jobs, self.files))
 
     async def close(self) -> None:
         await self.jobs.stop()
@@ -106,6 +120,20 @@ class Daemon:
     def load(self, hook: str, name: str) -> Any:
         return self.registry.load(hook, name)
 
+    async def _stop(self, params: upkeep.Stop, caller: Caller) -> upkeep.Stopping:
+        self.stopping.set()
+        # By then, only the jobs that shield a step are left.
+        await asyncio.sleep(0.1)
+        contexts = [run.context for run in self.jobs.runs.values() if not run.task.done()]
+        if params.now:
+            asyncio.get_running_loop().call_later(0.05, self.forced.set)
+        busy = [f"{c.id}: {c.progress.detail if c.progress else c.handler.name}" for c in contexts]
+        return upkeep.Stopping(os.getpid(), busy)
+
+    async def _back_up(self, params: upkeep.Backup, caller: Caller) -> upkeep.BackedUp:
+        async with self.files.frozen:
+            return await asyncio.to_thread(back_up, self.paths, Path(params.folder))
+
     def _methods(self) -> Methods:
         tables = [self._own_methods, *(extension.methods() for extension in self.extensions)]
         return {method: serve for table in tables for method, serve in table.items()}
@@ -123,7 +151,7 @@ class Daemon:
         self.registry.report(self.registry.owner(HANDLERS, kind.name), error)
         self._kinds.remove(kind)
         self._handlers.pop(kind.name, None)
-        self.extensions = [extension for extension in self.extensions if type(extension) is not kind]
+        self.extensions[:] = [extension for extension in self.extensions if type(extension) is not kind]
 
     def _refresh(self, newcomer: Caller | None) -> None:
         self._memory.collect_if_grown()

@@ -3,7 +3,6 @@
 import asyncio
 import shlex
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -14,7 +13,7 @@ from paintonce.daemon.database import Database
 from paintonce.daemon.files import FileStore
 from paintonce.daemon.jobs import queries
 from paintonce.daemon.jobs.manager import JobManager, encode_input
-from paintonce.daemon.jobs.queries import AMONG, IN_LIST, OPEN
+from paintonce.daemon.jobs.queries import AMONG, OPEN
 from paintonce.ipc import jobs as calls
 from paintonce.ipc.jobs import Affected, Enqueue, History, JobRef, Listing, Scope, Wait
 from paintonce.plugins import (
@@ -137,7 +136,9 @@ class JobCalls:
     async def remove(self, selection: Selection, caller: Caller) -> Affected:
         unfinished, ended = await self._choose(selection)
         for step in steps(ended):
-            await self._db.write(partial(self.delete, numbers=step, batch=selection.batch))
+            await self._db.write(
+                partial(self._jobs.delete, files=self._files, numbers=step, batch=selection.batch)
+            )
         skipped = [
             Problem(
                 "JOB_NOT_ENDED", f"Job {name} has not ended.", f"Cancel it first: `paintonce cancel {name}`."
@@ -145,19 +146,6 @@ class JobCalls:
             for name in map(job_id, unfinished[:_SHOWN])
         ]
         return Affected([*map(job_id, ended)], skipped=skipped)
-
-    def delete(self, tx: Transaction, numbers: Sequence[int], batch: str | None = None) -> None:
-        """Delete ended jobs, with the jobs that they replaced."""
-        current = f"SELECT type, json_group_array(number) FROM job WHERE {AMONG} AND +replaced_by IS NULL GROUP BY 1"
-        for kind, listed in list(tx.execute(current, (as_json(numbers),))):
-            going = msgspec.json.decode(listed)
-            if handler := self._jobs.handlers.get(kind):
-                going = handler.forget(tx, going, batch)
-            while going:
-                tx.execute(f"DELETE FROM job WHERE {AMONG}", (as_json(going),))
-                self._files.release(tx, "job", map(job_id, going))
-                earlier = f"SELECT number FROM job WHERE replaced_by {IN_LIST}"
-                going = [number for (number,) in tx.execute(earlier, (as_json(going),))]
 
     async def pause(self, scope: Scope, caller: Caller) -> Pause:
         name = scope.name

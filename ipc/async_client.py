@@ -69,9 +69,7 @@ class _Connection(asyncio.Protocol):
         self.transport.close()
 
 
-class AsyncClient(ClientMethods):
-    """`Client` for asyncio, with the same methods."""
-
+class BaseAsyncClient(ClientMethods):
     def _prepare(self) -> None:
         self._shared: _Connection | None = None
         self._connecting = asyncio.Lock()

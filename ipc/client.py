@@ -41,9 +41,7 @@ class _Connection:
         self._channel.close()
 
 
-class Client(ClientMethods):
-    """Talks to the user's daemon, starting it if need be. Safe across threads and inside an event loop."""
-
+class BaseClient(ClientMethods):
     greeting: Greeting | None = None
 
     def _prepare(self) -> None:

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
+from paintonce.client import Client
 from paintonce.ipc import VERSION as __version__
 from paintonce.ipc.batches import BatchStatus, Plan
-from paintonce.ipc.client import Client
 from paintonce.ipc.errors import (
     BadInput,
     Conflict,
@@ -22,14 +22,14 @@ from paintonce.ipc.money import Money
 from paintonce.ipc.paintings import Estimate, ModelInfo, Price, ProviderInfo, Resubmission, Spent
 
 if TYPE_CHECKING:
-    from paintonce.ipc.async_client import AsyncClient
+    from paintonce.async_client import AsyncClient
 else:
 
     def __getattr__(name: str) -> Any:
         # Importing asyncio would add half again to the start-up time of every command.
         if name != "AsyncClient":
             raise AttributeError(f"module 'paintonce' has no attribute {name!r}")
-        from paintonce.ipc.async_client import AsyncClient
+        from paintonce.async_client import AsyncClient
 
         return AsyncClient
 

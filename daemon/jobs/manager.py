@@ -28,13 +28,14 @@ from paintonce.daemon.jobs.blame import Blame
 from paintonce.daemon.jobs.context import Context
 from paintonce.daemon.jobs.dispatch import LANE, Dispatcher, Lane
 from paintonce.daemon.jobs.hooks import HookRunner
-from paintonce.daemon.jobs.queries import AMONG
+from paintonce.daemon.jobs.queries import AMONG, IN_LIST
 from paintonce.daemon.jobs.reader import JobReader
 from paintonce.daemon.jobs.run import Run
 from paintonce.daemon.jobs.scheduler import Scheduler
 from paintonce.plugins import (
     BadInput,
     Capacity,
+    Files,
     Handler,
     Options,
     Pause,
@@ -43,6 +44,7 @@ from paintonce.plugins import (
     StorageError,
     Transaction,
     as_json,
+    job_id,
 )
 
 CANCELLED = Problem("JOB_CANCELLED", "The job was cancelled.")
@@ -176,6 +178,19 @@ class JobManager(JobReader):
         moved = f"UPDATE job SET batch = ? WHERE {AMONG} RETURNING number, {LANE}"
         for number, *lane in list(tx.execute(moved, (batch, as_json(numbers)))):
             self._ready(number, Lane(*lane))
+
+    def delete(self, tx: Transaction, files: Files, numbers: Sequence[int], batch: str | None = None) -> None:
+        """Delete ended jobs, with the jobs that they replaced."""
+        current = f"SELECT type, json_group_array(number) FROM job WHERE {AMONG} AND +replaced_by IS NULL GROUP BY 1"
+        for kind, listed in list(tx.execute(current, (as_json(numbers),))):
+            going = msgspec.json.decode(listed)
+            if handler := self.handlers.get(kind):
+                going = handler.forget(tx, going, batch)
+            while going:
+                tx.execute(f"DELETE FROM job WHERE {AMONG}", (as_json(going),))
+                files.release(tx, "job", map(job_id, going))
+                earlier = f"SELECT number FROM job WHERE replaced_by {IN_LIST}"
+                going = [number for (number,) in tx.execute(earlier, (as_json(going),))]
 
     def set_underway(self, tx: Transaction, number: int, underway: bool) -> None:
         tx.execute("UPDATE job SET underway = ? WHERE number = ? AND state = 'running'", (underway, number))

@@ -151,7 +151,7 @@ def test_old_jobs_are_pruned_on_a_timer_but_paintings_their_keys_and_charges_sta
     spent = studio.client.spend()
     assert (studio.client.gc(now=True).jobs, states(studio, echo.id)) == (0, ["completed"])
     studio.configure(jobs={"keep_days": 0}, files={"grace_hours": 0})
-    monkeypatch.setattr("paintonce.daemon.upkeep.SWEEP_SECONDS", 0.1)
+    monkeypatch.setattr("paintonce.daemon.cleanup.SWEEP_SECONDS", 0.1)
     (orphan := studio.paths.files / "orphan.png").touch()
     studio.restart()
     until(lambda: not orphan.exists())

@@ -27,6 +27,7 @@ async def concurrent() -> None:
             assert_type(error.next_step, str)
             raise
         assert_type(await client.wait_many([job.id]), list[Job])
+        assert_type(await client.batch("foxes.csv"), Plan)
         assert_type(await client.batch_status("foxes"), BatchStatus)
         async for change in client.subscribe(batch="foxes"):
             assert_type(change, Job)

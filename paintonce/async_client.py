@@ -1,0 +1,9 @@
+from paintonce.client import batch
+from paintonce.ipc.async_client import BaseAsyncClient
+from paintonce.ipc.methods import Operation
+
+
+class AsyncClient(BaseAsyncClient):
+    """`Client` for asyncio, with the same methods."""
+
+    batch = Operation(batch)
