@@ -9,11 +9,10 @@ from contextlib import contextmanager
 
 from paintonce import Client
 from paintonce.ipc import launch
-from paintonce.ipc.methods import ClientMethods
 from paintonce.ipc.session import Session, result
 
 
-class RawSocket(ClientMethods):
+class RawSocket(Client):
     """Makes the client's calls, but counts only the time from a request's first byte to its reply's last."""
 
     def _prepare(self):

@@ -19,7 +19,7 @@ from paintonce.daemon.database import Database
 from paintonce.daemon.files import FileStore
 from paintonce.daemon.health import Health
 from paintonce.daemon.job_calls import JobCalls
-from paintonce.daemon.jobs.blame import Blame
+from paintonce.daemon.jobs.crashes import Crash
 from paintonce.daemon.jobs.manager import JobManager
 from paintonce.daemon.jobs.recovery import recover
 from paintonce.daemon.memory import Memory
@@ -58,8 +58,7 @@ class Daemon:
         self._memory = Memory()
         self.db = Database(connection, on_commit=self._memory.collect_if_grown)
         self.files = FileStore(paths.files, self.db, self.config)
-        self.blame = Blame(paths.data)
-        self.jobs = JobManager(self.db, self.config, self._handlers, self.blame)
+        self.jobs = JobManager(self.db, self.config, self._handlers)
         self.calls = JobCalls(self.db, self.jobs, self.files)
         health = Health(
             paths, self.config, self.db, self.files, self.jobs, self.registry, self.extensions, self.stopping
@@ -74,13 +73,13 @@ class Daemon:
             upkeep.STOP: self._stop,
         }
 
-    async def start(self, listener: socket.socket) -> None:
+    async def start(self, listener: socket.socket, crash: Crash | None = None) -> None:
         for kind in list(self._kinds):
             try:
                 self._add(kind(self))
             except (Exception, SystemExit) as error:
                 self._disable(kind, error)
-        await self.db.write(partial(recover, self.jobs, self.blame.culprit))
+        await self.db.write(partial(recover, self.jobs, crash))
         for extension in list(self.extensions):
             try:
                 await extension.start()

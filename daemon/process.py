@@ -2,15 +2,14 @@
 
 import asyncio
 import gc
-import importlib
 import os
 import resource
 import signal
 import socket
 import stat
-import sys
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from paintonce.daemon import systemd
 from paintonce.ipc import VERSION, launch
@@ -34,14 +33,12 @@ def run(paths: Paths, *, detached: bool = False) -> None:
 
     # These come after the lock, so that a daemon with a rival gives up in a moment.
     gc.disable()
-    _import_without_rich("structlog", "httpx")
-    import uvloop
-
     from paintonce.daemon import logs
+    from paintonce.daemon.jobs.crashes import TrackingLoop
 
     logs.configure(paths.log if detached else None)
-    loop = uvloop.new_event_loop()
-    serving = loop.create_task(_serve(paths, listener, ready))
+    loop = TrackingLoop(paths.data)
+    serving = loop.create_task(_serve(loop, paths, listener, ready))
     while not serving.done():
         # asyncio ends the loop when any task raises one of these, and a handler may start tasks.
         with suppress(SystemExit, KeyboardInterrupt):
@@ -49,19 +46,17 @@ def run(paths: Paths, *, detached: bool = False) -> None:
     serving.result()
 
 
-async def _serve(paths: Paths, listener: socket.socket, ready: Callable[[], None]) -> None:
+async def _serve(loop: Any, paths: Paths, listener: socket.socket, ready: Callable[[], None]) -> None:
     from importlib.metadata import entry_points
 
     from paintonce.daemon.host import Daemon
 
-    loop = asyncio.get_running_loop()
     daemon = Daemon(paths, entry_points(group="paintonce"))
-    daemon.blame.install(loop)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         # Under nohup, a closed terminal is no reason to stop.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             loop.add_signal_handler(number, daemon.stopping.set)
-    await daemon.start(listener)
+    await daemon.start(listener, loop.last_crash)
     # What exists now lives as long as the process, so no collection needs to visit it.
     gc.freeze()
     gc.set_threshold(50_000)
@@ -81,16 +76,6 @@ async def _serve(paths: Paths, listener: socket.socket, ready: Callable[[], None
     daemon.log.info("daemon_stopped", clean=closing.done(), exc_info=closing.done() and closing.exception())
     # Everything is on disk, and a handler's stray thread or task must not keep the process alive.
     os._exit(0)
-
-
-def _import_without_rich(*names: str) -> None:
-    """These load rich if it is installed, for consoles that a daemon lacks, and that delays every restart."""
-    hidden = {"rich", "pygments"} - sys.modules.keys()
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    for name in names:
-        importlib.import_module(name)
-    for name in hidden:
-        del sys.modules[name]
 
 
 def _prepare_folder(paths: Paths) -> None:

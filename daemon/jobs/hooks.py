@@ -3,25 +3,23 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from paintonce.daemon.jobs.blame import Blame
 from paintonce.daemon.jobs.context import Context
+from paintonce.daemon.jobs.crashes import job_task
 from paintonce.plugins import Job, State
 
 
 class HookRunner:
-    def __init__(self, blame: Blame) -> None:
+    def __init__(self) -> None:
         self.cancel_hooks: dict[int, asyncio.Future[None]] = {}
-        self._blame = blame
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._closing = False
 
     def start(self, context: Context, job: Job) -> None:
         if context.number in self._tasks:
             return
-        loop = asyncio.get_running_loop()
         if job.state is State.CANCELLED and job.cancel_requested:
-            self.cancel_hooks[context.number] = loop.create_future()
-        self._tasks[context.number] = task = loop.create_task(self._run_hooks(context, job))
+            self.cancel_hooks[context.number] = asyncio.Future()
+        self._tasks[context.number] = task = job_task(context.number, self._run_hooks(context, job))
         task.add_done_callback(lambda _: self._tasks.pop(context.number))
 
     async def close(self) -> None:
@@ -34,9 +32,9 @@ class HookRunner:
     async def _run_hooks(self, context: Context, job: Job) -> None:
         handler = context.handler
         if context.number in self.cancel_hooks:
-            await self._blame.watch(context, self._guarded(context, lambda: handler.on_cancel(context)))
+            await self._guarded(context, lambda: handler.on_cancel(context))
             self.cancel_hooks.pop(context.number).set_result(None)
-        await self._blame.watch(context, self._guarded(context, lambda: handler.on_settled(context, job)))
+        await self._guarded(context, lambda: handler.on_settled(context, job))
         done = "UPDATE job SET hooks_due = 0 WHERE number = ?"
         await handler.host.db.write(lambda tx: tx.execute(done, (context.number,)), patient=True)
 

@@ -24,7 +24,6 @@ from paintonce.daemon.jobs.attempt import (
     Retry,
     threw,
 )
-from paintonce.daemon.jobs.blame import Blame
 from paintonce.daemon.jobs.context import Context
 from paintonce.daemon.jobs.dispatch import LANE, Dispatcher, Lane
 from paintonce.daemon.jobs.hooks import HookRunner
@@ -55,13 +54,10 @@ log = structlog.get_logger()
 
 
 class JobManager(JobReader):
-    def __init__(
-        self, db: Database, config: Config, handlers: Mapping[str, Handler[Any, Any]], blame: Blame
-    ) -> None:
+    def __init__(self, db: Database, config: Config, handlers: Mapping[str, Handler[Any, Any]]) -> None:
         super().__init__(db, handlers)
-        self.hooks = HookRunner(blame)
+        self.hooks = HookRunner()
         self._config = config
-        self._blame = blame
         self._dispatcher = Dispatcher(db, self._limit, self._capacity)
         self._retry: asyncio.TimerHandle | None = None
         self._scheduler = Scheduler(db, self._ready)
@@ -300,7 +296,7 @@ class JobManager(JobReader):
             handler = self.handlers[lane.type]
             context = Context(handler, number, attempt + 1, payload, metadata, self.notifier.progressed)
             policy = Policy(handler.retry, attempts or handler.retry.attempts, timeout or handler.timeout)
-            self.runs[number] = Run(context, lane, policy, self._blame, self._report)
+            self.runs[number] = Run(context, lane, policy, self._report)
             self._dispatcher.running[lane.queue].add(number)
         if len(picked) == Dispatcher.MOST_PER_COMMIT:
             self.wake()

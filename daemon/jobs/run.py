@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 import anyio
 
 from paintonce.daemon.jobs.attempt import Failed, Outcome, Policy, Postponed, run_attempt, threw, timed_out
-from paintonce.daemon.jobs.blame import Blame
 from paintonce.daemon.jobs.context import Context
+from paintonce.daemon.jobs.crashes import job_task
 from paintonce.daemon.jobs.dispatch import Lane
 
 _STOPPED = Postponed(0, interrupted=True)
@@ -19,19 +20,13 @@ class Run:
     _reported = False
 
     def __init__(
-        self,
-        context: Context,
-        lane: Lane,
-        policy: Policy,
-        blame: Blame,
-        report: Callable[["Run", Outcome], None],
+        self, context: Context, lane: Lane, policy: Policy, report: Callable[["Run", Outcome], None]
     ) -> None:
         self.context = context
         self.lane = lane
         self._scope: anyio.CancelScope | None = None
         self._report = report
-        # Not create_task, whose factory is there for the tasks that handlers start.
-        self.task = asyncio.Task(self._run(policy, blame))
+        self.task = job_task(context.number, self._run(policy))
         if policy.timeout is not None:
             self._abandon_after(policy.timeout, timed_out(context.attempt, policy))
 
@@ -43,12 +38,13 @@ class Run:
                 self._scope.cancel()
             self._abandon_after(0, _STOPPED)
 
-    async def _run(self, policy: Policy, blame: Blame) -> None:
+    async def _run(self, policy: Policy) -> None:
         outcome, context = None, self.context
         try:
             if not self._stopped:
                 with anyio.CancelScope() as self._scope:
-                    outcome = await blame.watch(context, run_attempt(context.handler, context, policy))
+                    self._attempt = run_attempt(context.handler, context, policy)
+                    outcome = await self._attempt
         except (Exception, asyncio.CancelledError) as error:
             # Such as a cancel scope that the handler left open. The job must not stay running for ever.
             context.log.warning("handler_threw", exc_info=error)
@@ -66,6 +62,9 @@ class Run:
         self.context.closed = True
         self.task.cancel()
         self._finish(outcome)
+        # A handler that swallows every cancellation would spin for ever. Closing it may make it raise anything.
+        with suppress(BaseException):
+            self._attempt.close()
 
     def _finish(self, outcome: Outcome) -> None:
         if not self._reported:

@@ -152,6 +152,19 @@ class Acts:
     async def die_in_thread(self):
         await asyncio.to_thread(lambda: (time.sleep(0.05), ctypes.string_at(0)))
 
+    async def die_in_foreign_thread(self):
+        await anyio.to_thread.run_sync(lambda: (time.sleep(0.05), ctypes.string_at(0)))
+
+    async def in_thread(self):
+        await asyncio.to_thread(lambda: asyncio.run(self.play("thread", "gate")))
+        return "done"
+
+    async def blocking(self):
+        """Holds the loop, so that a kill from outside lands in this job's code."""
+        while not (self.folder / "open-").exists():
+            time.sleep(0.01)
+        return "done"
+
     async def _die_later(self):
         await anyio.sleep(0.05)
         await self.die()

@@ -27,7 +27,9 @@ def test_whatever_it_raises_or_returns_fails_only_its_job(live, act, code):
 def test_one_that_ignores_a_cancel_loses_its_place(live):
     live.configure(jobs={"queues": {"probe.impatient": 1}})
     deaf = started(live, "deaf", "deaf", "probe.impatient")
+    (run,) = live.host.jobs.runs.values()
     live.client.cancel(deaf)
+    until(run.task.done)
     assert finished(live, type="probe.impatient").state == "completed"
     assert states(live, deaf) == ["cancelled"]
 
@@ -99,3 +101,49 @@ def test_a_hook_that_kills_the_daemon_is_given_up(probed):
     restart_until(probed, lambda: query(probed, "SELECT 1 FROM job WHERE ended AND NOT hooks_due"))
     assert trace(probed) == ["run a", *["on_completed a"] * 3]
     assert states(probed, job.id) == ["completed"]
+
+
+@pytest.mark.parametrize("act", ["die_in_thread", "die_in_foreign_thread"])
+def test_of_several_suspects_only_the_one_that_crashes_alone_is_set_aside(probed, act):
+    probed.start().client.pause("probe")
+    neighbour = "in_thread" if act == "die_in_thread" else "gate"
+    jobs = [start(probed, neighbour), start(probed, act)]
+    probed.kill()
+    query(probed, "DELETE FROM pause")
+    with suppress(AssertionError):
+        probed.start()
+    probed.process.wait(30)
+    # The jitter is chance. This is the draw in which the guilty job comes back first.
+    query(probed, """CREATE TRIGGER draw AFTER UPDATE OF state ON job WHEN new.state = 'delayed' BEGIN
+        UPDATE job SET start_at = iif(number = (SELECT max(number) FROM job), 0, 9e9) WHERE number = new.number;
+    END""")  # fmt: skip
+    restart_until(probed, lambda: query(probed, "SELECT 1 FROM job WHERE state = 'failed'"))
+    assert query(probed, "SELECT state, crashes FROM job") == [("delayed", 0), ("failed", 3)]
+    assert probed.client.get(jobs[1]).error.code == "JOB_CRASHED_DAEMON"
+    assert "Segmentation fault" in (probed.paths.data / "last-crash.log").read_text()
+
+
+def test_kills_from_outside_fail_and_delay_no_job_that_waits(probed):
+    probed.start()
+    jobs = [
+        start(probed, "in_thread", "a"),
+        probed.client.enqueue("dummy.echo", {"message": "", "seconds": 999}).id,
+    ]
+    for times in range(1, 6):
+        reached(probed, "thread a", times)
+        probed.restart()
+    assert query(probed, "SELECT 1 FROM job WHERE crashes OR start_at") == []
+    until(lambda: states(probed, *jobs) == ["running"] * 2)
+
+
+def test_kills_that_land_in_the_code_of_a_paid_job_do_not_fail_it(probed):
+    probed.start().client.pause("probe")
+    job = start(probed, "blocking", "a")
+    probed.kill()
+    query(probed, "UPDATE job SET underway = 1")
+    for times in range(1, 6):
+        probed.start()
+        reached(probed, "run a", times)
+        probed.kill()
+    open_gate(probed)
+    assert probed.start().client.wait(job, 30).state == "completed"
