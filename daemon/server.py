@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -15,15 +16,23 @@ from paintonce.daemon.subscriptions import Subscriptions
 from paintonce.ipc import PROTOCOL, VERSION
 from paintonce.ipc.errors import BadInput, DaemonUnavailable, NotFound, PaintonceError
 from paintonce.ipc.jobs import SUBSCRIBE
-from paintonce.ipc.upkeep import HELLO, STOP, Greeting
-from paintonce.ipc.wire import MAX_FRAME_BYTES, Failure, Frames, Nothing, Request, decode, frame
+from paintonce.ipc.upkeep import CANCEL_CALL, HELLO, STOP, Greeting
+from paintonce.ipc.wire import (
+    MAX_CALLS_IN_FLIGHT,
+    MAX_FRAME_BYTES,
+    Failure,
+    Frames,
+    Nothing,
+    Request,
+    decode,
+    frame,
+)
 from paintonce.plugins import Caller, Methods
 
 HELLO_SECONDS = 10
 HANG_UP_CHECK_SECONDS = 1
 MAX_HELLO_BYTES = 4 << 20
 MAX_BACKLOG_BYTES = 8 << 20  # of events that a subscriber has not read
-MAX_CALLS_IN_FLIGHT = 10_000  # per connection; beyond it the daemon stops reading
 
 log = structlog.get_logger()
 
@@ -68,6 +77,7 @@ class Connection(asyncio.Protocol):
         self._frames = Frames(MAX_HELLO_BYTES)
         self._caller: Caller | None = None
         self.readers: set[asyncio.Task[None]] = set()
+        self._reader_of: WeakValueDictionary[int, asyncio.Task[None]] = WeakValueDictionary()  # by request id
         self._in_flight = 0
         self._writable = asyncio.Event()
         self._writable.set()
@@ -112,6 +122,12 @@ class Connection(asyncio.Protocol):
         if not self.transport.is_closing():
             self.transport.write(frame(message))
 
+    def _send_event(self, request_id: int, event: object) -> None:
+        if self.transport.get_write_buffer_size() > MAX_BACKLOG_BYTES:
+            # It loses nothing: it resumes from its cursor when it reads again.
+            self.transport.abort()
+        self.send({"id": request_id, "event": event})
+
     async def drain(self) -> None:
         await asyncio.sleep(0)
         await self._writable.wait()
@@ -144,13 +160,22 @@ class Connection(asyncio.Protocol):
         # Any version may stop the daemon: that is the way out of a mismatch.
         if not self._caller and request.method != STOP.name:
             return self._fail(request.id, BadInput("The first request must be hello.", code="BAD_MESSAGE"))
+        if request.method == CANCEL_CALL.name:
+            return self._cancel(request)
         self._in_flight += 1
         self._server.tasks.add(task := asyncio.Task(self._answer(request)))
         known = self._server.methods.get(request.method)
         if not known or known[0].read_only:
             self.readers.add(task)
+            self._reader_of[request.id] = task
         task.add_done_callback(self._done)
         return None
+
+    def _cancel(self, request: Request) -> None:
+        call = decode(request.params, CANCEL_CALL.params, "The cancel")
+        if (task := self._reader_of.pop(call.id, None)) and task.cancel():
+            self._fail(call.id, PaintonceError("The call was cancelled.", code="CALL_CANCELLED"))
+        self.send({"id": request.id, "result": Nothing()})
 
     def _greet(self, request: Request) -> None:
         hello = decode(request.params, HELLO.params, "The hello")
@@ -186,7 +211,7 @@ class Connection(asyncio.Protocol):
         server.refresh_once()
         if request.method == SUBSCRIBE.name:
             params = decode(request.params, SUBSCRIBE.params, "The subscription")
-            await server.subscriptions.serve(params, _Stream(self, request.id))
+            await server.subscriptions.serve(params, partial(self._send_event, request.id), self.drain)
             return Nothing()
         if request.method not in server.methods:
             raise NotFound.among(request.method, server.methods, "method")
@@ -210,19 +235,6 @@ class Connection(asyncio.Protocol):
     def _hang_up(self, error: PaintonceError) -> None:
         self._fail(0, error)
         self.transport.close()
-
-
-class _Stream:
-    def __init__(self, connection: Connection, request_id: int) -> None:
-        self._connection = connection
-        self._id = request_id
-        self.drain = connection.drain
-
-    def send(self, event: object) -> None:
-        if self._connection.transport.get_write_buffer_size() > MAX_BACKLOG_BYTES:
-            # It loses nothing: it resumes from its cursor when it reads again.
-            self._connection.transport.abort()
-        self._connection.send({"id": self._id, "event": event})
 
 
 def _release_frames(error: BaseException | None) -> None:

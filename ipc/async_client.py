@@ -1,7 +1,7 @@
 """The asyncio client. Concurrent calls are pipelined on one connection."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import closing
 from typing import Any, Self, TypeVar, Unpack, cast
 
@@ -10,14 +10,16 @@ from paintonce.ipc.jobs import Job
 from paintonce.ipc.methods import ClientMethods
 from paintonce.ipc.operations import Filter, select
 from paintonce.ipc.session import Call, Outage, Session, Steps, Subscription, result
-from paintonce.ipc.wire import Reply
+from paintonce.ipc.upkeep import CANCEL_CALL, CallRef
+from paintonce.ipc.wire import MAX_CALLS_IN_FLIGHT, Reply
 
 R = TypeVar("R")
 
 
 class _Inbox(asyncio.Queue[Reply | Exception]):
-    def __init__(self, call: Call) -> None:
+    def __init__(self, number: int, call: Call) -> None:
         super().__init__()
+        self.number = number
         self.call = call
 
 
@@ -33,7 +35,9 @@ class _Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         try:
             for reply in self._session.receive(data):
-                inbox = self._inboxes[reply.id] if reply.event else self._inboxes.pop(reply.id)
+                inbox = self._inboxes.get(reply.id) if reply.event else self._inboxes.pop(reply.id, None)
+                if inbox is None:
+                    continue  # nobody waits for it any more
                 inbox.put_nowait(reply)
                 # A subscriber that falls behind leaves the backlog to the daemon, which bounds it.
                 if inbox.qsize() > 100:
@@ -49,9 +53,18 @@ class _Connection(asyncio.Protocol):
         number, request = self._session.request(call)
         if self.transport.is_closing():
             raise self._refusal or self._session.closed(call)
-        self._inboxes[number] = _Inbox(call)
+        self._inboxes[number] = _Inbox(number, call)
         self.transport.write(request)
         return self._inboxes[number]
+
+    def abandon(self, inbox: _Inbox) -> None:
+        """Free a call that has not been answered. One that changes something still runs to its end."""
+        if (
+            self._inboxes.pop(inbox.number, None)
+            and inbox.call.method.read_only
+            and not self.transport.is_closing()
+        ):
+            self.transport.write(self._session.request(Call(CANCEL_CALL, CallRef(inbox.number)))[1])
 
     async def next_reply(self, inbox: _Inbox) -> Reply:
         if inbox.empty() and not self.transport.is_closing():
@@ -73,16 +86,23 @@ class BaseAsyncClient(ClientMethods):
     def _prepare(self) -> None:
         self._shared: _Connection | None = None
         self._connecting = asyncio.Lock()
+        # At its limit the daemon stops reading, and would never see a cancel.
+        self._in_flight = asyncio.Semaphore(MAX_CALLS_IN_FLIGHT - 1)
 
     async def subscribe(
-        self, ids: Iterable[str] | None = None, *, since: int | None = None, **filter: Unpack[Filter]
+        self,
+        ids: Iterable[str] | None = None,
+        *,
+        since: int | None = None,
+        on_removed: Callable[[str], object] | None = None,
+        **filter: Unpack[Filter],
     ) -> AsyncIterator[Job]:
         """The matching jobs as they are, then each change. With ids, it ends when those jobs have."""
-        subscription, outage = Subscription(select(ids, filter), since), Outage()
+        subscription, outage = Subscription(select(ids, filter), since, on_removed), Outage()
         while not subscription.ended:
             try:
                 with closing(await self._connect(outage)) as connection:
-                    inbox = connection.send(subscription.call)
+                    inbox = connection.send(subscription.call())
                     while not subscription.ended:
                         for job in subscription.read(await connection.next_reply(inbox)):
                             yield job
@@ -121,8 +141,12 @@ class BaseAsyncClient(ClientMethods):
                 self._shared = await self._connect(outage)
         connection = self._shared
         try:
-            async with asyncio.timeout(call.reply_timeout):
-                return result(call, await connection.next_reply(connection.send(call)))
+            async with asyncio.timeout(call.reply_timeout), self._in_flight:
+                inbox = connection.send(call)
+                try:
+                    return result(call, await connection.next_reply(inbox))
+                finally:
+                    connection.abandon(inbox)
         except TimeoutError:
             raise ConnectionAbortedError("it is not answering") from None
 

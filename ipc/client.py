@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Any, Self, TypeVar, Unpack
 
@@ -48,14 +48,19 @@ class BaseClient(ClientMethods):
         self._idle: list[_Connection] = []
 
     def subscribe(
-        self, ids: Iterable[str] | None = None, *, since: int | None = None, **filter: Unpack[Filter]
+        self,
+        ids: Iterable[str] | None = None,
+        *,
+        since: int | None = None,
+        on_removed: Callable[[str], object] | None = None,
+        **filter: Unpack[Filter],
     ) -> Iterator[Job]:
         """The matching jobs as they are, then each change. With ids, it ends when those jobs have."""
-        subscription, outage = Subscription(select(ids, filter), since), Outage()
+        subscription, outage = Subscription(select(ids, filter), since, on_removed), Outage()
         while True:
             try:
                 with closing(self._connect(outage)) as connection:
-                    for reply in connection.replies(subscription.call):
+                    for reply in connection.replies(subscription.call()):
                         yield from subscription.read(reply)
                         if subscription.ended:
                             return

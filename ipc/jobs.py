@@ -174,6 +174,7 @@ class Event(Struct):
     jobs: list[Job]
     cursor: int
     synced: bool  # the snapshot is complete
+    removed: list[str] = []  # the ids of jobs that no longer exist
 
 
 class Affected(Struct):

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -128,18 +128,24 @@ class Outage:
 class Subscription:
     """A subscription that can pick up where it was."""
 
-    def __init__(self, select: Selection, since: int | None) -> None:
+    def __init__(
+        self, select: Selection, since: int | None, on_removed: Callable[[str], object] | None
+    ) -> None:
+        self._on_removed = on_removed or (lambda id: None)
         self._params = Subscribe(select=select, since=since)
         self._last: dict[str, Job] = {}
         self.ended = False
 
-    @property
     def call(self) -> Call:
+        if ids := self._params.select.ids:
+            # A job that has ended may have been removed since, and asking for it would fail the whole call.
+            ended = {id[:n] for id, job in self._last.items() if job.finished for n in range(4, len(id) + 1)}
+            self._params.select.ids = [id for id in ids if id.strip().lower() not in ended]
         return Call(SUBSCRIBE, self._params)
 
     def read(self, reply: Reply) -> Iterator[Job]:
         if not reply.event:
-            result(self.call, reply)
+            result(Call(SUBSCRIBE, self._params), reply)
             self.ended = True
             return
         event: Event = _decoder(Event)(reply.event)
@@ -151,6 +157,8 @@ class Subscription:
                 yield job
             if job.finished and self._params.select.ids is None:
                 del self._last[job.id]
+        for id in event.removed:
+            self._on_removed(id)
 
 
 @cache

@@ -21,6 +21,10 @@ class Greeting(Struct):
     pid: int
 
 
+class CallRef(Params):
+    id: int  # of an earlier request on this connection
+
+
 class Status(Struct):
     version: str
     pid: int
@@ -76,6 +80,7 @@ class BackedUp(Struct):
 
 
 HELLO = Method("hello", Hello, Greeting)
+CANCEL_CALL = Method("call.cancel", CallRef, Nothing)
 STATUS = Method("daemon.status", Nothing, Status, read_only=True)
 STOP = Method("daemon.stop", Stop, Stopping)
 PLUGINS = Method("daemon.plugins", Nothing, list[Plugin], read_only=True)

@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 from paintonce.ipc.errors import KINDS, BadInput, Billed, PaintonceError
 
 MAX_FRAME_BYTES = 64 << 20
+MAX_CALLS_IN_FLIGHT = 10_000  # per connection; beyond it the daemon stops reading
 
 P = TypeVar("P")
 R = TypeVar("R")
@@ -25,7 +26,7 @@ class Method(Generic[P, R]):
         self.name = name
         self.params = params
         self.result = result
-        self.read_only = read_only  # such a call is dropped when its client leaves
+        self.read_only = read_only  # such a call is dropped when its client cancels it or leaves
 
 
 class Params(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -81,10 +82,6 @@ class Frames:
     def __init__(self, limit: int = 2**32) -> None:
         self.limit = limit
         self._buffer = bytearray()
-
-    @property
-    def incomplete(self) -> bool:
-        return bool(self._buffer)
 
     def feed(self, data: bytes) -> Iterator[bytearray]:
         buffer = self._buffer

@@ -77,8 +77,10 @@ async def test_the_daemon_serves_exactly_the_published_methods(tmp_path):
         await daemon.start(listener)
         served = {name: method for name, (method, _) in daemon._server.methods.items()}
         await daemon.close()
-    # The connection itself answers these two.
-    assert served == {name: m for name, m in METHODS.items() if name not in ("hello", "job.subscribe")}
+    # The connection itself answers these.
+    assert served == {
+        name: m for name, m in METHODS.items() if name not in ("hello", "call.cancel", "job.subscribe")
+    }
 
 
 def test_what_a_real_daemon_sends_fits_the_schema(daemon):

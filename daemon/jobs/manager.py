@@ -13,6 +13,7 @@ import structlog
 
 from paintonce.daemon.config import Config, DaemonSettings
 from paintonce.daemon.database import Database
+from paintonce.daemon.jobs import pauses as pause_table
 from paintonce.daemon.jobs import queries, states
 from paintonce.daemon.jobs.attempt import (
     MAX_PAYLOAD_BYTES,
@@ -27,6 +28,7 @@ from paintonce.daemon.jobs.attempt import (
 from paintonce.daemon.jobs.context import Context
 from paintonce.daemon.jobs.dispatch import LANE, Dispatcher, Lane
 from paintonce.daemon.jobs.hooks import HookRunner
+from paintonce.daemon.jobs.notifier import pulse
 from paintonce.daemon.jobs.queries import AMONG, IN_LIST
 from paintonce.daemon.jobs.reader import JobReader
 from paintonce.daemon.jobs.run import Run
@@ -39,6 +41,7 @@ from paintonce.plugins import (
     Options,
     Pause,
     Problem,
+    Reader,
     State,
     StorageError,
     Transaction,
@@ -64,8 +67,9 @@ class JobManager(JobReader):
         self._dispatching = False
         self._changed: set[int] = set()
         self._ended: list[int] = []
+        self._published_pauses = set(self.pauses)
         db.before_commit = self._before_commit
-        db.after_rollback = self._pauses.reload
+        db.after_rollback = self._load_pauses
 
     def start(self) -> None:
         self._dispatching = True
@@ -183,6 +187,7 @@ class JobManager(JobReader):
             if handler := self.handlers.get(kind):
                 going = handler.forget(tx, going, batch)
             while going:
+                self.notifier.removing(tx, going)
                 tx.execute(f"DELETE FROM job WHERE {AMONG}", (as_json(going),))
                 files.release(tx, "job", map(job_id, going))
                 earlier = f"SELECT number FROM job WHERE replaced_by {IN_LIST}"
@@ -228,18 +233,23 @@ class JobManager(JobReader):
         states.requeue(tx, number, delay, problem, refund=refund)
         lane = next(tx.execute(f"SELECT {LANE} FROM job WHERE number = ?", (number,)))
         self._ready(number, Lane(*lane))
-        tx.after_commit(self.notifier.signal_activity)
+        tx.after_commit(partial(pulse, self.notifier.activity))
         if delay > 0:
             tx.after_commit(partial(self._scheduler.schedule, time.time() + delay))
 
     def pause(self, tx: Transaction, pause: Pause) -> None:
-        self._pauses.add(tx, pause)
-        tx.after_commit(self.notifier.signal_activity)
+        pause_table.add(tx, pause)
+        log.info("paused", queue=pause.queue, batch=pause.batch, code=pause.reason.code)
+        # In force at once, so that no job starts in this very transaction.
+        self.pauses = [pause, *(p for p in self.pauses if pause_table.key(p) != pause_table.key(pause))]
 
     def resume(self, tx: Transaction, pauses: Iterable[Pause]) -> None:
-        self._pauses.remove(tx, pauses)
-        tx.after_commit(partial(self._pauses.reload, self._db))
+        pause_table.remove(tx, pauses)
+        tx.after_commit(partial(self._load_pauses, self._db))
         tx.after_commit(self.wake)
+
+    def _load_pauses(self, db: Reader) -> None:
+        self.pauses = pause_table.load(db)
 
     # Running
 
@@ -288,7 +298,8 @@ class JobManager(JobReader):
 
     def _publish(self) -> None:
         changed, self._changed = self._changed, set()
-        self.notifier.publish(changed, self._ended)
+        before, self._published_pauses = self._published_pauses, set(self.pauses)
+        self.notifier.publish(changed, self._ended, before ^ self._published_pauses)
         self._ended.clear()
 
     def _launch(self, picked: list[tuple[Lane, Any]]) -> None:

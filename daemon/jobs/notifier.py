@@ -2,12 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
-Listener = Callable[[Collection[int]], None]
+from paintonce.plugins import Pause, Transaction
 
 _PROGRESS_SECONDS = 0.1
+
+
+class Listener(Protocol):
+    def matching(self, numbers: Collection[int]) -> list[int]: ...
+    def changed(self, numbers: Collection[int], pauses: Collection[Pause] = ()) -> None: ...
+    def removed(self, numbers: Collection[int]) -> None: ...
 
 
 class Notifier:
@@ -17,25 +24,36 @@ class Notifier:
         # Time keeps revisions rising even when the newest jobs have been removed.
         self.next_revision = max(revision + 1, time.time_ns() // 1000)
         self.listeners: set[Listener] = set()
-        self._waiting: dict[int, list[tuple[set[int], asyncio.Event]]] = {}
+        self.activity = asyncio.Event()  # pulsed when a job stops running, and when a pause begins or ends
+        self.committed = asyncio.Event()  # pulsed at every commit
+        self._waiting: dict[int, dict[asyncio.Event, set[int]]] = {}
         self._progressed: set[int] = set()
-        self._activity = asyncio.Event()
-        self._committed = asyncio.Event()
 
-    def publish(self, changed: Collection[int], ended: Collection[int]) -> None:
+    def publish(self, changed: Collection[int], ended: Collection[int], pauses: Collection[Pause]) -> None:
+        """`pauses` are those that began or ended."""
         if ended:
             self.revision = self.next_revision
             self.next_revision += 1
-        self._notify(changed)
-        if self._waiting:
-            for number in ended:
-                for remaining, all_ended in self._waiting.pop(number, ()):
-                    remaining.discard(number)
-                    if not remaining:
-                        all_ended.set()
-        if ended:
-            self.signal_activity()
-        _pulse(self._committed)
+        for listener in list(self.listeners):
+            listener.changed(changed, pauses)
+        for number in ended:
+            for all_ended, remaining in self._waiting.pop(number, {}).items():
+                remaining.discard(number)
+                if not remaining:
+                    all_ended.set()
+        if ended or pauses:
+            pulse(self.activity)
+        pulse(self.committed)
+
+    def removing(self, tx: Transaction, numbers: Collection[int]) -> None:
+        # Once the rows are gone, nobody can tell whose jobs they were.
+        theirs = {listener: listener.matching(numbers) for listener in self.listeners}
+
+        def notify() -> None:
+            for listener in self.listeners:
+                listener.removed(theirs.get(listener, numbers))
+
+        tx.after_commit(notify)
 
     def progressed(self, number: int) -> None:
         if self.listeners:
@@ -43,40 +61,26 @@ class Notifier:
                 asyncio.get_running_loop().call_later(_PROGRESS_SECONDS, self._notify_progress)
             self._progressed.add(number)
 
-    def signal_activity(self) -> None:
-        _pulse(self._activity)
-
-    async def next_activity(self) -> None:
-        await self._activity.wait()
-
-    async def next_commit(self) -> None:
-        await self._committed.wait()
-
     @contextmanager
     def watching(self, remaining: set[int]) -> Iterator[asyncio.Event]:
         """Take jobs out of the set as they end, and set the event when it is empty."""
-        entry = remaining, asyncio.Event()
+        all_ended = asyncio.Event()
         for number in remaining:
-            self._waiting.setdefault(number, []).append(entry)
+            self._waiting.setdefault(number, {})[all_ended] = remaining
         try:
-            yield entry[1]
+            yield all_ended
         finally:
             for number in remaining:
-                self._waiting[number] = [other for other in self._waiting[number] if other is not entry]
+                del self._waiting[number][all_ended]
                 if not self._waiting[number]:
                     del self._waiting[number]
 
     def _notify_progress(self) -> None:
         numbers, self._progressed = self._progressed, set()
-        self._notify(numbers)
-
-    def _notify(self, numbers: Collection[int]) -> None:
-        if not numbers:
-            return
         for listener in list(self.listeners):
-            listener(numbers)
+            listener.changed(numbers)
 
 
-def _pulse(event: asyncio.Event) -> None:
+def pulse(event: asyncio.Event) -> None:
     event.set()
     event.clear()

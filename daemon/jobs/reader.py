@@ -1,6 +1,6 @@
 """The half of the JobManager that answers questions and changes nothing."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import apsw
@@ -8,17 +8,14 @@ import msgspec
 import structlog
 
 from paintonce.daemon.database import Database
-from paintonce.daemon.jobs import queries
+from paintonce.daemon.jobs import pauses, queries
 from paintonce.daemon.jobs.notifier import Notifier
-from paintonce.daemon.jobs.pauses import Pauses
 from paintonce.daemon.jobs.queries import AMONG, AMONG_NAMED
 from paintonce.daemon.jobs.run import Run
 from paintonce.ipc.jobs import TERMINAL, Progress
 from paintonce.plugins import (
     Handler,
     Job,
-    JobGroup,
-    JobRow,
     Pause,
     Problem,
     Reader,
@@ -32,6 +29,10 @@ log = structlog.get_logger()
 
 
 class JobReader:
+    rows = staticmethod(queries.rows)
+    groups = staticmethod(queries.groups)
+    resolve = staticmethod(queries.resolve)
+
     def __init__(self, db: Database, handlers: Mapping[str, Handler[Any, Any]]) -> None:
         self.handlers = handlers
         self.runs: dict[int, Run] = {}
@@ -39,23 +40,10 @@ class JobReader:
         (last,) = next(db.execute("SELECT max(ended) FROM job WHERE ended IS NOT NULL"))
         self.notifier = Notifier(last or 0)
         self._db = db
-        self._pauses = Pauses(db)
-
-    @property
-    def pauses(self) -> Collection[Pause]:
-        return self._pauses.all
+        self.pauses = pauses.load(db)  # they are few, so the table is mirrored in memory
 
     def paused(self, queue: str, batch: str) -> list[Pause]:
-        return self._pauses.holding(queue, batch)
-
-    def rows(self, db: Reader, numbers: Iterable[int]) -> dict[int, JobRow]:
-        return queries.rows(db, numbers)
-
-    def groups(self, db: Reader, numbers: Iterable[int]) -> list[JobGroup]:
-        return queries.groups(db, numbers)
-
-    def resolve(self, db: Reader, ids: Sequence[str]) -> list[int]:
-        return queries.resolve(db, ids)
+        return [pause for pause in self.pauses if pause.queue in ("", queue) and pause.batch in ("", batch)]
 
     def where(self, selection: Selection, *, probing: bool = False) -> tuple[str, dict[str, Any]]:
         return queries.where(selection, self.handlers.values(), probing=probing)
@@ -77,7 +65,7 @@ class JobReader:
             by_type.setdefault(job.type, {})[number] = job
             if job.state is State.RUNNING:
                 job.progress = run.context.progress if (run := self.runs.get(number)) else None
-            elif job.state not in TERMINAL and (self._pauses.all or job.type not in self.handlers):
+            elif job.state not in TERMINAL and (self.pauses or job.type not in self.handlers):
                 job.paused = self._pause_reason(db, number, job)
             if job.state is State.PENDING and not job.paused and (trouble := self.trouble.get(job.queue)):
                 job.progress = Progress(None, trouble, trouble=True)
@@ -90,7 +78,7 @@ class JobReader:
         return any(run.lane.batch == batch for run in self.runs.values())
 
     async def changed(self) -> None:
-        await self.notifier.next_activity()
+        await self.notifier.activity.wait()
 
     async def ended(self, numbers: Collection[int], *, until_paused: bool = False) -> None:
         """Wait until the jobs have ended or, if asked, until all that have not are paused."""
@@ -100,7 +88,7 @@ class JobReader:
         remaining = set(msgspec.json.decode(found))
         with self.notifier.watching(remaining) as all_ended:
             while remaining and until_paused and not self._all_paused(remaining):
-                await self.notifier.next_commit()
+                await self.notifier.committed.wait()
             if remaining and not until_paused:
                 await all_ended.wait()
 

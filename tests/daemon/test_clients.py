@@ -8,8 +8,9 @@ import pytest
 
 from paintonce import AsyncClient, DaemonUnavailable, NotFound, WaitTimeout
 from paintonce.daemon.server import Connection
+from paintonce.ipc.wire import frame
 from paintonce.testing import until
-from tests.daemon.harness import new_client, open_gate, start, started
+from tests.daemon.harness import Peer, new_client, open_gate, start, started
 
 
 @pytest.fixture
@@ -108,3 +109,34 @@ async def test_closing_an_async_client_ends_its_calls(live):
         await asyncio.to_thread(until, lambda: live.host.jobs.notifier._waiting)
     with pytest.raises(DaemonUnavailable, match="closed"):
         await waiting
+
+
+@pytest.mark.parametrize("count", [3, 10_500])
+async def test_cancelled_waits_are_freed_on_both_sides(live, count):
+    job, server = started(live, "gate", "a"), live.host._server
+    async with new_client(live, AsyncClient) as client:
+        waits = [asyncio.create_task(client.wait(job)) for _ in range(count)]
+        await asyncio.to_thread(until, lambda: len(server.tasks) == min(count, 9999))
+        connection = client._shared
+        for wait in waits:
+            wait.cancel()
+        await asyncio.wait(waits)
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0.05):
+                await client.wait(job, until_paused=True)
+        assert (await asyncio.wait_for(client.get(job), 30)).state == "running"
+        await asyncio.to_thread(until, lambda: not server.tasks and not live.host.jobs.notifier._waiting)
+        assert (client._shared, connection._inboxes) == (connection, {})
+
+
+def test_only_a_call_that_reads_can_be_cancelled(live):
+    job = started(live, "gate", "a")
+    with Peer(live) as peer:
+        assert "event" in peer.ask("job.subscribe", id=5, select={"ids": [job]})
+        enqueue = {"id": 6, "method": "job.enqueue", "params": {"type": "probe", "inputs": [{}]}}
+        cancels = [{"id": 10 + n, "method": "call.cancel", "params": {"id": n}} for n in (5, 6, 7)]
+        peer.channel.sendall(b"".join(map(frame, [enqueue, *cancels])))
+        replies = {reply["id"]: reply for reply in (peer.receive() for _ in range(5))}
+    assert replies.pop(5)["error"]["code"] == "CALL_CANCELLED"
+    assert [id for id, reply in sorted(replies.items()) if "result" in reply] == [6, 15, 16, 17]
+    until(lambda: not live.host.jobs.notifier.listeners)

@@ -60,7 +60,7 @@ def test_frames_come_out_whole_however_the_stream_is_cut(messages, cuts):
     frames = Frames()
     bodies = [body for piece in pieces(b"".join(map(frame, messages)), cuts) for body in frames.feed(piece)]
     assert [msgspec.msgpack.decode(body) for body in bodies] == messages
-    assert not frames.incomplete
+    assert not frames._buffer
 
 
 @quick

@@ -1,7 +1,11 @@
 """A snapshot, then changes, with no gap."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
+import pytest
+
+from paintonce import AsyncClient, NotFound
 from paintonce.testing import until
 from tests.daemon.harness import Peer, finished, new_client, open_gate, start, started
 
@@ -97,3 +101,66 @@ def test_a_snapshot_of_large_jobs_comes_in_small_pages(live, monkeypatch):
         first, last = peer.ask("job.subscribe", since=0)["event"], peer.receive()["event"]
     assert [[job["id"] for job in page["jobs"]] for page in (first, last)] == [ids[:2], ids[2:]]
     assert (first["synced"], last["synced"]) == (False, True)
+
+
+@pytest.mark.parametrize("by", ["ids", "queue"])
+def test_a_subscriber_hears_of_a_pause_and_of_its_end(live, by):
+    job = start(live, start_at=9e9)
+    changes = live.client.subscribe(**{by: [job] if by == "ids" else "probe"})
+    assert next(changes).paused is None
+    live.client.pause("probe")
+    assert next(changes).paused.code == "PAUSED"
+    live.client.resume("probe")
+    assert next(changes).paused is None
+
+
+def test_a_pause_of_many_jobs_cuts_off_no_slow_reader_and_holds_up_no_other_client(live, monkeypatch):
+    monkeypatch.setattr("paintonce.daemon.server.MAX_BACKLOG_BYTES", 500_000)
+    live.client.enqueue_many("dummy.echo", [{"message": ""}] * 20_000, start_at=9e9)
+    with Peer(live) as peer:
+        peer.send("job.subscribe")
+        while not peer.receive()["event"]["synced"]:
+            pass
+        live.client.pause("dummy.echo")
+        until(lambda: any(not each._writable.is_set() for each in list(live.host._server.connections)))
+        assert live.client.status().pauses
+        paused = set()
+        while len(paused) < 20_000:
+            paused |= {job["id"] for job in peer.receive()["event"]["jobs"] if job["paused"]}
+
+
+async def test_both_clients_hear_of_their_own_removed_jobs_and_get_no_job_twice(live):
+    mine, other = finished(live, metadata={"book": 7}).id, finished(live).id
+    heard, heard_async = [], []
+    changes = live.client.subscribe(metadata={"book": 7}, on_removed=heard.append)
+    async with new_client(live, AsyncClient) as client:
+        async_changes = client.subscribe(metadata={"book": 7}, on_removed=heard_async.append)
+        assert next(changes).id == (await anext(async_changes)).id == mine
+        live.client.remove([mine, other])
+        later = start(live, metadata={"book": 7})
+        assert next(changes).id == (await anext(async_changes)).id == later
+        await async_changes.aclose()
+    assert heard == heard_async == [mine]
+
+
+def test_a_subscription_by_ids_outlives_a_removal_and_a_restart(live):
+    gone, running, heard = finished(live).id, started(live, "gate", "a"), []
+    changes = live.client.subscribe([gone[:8], running], on_removed=heard.append)
+    assert {next(changes).id, next(changes).id} == {gone, running}
+    live.client.remove([gone])
+    live.restart()
+    open_gate(live)
+    assert ([job.state for job in changes][-1], heard) == ("completed", [gone])
+
+
+@pytest.mark.parametrize("away", [False, True])
+def test_a_subscription_ends_when_its_job_is_cancelled_and_removed(live, away):
+    job = start(live, start_at=9e9)
+    changes = live.client.subscribe([job])
+    next(changes)
+    if away:
+        live.drop_connections()
+    live.client.cancel(job)
+    live.client.remove([job])
+    with pytest.raises(NotFound) if away else nullcontext():
+        assert [job.state for job in changes] == ["cancelled"]
