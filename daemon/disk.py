@@ -34,7 +34,9 @@ class Disk:
     def __init__(self) -> None:
         self._waiting: dict[str, deque[_Write]] = {}
 
-    async def write(self, path: str, source: bytes | Path, *, replace: bool, mode: int) -> None:
+    async def write(
+        self, path: str, source: bytes | Path, *, replace: bool = False, mode: int = 0o644
+    ) -> None:
         folder, name = os.path.split(path)
         loop = asyncio.get_running_loop()
         if folder not in self._waiting:

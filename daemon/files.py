@@ -32,7 +32,7 @@ class FileStore:
         self._db, self._config = db, config
         # Files between `put` and `refer`. A grace period alone would trust the clock.
         self._in_use: WeakValueDictionary[str, StoredFile] = WeakValueDictionary()
-        self._disk = Disk()
+        self.write = Disk().write
 
     @property
     def has_room(self) -> bool:
@@ -70,11 +70,6 @@ class FileStore:
                 await asyncio.sleep(_RETRY_SECONDS)
             finally:
                 self.waiting_for_room -= 1
-
-    async def write(
-        self, path: str, source: bytes | Path, *, replace: bool = False, mode: int = 0o644
-    ) -> None:
-        await self._disk.write(path, source, replace=replace, mode=mode)
 
     def refer(self, tx: Transaction, file: StoredFile, source_type: str, source_id: str, role: str) -> None:
         tx.execute("INSERT OR IGNORE INTO file_entry VALUES (?, ?)", (file.name, file.size))

@@ -68,23 +68,19 @@ class Health:
         private = (
             paths.socket.exists() and not (paths.socket.stat().st_mode | paths.data.stat().st_mode) & 0o077
         )
-        broken = self.config.problem
+        exposed = "" if private else " is missing or open to others. Run `paintonce daemon stop`."
+        config = (
+            self.config.problem
+            or f"{paths.config}{'' if paths.config.exists() else ' (none; using defaults)'}"
+        )
         try:
             (verdict,) = await self.db.scan(lambda db: next(db.execute("PRAGMA quick_check(1)")))
             damage = None if verdict == "ok" else damaged(paths.database, verdict)
         except StorageError as error:
             damage = error
         return [
-            Check(
-                "config",
-                not broken,
-                str(broken or f"{paths.config}{'' if paths.config.exists() else ' (none; using defaults)'}"),
-            ),
-            Check(
-                "socket",
-                private,
-                f"{paths.socket}{'' if private else ' is missing or open to others. Run `paintonce daemon stop`.'}",
-            ),
+            Check("config", not self.config.problem, str(config)),
+            Check("socket", private, f"{paths.socket}{exposed}"),
             Check("database", not damage, str(damage or paths.database)),
             Check("disk", not full, str(full or f"{free / 1e9:.1f} GB free in {paths.data}")),
             *(

@@ -9,7 +9,7 @@ import socket
 import stat
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import cast
 
 from paintonce.daemon import systemd
 from paintonce.ipc import VERSION, launch
@@ -38,7 +38,7 @@ def run(paths: Paths, *, detached: bool = False) -> None:
 
     logs.configure(paths.log if detached else None)
     loop = TrackingLoop(paths.data)
-    serving = loop.create_task(_serve(loop, paths, listener, ready))
+    serving = loop.create_task(_serve(paths, listener, ready))
     while not serving.done():
         # asyncio ends the loop when any task raises one of these, and a handler may start tasks.
         with suppress(SystemExit, KeyboardInterrupt):
@@ -46,11 +46,13 @@ def run(paths: Paths, *, detached: bool = False) -> None:
     serving.result()
 
 
-async def _serve(loop: Any, paths: Paths, listener: socket.socket, ready: Callable[[], None]) -> None:
+async def _serve(paths: Paths, listener: socket.socket, ready: Callable[[], None]) -> None:
     from importlib.metadata import entry_points
 
     from paintonce.daemon.host import Daemon
+    from paintonce.daemon.jobs.crashes import TrackingLoop
 
+    loop = cast(TrackingLoop, asyncio.get_running_loop())
     daemon = Daemon(paths, entry_points(group="paintonce"))
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         # Under nohup, a closed terminal is no reason to stop.

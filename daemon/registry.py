@@ -3,6 +3,7 @@
 import pkgutil
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib.metadata import EntryPoint
 from typing import Any
 
@@ -32,7 +33,7 @@ class Registry:
         self.plugins: list[Plugin] = []
         self._manager = pluggy.PluginManager("paintonce")
         self._manager.add_hookspecs(hooks)
-        self._entries: dict[str, dict[str, tuple[Plugin, Any]]] = defaultdict(dict)
+        self.entries: dict[str, dict[str, tuple[Plugin, Any]]] = defaultdict(dict)
         # Ours come first, so that no other package can take over a built-in name.
         for point in sorted(
             entry_points, key=lambda p: (not p.module.startswith("paintonce."), p.name, p.value)
@@ -44,14 +45,11 @@ class Registry:
             except (Exception, SystemExit) as error:
                 self.report(plugin, error)
 
-    def names(self, hook: str) -> Iterable[str]:
-        return self._entries[hook].keys()
-
     def owner(self, hook: str, name: str) -> Plugin:
-        return self._entries[hook][name][0]
+        return self.entries[hook][name][0]
 
     def load(self, hook: str, name: str) -> Any:
-        plugin, value = self._entries[hook][name]
+        plugin, value = self.entries[hook][name]
         if isinstance(value, str):
             try:
                 value = pkgutil.resolve_name(value)
@@ -62,17 +60,15 @@ class Registry:
                     "Run `paintonce daemon stop`, as an upgrade needs that. If it stays broken, reinstall the plugin.",
                     code="PLUGIN_BROKEN",
                 ) from error
-            self._entries[hook][name] = plugin, value
+            self.entries[hook][name] = plugin, value
         return value
 
     def load_all(self) -> list[Plugin]:
         """Import whatever was left for later, so that the report is complete."""
-        for hook, entries in self._entries.items():
+        for hook, entries in self.entries.items():
             for name in entries:
-                try:
+                with suppress(BadInput):
                     self.load(hook, name)
-                except BadInput:
-                    continue
         return self.plugins
 
     def report(self, plugin: Plugin, error: BaseException) -> None:
@@ -99,10 +95,10 @@ class Registry:
             others = self._manager.get_plugins() - {module}
             self._manager.subset_hook_caller(caller.name, others)(register=register)
         for hook, name, _ in offered:
-            if name in self._entries[hook]:
+            if name in self.entries[hook]:
                 raise ImportError(f"the name {name} is taken by the plugin {self.owner(hook, name).name}")
         for hook, name, value in offered:
-            self._entries[hook][name] = plugin, value
+            self.entries[hook][name] = plugin, value
             plugin.provides.append(name)
 
 

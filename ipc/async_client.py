@@ -1,14 +1,14 @@
 """The asyncio client. Concurrent calls are pipelined on one connection."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import closing
 from typing import Any, Self, TypeVar, Unpack, cast
 
+from paintonce.ipc.arguments import SubscribeOptions
 from paintonce.ipc.errors import DaemonUnavailable, PaintonceError
 from paintonce.ipc.jobs import Job
 from paintonce.ipc.methods import ClientMethods
-from paintonce.ipc.operations import Filter, select
 from paintonce.ipc.session import Call, Outage, Session, Steps, Subscription, result
 from paintonce.ipc.upkeep import CANCEL_CALL, CallRef
 from paintonce.ipc.wire import MAX_CALLS_IN_FLIGHT, Reply
@@ -90,15 +90,10 @@ class BaseAsyncClient(ClientMethods):
         self._in_flight = asyncio.Semaphore(MAX_CALLS_IN_FLIGHT - 1)
 
     async def subscribe(
-        self,
-        ids: Iterable[str] | None = None,
-        *,
-        since: int | None = None,
-        on_removed: Callable[[str], object] | None = None,
-        **filter: Unpack[Filter],
+        self, ids: Iterable[str] | None = None, **options: Unpack[SubscribeOptions]
     ) -> AsyncIterator[Job]:
         """The matching jobs as they are, then each change. With ids, it ends when those jobs have."""
-        subscription, outage = Subscription(select(ids, filter), since, on_removed), Outage()
+        subscription, outage = Subscription(ids, options), Outage()
         while not subscription.ended:
             try:
                 with closing(await self._connect(outage)) as connection:
@@ -125,15 +120,11 @@ class BaseAsyncClient(ClientMethods):
             call = next(steps)
             while True:
                 try:
-                    answer = await self._ask(call, outage)
+                    call = steps.send(await self._ask(call, outage))
                 except ConnectionError as error:
-                    await asyncio.sleep(outage.lost(error))
-                    call = call if call.seconds is None else steps.throw(error)
-                else:
-                    call = steps.send(answer)
+                    await asyncio.sleep(outage.lost(error, call.deadline))
         except StopIteration as done:
-            value: R = done.value
-            return value
+            return cast(R, done.value)
 
     async def _ask(self, call: Call, outage: Outage) -> Any:
         async with self._connecting:

@@ -3,13 +3,13 @@
 import os
 import socket
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack, cast
 
+from paintonce.ipc.arguments import SubscribeOptions
 from paintonce.ipc.jobs import Job
 from paintonce.ipc.methods import ClientMethods
-from paintonce.ipc.operations import Filter, select
 from paintonce.ipc.session import Call, Outage, Session, Steps, Subscription, result
 from paintonce.ipc.upkeep import Greeting
 from paintonce.ipc.wire import Reply
@@ -48,15 +48,10 @@ class BaseClient(ClientMethods):
         self._idle: list[_Connection] = []
 
     def subscribe(
-        self,
-        ids: Iterable[str] | None = None,
-        *,
-        since: int | None = None,
-        on_removed: Callable[[str], object] | None = None,
-        **filter: Unpack[Filter],
+        self, ids: Iterable[str] | None = None, **options: Unpack[SubscribeOptions]
     ) -> Iterator[Job]:
         """The matching jobs as they are, then each change. With ids, it ends when those jobs have."""
-        subscription, outage = Subscription(select(ids, filter), since, on_removed), Outage()
+        subscription, outage = Subscription(ids, options), Outage()
         while True:
             try:
                 with closing(self._connect(outage)) as connection:
@@ -83,15 +78,11 @@ class BaseClient(ClientMethods):
             call = next(steps)
             while True:
                 try:
-                    answer = self._ask(call, outage)
+                    call = steps.send(self._ask(call, outage))
                 except ConnectionError as error:
-                    time.sleep(outage.lost(error))
-                    call = call if call.seconds is None else steps.throw(error)
-                else:
-                    call = steps.send(answer)
+                    time.sleep(outage.lost(error, call.deadline))
         except StopIteration as done:
-            value: R = done.value
-            return value
+            return cast(R, done.value)
 
     def _ask(self, call: Call, outage: Outage) -> Any:
         connection = self._take() or self._connect(outage)

@@ -5,14 +5,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from msgspec import Struct
-
 LONGEST_SOCKET_PATH = 107
 
 
-class Paths(Struct, frozen=True):
-    settings: Path
-    data: Path
+class Paths:
+    def __init__(self, settings: Path, data: Path) -> None:
+        self.settings = settings
+        self.config = settings / "config.toml"
+        self.keys = settings / "keys"
+        self.data = data
+        # Beside the data, not under XDG_RUNTIME_DIR, which cron does not set.
+        self.socket = data / "paintonce.sock"
+        self.lock = data / "daemon.lock"
+        self.log = data / "daemon.log"
+        self.database = data / "paintonce.db"
+        self.files = data / "files"
 
     @classmethod
     def find(cls, home: str | os.PathLike[str] | None = None) -> "Paths":
@@ -20,35 +27,6 @@ class Paths(Struct, frozen=True):
             folder = Path(home).expanduser().absolute()
             return cls(folder, folder)
         return cls(xdg("CONFIG", ".config") / "paintonce", xdg("DATA", ".local/share") / "paintonce")
-
-    @property
-    def config(self) -> Path:
-        return self.settings / "config.toml"
-
-    @property
-    def keys(self) -> Path:
-        return self.settings / "keys"
-
-    @property
-    def socket(self) -> Path:
-        # Beside the data, not under XDG_RUNTIME_DIR, which cron does not set.
-        return self.data / "paintonce.sock"
-
-    @property
-    def lock(self) -> Path:
-        return self.data / "daemon.lock"
-
-    @property
-    def log(self) -> Path:
-        return self.data / "daemon.log"
-
-    @property
-    def database(self) -> Path:
-        return self.data / "paintonce.db"
-
-    @property
-    def files(self) -> Path:
-        return self.data / "files"
 
     @contextmanager
     def socket_address(self) -> Iterator[str]:

@@ -1,16 +1,18 @@
 """A client's side of the protocol, with no I/O. The sync and async clients only move its bytes."""
 
 import itertools
+import math
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from paintonce.ipc import PROTOCOL
-from paintonce.ipc.errors import BadInput, DaemonUnavailable
-from paintonce.ipc.jobs import SUBSCRIBE, Event, Job, Selection, Subscribe
+from paintonce.ipc.arguments import SubscribeOptions, select
+from paintonce.ipc.errors import BadInput, DaemonUnavailable, WaitTimeout
+from paintonce.ipc.jobs import SUBSCRIBE, Event, Job, Subscribe
 from paintonce.ipc.upkeep import HELLO, Greeting, Hello
 from paintonce.ipc.wire import MAX_FRAME_BYTES, Frames, Method, Reply, frame, too_large
 
@@ -26,21 +28,29 @@ _decode_reply = msgspec.msgpack.Decoder(Reply).decode
 class Call(NamedTuple):
     method: Method[Any, Any]
     params: Any
-    # Set for a long wait: the operation hears of a lost connection, and asks again for the time that is left.
-    seconds: float | None = None
+    # Set for a wait. Each time the call is sent, its `timeout` is the time that is left.
+    deadline: float = math.inf
+
+    @property
+    def time_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0)
 
     @property
     def reply_timeout(self) -> float | None:
         """After this long, a daemon that has not answered counts as lost."""
-        return None if self.seconds is None or self.seconds > 1e9 else self.seconds + 10
+        return None if self.deadline == math.inf else self.time_left + 10
 
 
 Steps = Generator[Call, Any, R]
 
 
-def ask(method: Method[P, R], params: P, seconds: float | None = None) -> Steps[R]:
-    result: R = yield Call(method, params, seconds)
+def ask(method: Method[P, R], params: P, deadline: float = math.inf) -> Steps[R]:
+    result: R = yield Call(method, params, deadline)
     return result
+
+
+def deadline_after(timeout: float | None) -> float:
+    return math.inf if timeout is None or timeout > 1e9 else time.monotonic() + timeout
 
 
 class _Interrupted(ConnectionResetError):
@@ -60,6 +70,8 @@ class Session:
 
     def request(self, call: Call) -> tuple[int, bytearray]:
         number = next(self._ids)
+        if call.deadline < math.inf:
+            call.params.timeout = call.time_left
         try:
             data = frame({"id": number, "method": call.method.name, "params": call.params})
         except (TypeError, ValueError, OverflowError, RecursionError) as error:
@@ -110,9 +122,11 @@ class Outage:
     def may_start(self) -> bool:
         return self._since is None or time.monotonic() - self._since > _RESTART_GRACE_SECONDS
 
-    def lost(self, cause: Exception) -> float:
+    def lost(self, cause: Exception, deadline: float = math.inf) -> float:
         """How long to pause before the next try."""
         now = time.monotonic()
+        if now > deadline + 5:
+            raise WaitTimeout("The daemon did not answer in time.", "Run `paintonce doctor`.")
         # A connection that was answered, or held for a while, ends the outage before it.
         if self._since is None or now - self._last > 10 or isinstance(cause, _Interrupted):
             self._since = now
@@ -128,11 +142,9 @@ class Outage:
 class Subscription:
     """A subscription that can pick up where it was."""
 
-    def __init__(
-        self, select: Selection, since: int | None, on_removed: Callable[[str], object] | None
-    ) -> None:
-        self._on_removed = on_removed or (lambda id: None)
-        self._params = Subscribe(select=select, since=since)
+    def __init__(self, ids: Iterable[str] | None, options: SubscribeOptions) -> None:
+        since, self._on_removed = options.pop("since", None), options.pop("on_removed", None)
+        self._params = Subscribe(select=select(ids, options), since=since)
         self._last: dict[str, Job] = {}
         self.ended = False
 
@@ -157,8 +169,9 @@ class Subscription:
                 yield job
             if job.finished and self._params.select.ids is None:
                 del self._last[job.id]
-        for id in event.removed:
-            self._on_removed(id)
+        if self._on_removed:
+            for id in event.removed:
+                self._on_removed(id)
 
 
 @cache

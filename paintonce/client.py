@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 
 from paintonce.ipc import batches
+from paintonce.ipc.arguments import AnyPath, many
 from paintonce.ipc.batches import Plan, Templates
 from paintonce.ipc.client import BaseClient
 from paintonce.ipc.methods import Operation
-from paintonce.ipc.operations.arguments import AnyPath, many
 from paintonce.ipc.session import Steps, ask
 from paintonce.ipc.tables import Table
 

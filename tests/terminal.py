@@ -33,6 +33,14 @@ class Terminal:
         """All that was printed so far, without colours and cursor movements."""
         return click.unstyle(self._printed.decode(errors="replace"))
 
+    @property
+    def echoes(self):
+        return bool(termios.tcgetattr(self._ours)[3] & termios.ECHO)
+
+    @property
+    def shows_cursor(self):
+        return self._printed.rfind(b"\x1b[?25h") >= self._printed.rfind(b"\x1b[?25l")
+
     def expect(self, text):
         until(lambda: text in self.screen or not self._reader.is_alive())
         assert text in self.screen, self.screen

@@ -14,6 +14,7 @@ MAX_KILLS_UNDERWAY = 20
 _JITTER_SECONDS = 10
 _COUNT = """UPDATE job SET crashes = crashes + 1, hooks_due = hooks_due AND crashes + 1 < ?
     WHERE number = ? AND (state = 'running' OR hooks_due) RETURNING crashes"""
+_NEWER = "SELECT 1 FROM job WHERE number > ? AND type = ? AND ended IS NULL AND NOT cancel_requested LIMIT 1"
 _CRASH = "interrupted by a crash"
 _ABANDONED = Problem("JOB_CANCELLED", "The daemon died during this job, and its handler does not resume.")
 _OUTDATED = Problem("JOB_CANCELLED", "After a crash, a newer job of the same type took this one's place.")
@@ -46,7 +47,7 @@ def recover(jobs: JobManager, crash: Crash | None, tx: Transaction) -> None:
             jobs.end(tx, number, kind, State.FAILED, _POISON)
         elif strategy == "abandon":
             jobs.end(tx, number, kind, State.CANCELLED, _ABANDONED)
-        elif strategy == "singleton" and _has_newer(tx, number, kind):
+        elif strategy == "singleton" and list(tx.execute(_NEWER, (number, kind))):
             jobs.end(tx, number, kind, State.CANCELLED, _OUTDATED)
         else:
             states.note_attempt(tx, number, _CRASH, None)
@@ -63,10 +64,3 @@ def _abandon_late(jobs: JobManager, tx: Transaction) -> None:
         if handler.recovery == "abandon":
             for (number,) in list(tx.execute(crashed, (kind, _CRASH))):
                 jobs.end(tx, number, kind, State.CANCELLED, _ABANDONED)
-
-
-def _has_newer(tx: Transaction, number: int, kind: str) -> bool:
-    newer = (
-        "SELECT 1 FROM job WHERE number > ? AND type = ? AND ended IS NULL AND NOT cancel_requested LIMIT 1"
-    )
-    return bool(list(tx.execute(newer, (number, kind))))

@@ -2,8 +2,7 @@
 
 from paintonce.ipc import batches
 from paintonce.ipc.batches import BatchStatus, Cell, Layout
-from paintonce.ipc.operations.waiting import deadline_after, long_call
-from paintonce.ipc.session import Steps, ask
+from paintonce.ipc.session import Steps, ask, deadline_after
 from paintonce.ipc.wire import Nothing
 
 
@@ -13,7 +12,7 @@ def batch_names() -> Steps[list[str]]:
 
 def batch_status(name: str, wait: float | None = 0) -> Steps[BatchStatus]:
     """How a batch stands, after waiting up to `wait` seconds for it to finish or stall. None is for ever."""
-    return long_call(batches.BATCH_STATUS, batches.Watch(name=name), deadline_after(wait))
+    return ask(batches.BATCH_STATUS, batches.Watch(name=name, timeout=None), deadline_after(wait))
 
 
 def batch_results(name: str) -> Steps[tuple[Layout, list[Cell]]]:

@@ -1,7 +1,7 @@
 """Operations on the daemon itself."""
 
 from paintonce.ipc import upkeep
-from paintonce.ipc.operations.arguments import AnyPath, absolute
+from paintonce.ipc.arguments import AnyPath, absolute
 from paintonce.ipc.session import Steps, ask
 from paintonce.ipc.wire import Nothing
 

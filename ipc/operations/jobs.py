@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from typing import Any, TypeVar, Unpack
 
 from paintonce.ipc import jobs
+from paintonce.ipc.arguments import Filter, JobOptions, new_key, select
 from paintonce.ipc.errors import WaitTimeout
 from paintonce.ipc.jobs import MAX_JOBS_PER_CALL, Affected, History, Job, Pause
-from paintonce.ipc.operations.arguments import Filter, JobOptions, new_key, select
-from paintonce.ipc.operations.waiting import deadline_after, long_call
-from paintonce.ipc.session import Steps, ask
+from paintonce.ipc.session import Steps, ask, deadline_after
 from paintonce.ipc.wire import Method
 
 R = TypeVar("R")
@@ -77,7 +76,7 @@ def wait_many(
     ended: list[Job] = []
     for start in range(0, len(ids), MAX_JOBS_PER_CALL):
         params = jobs.Wait(ids=ids[start : start + MAX_JOBS_PER_CALL], until_paused=until_paused)
-        part = yield from long_call(jobs.WAIT, params, deadline)
+        part = yield from ask(jobs.WAIT, params, deadline)
         for job in part:
             if not job.finished and not (until_paused and job.paused):
                 raise WaitTimeout(

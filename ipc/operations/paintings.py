@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
 from paintonce.ipc import paintings
-from paintonce.ipc.jobs import Affected, Job
-from paintonce.ipc.operations.arguments import (
+from paintonce.ipc.arguments import (
     AnyPath,
     Filter,
     PictureOptions,
@@ -15,6 +14,7 @@ from paintonce.ipc.operations.arguments import (
     select,
     with_absolute_paths,
 )
+from paintonce.ipc.jobs import Affected, Job
 from paintonce.ipc.paintings import Estimate, ModelInfo, ProviderInfo, Resubmission, SpendKey, Spent
 from paintonce.ipc.session import Steps, ask
 from paintonce.ipc.wire import Nothing

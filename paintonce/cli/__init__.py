@@ -53,7 +53,8 @@ class _LazyGroup(click.Group):
         except PaintonceError as error:
             output.report_error(error)
             ctx.exit(error.exit_code)
-        except (KeyboardInterrupt, click.Abort):
+        except KeyboardInterrupt:
+            output.note("\nInterrupted. The daemon goes on with whatever it was already asked to do.")
             ctx.exit(130)
         except BrokenPipeError:
             raise

@@ -21,15 +21,7 @@ from paintonce.tables import FORMATS, read_table
 @click.command()
 @click.argument("file", type=click.Path(allow_dash=True))
 @click.option("--prompt", default="{prompt}", metavar="TEMPLATE", help="Default: the column called prompt.")
-@click.option(
-    "--model",
-    "-m",
-    "models",
-    multiple=True,
-    type=option_types.TEXT,
-    metavar="PROVIDER[/MODEL]",
-    help="`paintonce models` lists them. Repeat it for a grid.",
-)
+@options.model_option("models", multiple=True, help="`paintonce models` lists them. Repeat it for a grid.")
 @click.option(
     "--out",
     "-o",
@@ -49,13 +41,7 @@ from paintonce.tables import FORMATS, read_table
 )
 @click.option("--limit", type=option_types.COUNT, metavar="N", help="Only the first N rows.")
 @click.option("--budget", multiple=True, metavar='"1.00 USD"', help="A hard limit. Once per currency.")
-@click.option(
-    "--priority",
-    type=option_types.PRIORITY,
-    metavar="N",
-    default=-1,
-    help="Higher goes first; a single paint has 0.",
-)
+@options.priority_option(default=-1, help="Higher goes first; a single paint has 0.")
 @click.option(
     "--encoding", metavar="NAME", help="The file's encoding, such as cp1252, if the guess is wrong."
 )
@@ -65,20 +51,7 @@ from paintonce.tables import FORMATS, read_table
 @options.yes_option
 @options.picture_options
 @click.pass_context
-def batch(
-    context: click.Context,
-    /,
-    file: str,
-    seeds: str | None,
-    budget: tuple[str, ...],
-    encoding: str | None,
-    format: str | None,
-    worksheet: str | None,
-    dry_run: bool,
-    yes: bool,
-    detach: bool,
-    **rest: Any,
-) -> None:
+def batch(context: click.Context, /, file: str, dry_run: bool, yes: bool, detach: bool, **rest: Any) -> None:
     """Paint every row of a CSV, TSV, XLSX, JSONL or text file (- is stdin). A rerun buys only what changed.
 
     Options may name columns as {column}. --out also knows {prompt}, {model}, {seed}, {take} and {row}.
@@ -90,17 +63,15 @@ def batch(
           --image 'photos/{sku}.jpg' --out 'shots/{sku}.png' --budget '120 USD'
       paintonce batch prompts.tsv -m fal/flux-dev -m bfl --seeds 1,2,3 --out grid
     """
-    rest |= {
-        "params": options.named_values(rest["params"]),
-        "seeds": [seed.strip() for seed in seeds.split(",")] if seeds else [],
-    }
+    reading = {name: rest.pop(name) for name in ("encoding", "format", "worksheet")}
+    rest["params"] = options.named_values(rest["params"])
+    rest["seeds"] = [seed.strip() for seed in rest["seeds"].split(",")] if rest["seeds"] else []
+    rest["budget"] = rest["budget"] or None
     templates = Templates(**{name: rest[name] for name in Templates.__struct_fields__})
     source = sys.stdin.buffer.read(MAX_BYTES + 1) if file == "-" else Path(file)
-    table = read_table(
-        source, encoding=encoding, format=format, worksheet=worksheet, columns=templates.columns(rest["out"])
-    )
+    table = read_table(source, columns=templates.columns(rest["out"]), **reading)
     client = options.connect()
-    run = partial(client.batch, table, source=None if file == "-" else file, budget=budget or None, **rest)
+    run = partial(client.batch, table, source=None if file == "-" else file, **rest)
 
     plan = run(dry_run=dry_run or not yes)
     json = output.wants_json()
@@ -179,7 +150,7 @@ def sheet(name: str, out: Path | None) -> None:
 
     client = options.connect()
     page = write_sheet(client.batch_status(name), *client.batch_results(name), out)
-    output.emit([{"path": str(page)}]) if output.wants_json() else output.verbatim(str(page))
+    output.result({"path": str(page)}, str(page), output.verbatim)
 
 
 def _is_export(path: Path) -> bool:

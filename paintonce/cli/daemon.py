@@ -82,15 +82,8 @@ def status(context: click.Context) -> None:
         if error.code != "NOT_RUNNING":
             raise
     if output.wants_json():
-        output.emit(
-            [
-                {
-                    "running": bool(now),
-                    "socket": str(client.paths.socket),
-                    **(msgspec.structs.asdict(now) if now else {}),
-                }
-            ]
-        )
+        details = msgspec.structs.asdict(now) if now else {}
+        output.emit([{"running": bool(now), "socket": str(client.paths.socket), **details}])
     elif now:
         stage = "stopping" if now.stopping else "running"
         output.say(

@@ -23,7 +23,7 @@ def cancel(**selected: Any) -> None:
     client = options.connect()
     ids, filters = selection.resolve(client, **selected)
     affected = client.cancel_many(ids, **filters)
-    _note_skipped(affected)
+    output.note_problems(affected.skipped)
     if output.wants_json():
         return output.emit(affected.jobs or map(client.get, ids or ()))
     for job in affected.jobs:
@@ -69,8 +69,7 @@ def resubmit(yes: bool, detach: bool, **selected: Any) -> None:
     client = options.connect()
     ids, filters = selection.resolve(client, **selected)
     quote = client.quote_resubmit(ids, **filters)
-    for problem in quote.skipped:
-        output.note_problem(problem)
+    output.note_problems(quote.skipped)
     if not quote.ids:
         output.note("Nothing to resubmit, so nothing was bought.")
         return output.emit(client.jobs(ids=ids)) if ids and output.wants_json() else None
@@ -102,11 +101,8 @@ def rm(yes: bool, **selected: Any) -> None:
         )
         options.confirm("Remove them?", "Nothing was removed.")
     affected = client.remove(ids, **filters)
-    _note_skipped(affected)
-    if output.wants_json():
-        output.emit([affected])
-    else:
-        output.say(f"Removed {output.count(affected.count, 'job')}.")
+    output.note_problems(affected.skipped)
+    output.result(affected, f"Removed {output.count(affected.count, 'job')}.")
     click.get_current_context().exit(int(bool(affected.skipped)))
 
 
@@ -121,9 +117,7 @@ def pause(name: str) -> None:
       paintonce pause products
     """
     paused = options.connect().pause(name)
-    if output.wants_json():
-        return output.emit([paused])
-    return output.say(f"Paused {name}. It stays so until `paintonce resume {shlex.quote(name)}`.")
+    output.result(paused, f"Paused {name}. It stays so until `paintonce resume {shlex.quote(name)}`.")
 
 
 @click.command()
@@ -142,18 +136,12 @@ def resume(name: str) -> None:
         return output.emit(lifted)
     output.say(f"Resumed {name}." if lifted else f"{name} has no pause of its own.")
     if name in client.batch_names():
-        for reason in client.batch_status(name).paused:
-            output.note_problem(reason, "It is still held. ")
+        output.note_problems(client.batch_status(name).paused, "It is still held. ")
     return None
 
 
-def _note_skipped(affected: Affected) -> None:
-    for problem in affected.skipped:
-        output.note_problem(problem)
-
-
 def _finish(client: Client, affected: Affected, detach: bool, verb: str) -> None:
-    _note_skipped(affected)
+    output.note_problems(affected.skipped)
     if not affected.count:
         output.note(f"Nothing to {verb}.")
         click.get_current_context().exit(int(bool(affected.skipped)))

@@ -3,17 +3,19 @@
 import os
 import shlex
 from contextlib import suppress
-from typing import get_args
+from typing import Any, get_args
 
 import click
 import msgspec
 
 from paintonce import BadInput, Client, Job, NotFound, State
-from paintonce.cli import options, output, selection
+from paintonce.cli import options, output, selection, waiting
+from paintonce.ipc.jobs import TERMINAL
 from paintonce.ipc.paintings import SpendKey
 from paintonce.reports.costs import describe_cost
 
 _LISTED = 100
+_COLLECT_QUEUE = "painting.collect"  # its jobs go on looking for pictures whose own jobs have ended
 
 
 @click.command()
@@ -38,10 +40,15 @@ def status(batch: str | None) -> None:
             [name, *(counts.get(state, 0) for state in State)] for name, counts in sorted(now.queues.items())
         )
         output.table(["queue", *State], rows)
-        if any(counts.get(State.FAILED) for counts in now.queues.values()):
+        if any(counts.get(State.FAILED) for name, counts in now.queues.items() if name != _COLLECT_QUEUE):
             output.say("\n`paintonce ls --state failed` shows why jobs failed, and which may be billed.")
     else:
         output.say('No jobs yet. Try: paintonce paint "a lighthouse at dusk"')
+    if sought := sum(n for state, n in now.queues.get(_COLLECT_QUEUE, {}).items() if state not in TERMINAL):
+        output.say(
+            f"\npaintonce is still looking for {output.count(sought, 'picture')} that you have or may have paid for. "
+            f"`paintonce ls --provider {_COLLECT_QUEUE}` lists them."
+        )
     if batches := client.batch_names():
         output.say(f"\nBatches: {', '.join(batches[-10:])}. See one with `paintonce status NAME`.")
     for pause in now.pauses:
@@ -64,14 +71,7 @@ def status(batch: str | None) -> None:
 @options.code_option
 @click.option("--all", "everything", is_flag=True, help=f"Not only the last {_LISTED}.")
 @options.json_option
-def ls(
-    batch: str | None,
-    state: tuple[str, ...],
-    provider: str | None,
-    client_name: str | None,
-    code: str | None,
-    everything: bool,
-) -> None:
+def ls(everything: bool, provider: str | None, **filters: Any) -> None:
     """List jobs, with the newest last.
 
     \b
@@ -80,12 +80,10 @@ def ls(
       paintonce ls --batch products --json
     """
     client = options.connect()
-    limit = None if everything or batch else _LISTED
-    jobs = client.jobs(limit=limit, batch=batch, state=state, queue=provider, client=client_name, code=code)[
-        ::-1
-    ]
+    limit = None if everything or filters["batch"] else _LISTED
+    jobs = client.jobs(limit=limit, queue=provider, **filters)[::-1]
     if not jobs:
-        selection.refuse_typos(client, batch, provider, code)
+        selection.refuse_typos(client, filters["batch"], provider, filters["code"])
     if output.wants_json():
         output.emit(jobs)
     elif jobs:
@@ -160,13 +158,7 @@ def show(target: str) -> None:
 @options.batch_option
 @options.client_option
 @options.json_option
-def spend(
-    by: tuple[SpendKey, ...],
-    since: str | None,
-    provider: str | None,
-    batch: str | None,
-    client_name: str | None,
-) -> None:
+def spend(by: tuple[SpendKey, ...], **filters: Any) -> None:
     """Show what was spent. Sure and possible charges stay apart, and so do currencies.
 
     \b
@@ -175,9 +167,9 @@ def spend(
       paintonce spend --by batch --since 2027-01-01
     """
     client, by = options.connect(), tuple(dict.fromkeys(by)) or ("day", "model")
-    lines = client.spend(by=by, since=since, provider=provider, batch=batch, client=client_name)
+    lines = client.spend(by=by, **filters)
     if not lines:
-        selection.refuse_typos(client, batch, provider)
+        selection.refuse_typos(client, filters["batch"], filters["provider"])
     if output.wants_json():
         return output.emit(lines)
     if not lines:
@@ -194,13 +186,11 @@ def spend(
             for line in lines
         ),
     )
-    totals = client.spend(since=since, provider=provider, batch=batch, client=client_name)
+    totals = client.spend(**filters)
     return output.say(f"\nIn all: {describe_cost(totals)}.")
 
 
 def _show_batch(client: Client, name: str) -> None:
-    from paintonce.cli.waiting import describe_batch
-
     try:
         summary = client.batch_status(name)
     except NotFound:
@@ -210,7 +200,7 @@ def _show_batch(client: Client, name: str) -> None:
         if job:
             raise BadInput(f"{name} is a job.", f"Run `paintonce show {job.id}`.") from None
         raise
-    return output.emit([summary]) if output.wants_json() else describe_batch(summary, output.say)
+    return output.emit([summary]) if output.wants_json() else waiting.describe_batch(summary, output.say)
 
 
 def _facts(job: Job) -> list[tuple[str, object]]:

@@ -60,9 +60,7 @@ def gc(dry_run: bool, now: bool) -> None:
     """
     swept = options.connect().gc(dry_run=dry_run, now=now)
     what = f"{output.count(swept.files, 'file')} ({output.size(swept.size)}) and {output.count(swept.jobs, 'old job')}"
-    output.emit([swept]) if output.wants_json() else output.say(
-        f"{'Would remove' if dry_run else 'Removed'} {what}."
-    )
+    output.result(swept, f"{'Would remove' if dry_run else 'Removed'} {what}.")
 
 
 @click.command()
@@ -77,11 +75,6 @@ def backup(folder: str) -> None:
     """
     client = options.connect()
     made = client.backup(folder)
-    if output.wants_json():
-        return output.emit([made])
-    output.say(
-        f"Copied the database and {output.count(made.files, 'file')} ({output.size(made.size)}) to {made.folder}"
-    )
-    return output.note(
-        f"To restore it: stop the daemon, move {client.paths.data} aside, and copy the backup there."
-    )
+    files = f"{output.count(made.files, 'file')} ({output.size(made.size)})"
+    output.result(made, f"Copied the database and {files} to {made.folder}")
+    output.note(f"To restore it: stop the daemon, move {client.paths.data} aside, and copy the backup there.")

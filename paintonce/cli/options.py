@@ -1,7 +1,9 @@
 """What several commands share: the client, `--json`, filters, and asking before spending."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import click
@@ -35,8 +37,11 @@ code_option = click.option(
     "--code", type=option_types.TEXT, metavar="CODE", help="Only jobs with this error code."
 )
 client_option = click.option(
-    "--client", "client_name", type=option_types.TEXT, metavar="NAME", help="Only this app or agent."
+    "--client", type=option_types.TEXT, metavar="NAME", help="Only this app or agent."
 )
+# `paint` and `batch` take these two alike, and each explains them in its own way.
+model_option = partial(click.option, "--model", "-m", type=option_types.TEXT, metavar="PROVIDER[/MODEL]")
+priority_option = partial(click.option, "--priority", type=option_types.PRIORITY, metavar="N")
 
 
 def connect(*, autostart: bool = True) -> Client:
@@ -98,6 +103,17 @@ def confirm(question: str, refusal: str) -> None:
     """Ask on the terminal. With no terminal, only --yes will do."""
     if not sys.stdin.isatty():
         raise BadInput(refusal, "There is no terminal to ask on. Add --yes to go ahead.", code="NOT_APPROVED")
-    if not click.confirm(question, err=True):
-        output.report_error(BadInput("Nothing was done.", code="NOT_APPROVED"), label="")
-        click.get_current_context().exit(BadInput.exit_code)
+    with asking():
+        click.confirm(question, abort=True, err=True)
+
+
+@contextmanager
+def asking() -> Iterator[None]:
+    """No, the end of input and Ctrl-C all leave things as they were, and the user is told so."""
+    try:
+        yield
+    except click.Abort as abort:
+        output.report_error(
+            BadInput("Nothing was done.", code="NOT_APPROVED"), "\n" if abort.__context__ else ""
+        )
+        sys.exit(130 if isinstance(abort.__context__, KeyboardInterrupt) else BadInput.exit_code)

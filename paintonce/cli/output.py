@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TextIO
 
 import click
@@ -47,8 +47,9 @@ def note(text: str) -> None:
     print(_prose(sys.stderr, text), file=sys.stderr)
 
 
-def note_problem(problem: Problem, label: str = "") -> None:
-    note(f"{label}{problem.message}" + (f"\n{problem.next_step}" if problem.next_step else ""))
+def note_problems(problems: Iterable[Problem], label: str = "") -> None:
+    for problem in problems:
+        note(f"{label}{problem.message}" + (f"\n{problem.next_step}" if problem.next_step else ""))
 
 
 def wants_json() -> bool:
@@ -65,10 +66,15 @@ def emit(values: Iterable[object]) -> None:
         sys.stdout.buffer.write(safe.encode() + b"\n")
 
 
+def result(value: object, text: str, write: Callable[[str], None] = say) -> None:
+    """The value under --json, and otherwise the text."""
+    emit([value]) if wants_json() else write(text)
+
+
 def report_error(error: PaintonceError, label: str = "Error: ") -> None:
     if wants_json():
         emit([{"error": error.problem}])
-    note_problem(error.problem, label)
+    note_problems([error.problem], label)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, excerpt: bool = False) -> None:

@@ -1,6 +1,5 @@
 """`paint` and `wait`."""
 
-import math
 import shlex
 import time
 from typing import Any
@@ -10,6 +9,7 @@ import click
 from paintonce import Paused
 from paintonce.cli import option_types, options, output, selection, waiting
 from paintonce.ipc.batches import parse_value
+from paintonce.ipc.session import deadline_after
 
 
 class _OnePrompt(click.Command):
@@ -24,13 +24,7 @@ class _OnePrompt(click.Command):
 
 @click.command(cls=_OnePrompt)
 @click.argument("prompt")
-@click.option(
-    "--model",
-    "-m",
-    type=option_types.TEXT,
-    metavar="PROVIDER[/MODEL]",
-    help="`paintonce models` lists them. Default: the one that is set up.",
-)
+@options.model_option(help="`paintonce models` lists them. Default: the one that is set up.")
 @click.option(
     "--out",
     "-o",
@@ -51,7 +45,7 @@ class _OnePrompt(click.Command):
     metavar="KEY",
     help="The same key gives the same job, and buys nothing more.",
 )
-@click.option("--priority", type=option_types.PRIORITY, metavar="N", default=0, help="Higher goes first.")
+@options.priority_option(default=0, help="Higher goes first.")
 @options.picture_options
 @click.pass_context
 def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detach: bool, **rest: Any) -> None:
@@ -71,12 +65,9 @@ def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detac
             f"That key belongs to job {job.id}, so nothing is bought, and its pictures stay where they were sent."
         )
     if detach:
-        if output.wants_json():
-            output.emit([job])
-        else:
-            output.say(job.id)
+        output.result(job, job.id)
         if job.paused:
-            output.note_problem(job.paused, "It is queued behind a pause. ")
+            output.note_problems([job.paused], "It is queued behind a pause. ")
         return
     (job,) = waiting.wait_for_jobs(client, [job.id])
     if (reason := job.paused) and job.created_at >= asked_at:
@@ -107,7 +98,7 @@ def wait(context: click.Context, targets: tuple[str, ...], timeout: float | None
       paintonce wait 3f9a
       paintonce wait products --timeout 600
     """
-    client, deadline = options.connect(), time.monotonic() + (math.inf if timeout is None else timeout)
+    client, deadline = options.connect(), deadline_after(timeout)
     ids, batches = selection.split_targets(client, targets)
     codes = [waiting.report_jobs(waiting.wait_for_jobs(client, ids, deadline))] if ids else []
     context.exit(max(codes + [waiting.wait_for_batch(client, name, deadline) for name in batches]))

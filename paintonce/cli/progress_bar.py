@@ -22,11 +22,10 @@ def progress_bar() -> Iterator[Callable[[str, float, float | None], None]]:
     text = TextColumn(
         "{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True, overflow="ellipsis")
     )
-    left = TimeRemainingColumn(compact=True)
     console = Console(stderr=True)
     # On a narrow terminal the words, which say what was spent, get the room.
-    extras = (BarColumn(16), TimeElapsedColumn()) if console.width >= 80 else ()
-    columns = SpinnerColumn(), *extras, text, left
+    wide = BarColumn(16), TimeElapsedColumn(), text, TimeRemainingColumn(compact=True)
+    columns = SpinnerColumn(), *(wide if console.width >= 80 else [text])
     with Progress(*columns, console=console, transient=True, expand=True, speed_estimate_period=300) as bar:
         task = bar.add_task("", total=None)
         started = False

@@ -5,7 +5,7 @@ import sys
 import click
 
 from paintonce import BadInput, NotFound
-from paintonce.cli import options, output
+from paintonce.cli import options, output, selection
 
 
 @click.command()
@@ -112,16 +112,15 @@ def set_key(context: click.Context, provider: str) -> None:
         raise BadInput(
             "A key on the command line would stay in your shell's history.", "Leave it out; it is asked for."
         )
-    asked = sys.stdin.isatty()
-    key = (
-        click.prompt("Key", hide_input=True, err=True)
-        if asked
-        else sys.stdin.buffer.read(10_000).decode("utf-8-sig", "replace")
-    )
-    info = options.connect().set_key(provider, key)
-    output.emit([info]) if output.wants_json() else output.say(
-        f"Stored the key for {info.name}. It goes only to {info.base_url}."
-    )
+    client = options.connect()
+    if sys.stdin.isatty():
+        selection.refuse_typos(client, None, provider)
+        with options.asking():
+            key = click.prompt("Key", hide_input=True, err=True)
+    else:
+        key = sys.stdin.buffer.read(10_000).decode("utf-8-sig", "replace")
+    info = client.set_key(provider, key)
+    output.result(info, f"Stored the key for {info.name}. It goes only to {info.base_url}.")
 
 
 @keys.command("rm")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from paintonce import BadInput, Client, NotFound, State
 from paintonce.cli import output
+from paintonce.ipc.arguments import Filter
 from paintonce.ipc.errors import suggest
-from paintonce.ipc.operations import Filter
 
 
 def split_targets(client: Client, targets: Sequence[str]) -> tuple[list[str], list[str]]:

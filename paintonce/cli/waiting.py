@@ -12,7 +12,7 @@ import msgspec
 
 from paintonce import BatchStatus, Client, Job, Paused, State, WaitTimeout
 from paintonce.cli import output
-from paintonce.ipc.jobs import MAX_JOBS_PER_CALL, WAIT, Wait
+from paintonce.ipc.jobs import MAX_JOBS_PER_CALL, TERMINAL, WAIT, Wait
 from paintonce.reports.costs import describe_cost
 
 Draw = Callable[[str, float, float | None], None]  # text, done, of how many
@@ -29,7 +29,7 @@ def wait_for_jobs(client: Client, ids: Sequence[str], deadline: float = math.inf
             for job in wait_for_jobs(client, part, deadline)
         ]
     printed: set[str] = set()
-    with _progress(" ".join(ids[:5])) as draw:
+    with _progress(" ".join(ids) if len(ids) <= 20 else "JOB_OR_BATCH...") as draw:
         while True:
             seconds = max(min(deadline - time.monotonic(), _FRAME_SECONDS if draw else 1), 0)
             jobs = client.call(WAIT, Wait(ids=list(ids), timeout=seconds, until_paused=True))
@@ -66,9 +66,9 @@ def report_jobs(jobs: Sequence[Job]) -> int:
             output.note(note)
         billed = f", billed: {job.billed}" if job.billed else ""
         if job.finished and job.error:
-            output.note_problem(job.error, f"Job {job.id} {job.state} ({job.error.code}{billed}). ")
+            output.note_problems([job.error], f"Job {job.id} {job.state} ({job.error.code}{billed}). ")
         elif job.paused:
-            output.note_problem(job.paused, f"Job {job.id} is paused. ")
+            output.note_problems([job.paused], f"Job {job.id} is paused. ")
         elif not job.finished:
             output.note(
                 f"Job {job.id} is still {job.state}. It goes on; come back with `paintonce wait {job.id}`."
@@ -91,12 +91,11 @@ def wait_for_batch(client: Client, name: str, deadline: float = math.inf) -> int
             # Counting a large batch takes the daemon a while, so it is done less often.
             frame = max(2 * _FRAME_SECONDS, status.paintings / 30_000)
             if draw:
-                ended = sum(
-                    status.states.get(state, 0) for state in (State.COMPLETED, State.FAILED, State.CANCELLED)
-                )
+                ended = sum(status.states.get(state, 0) for state in TERMINAL)
                 # What a narrow terminal cuts off is the end.
                 done, *others = _counts(status)
-                draw(", ".join([done, f"spent {_spent(status)}", *others]), ended, status.paintings)
+                spent = f"spent {describe_cost(status.spent, 'nothing')}"
+                draw(", ".join([done, spent, *others]), ended, status.paintings)
     if output.wants_json():
         output.emit(cell.job for cell in client.batch_results(name)[1])
     describe_batch(status, output.note if output.wants_json() else output.say)
@@ -112,7 +111,7 @@ def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
         stage = "is paused" if status.stalled else "is running"
     write(f"Batch {status.name} {stage}: {', '.join(_counts(status))}.")
     budget = f", of a budget of {' + '.join(map(str, status.budget))}" if status.budget else ""
-    write(f"Spent {_spent(status)}{budget}.")
+    write(f"Spent {describe_cost(status.spent, 'nothing')}{budget}.")
     if status.states.get(State.COMPLETED):
         write(f"Pictures are in {status.folder}")
     if status.trouble:
@@ -121,7 +120,6 @@ def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
         write(
             f"\n{cause.count:,} x {cause.problem.code}: {cause.problem.message}\n  {cause.problem.next_step}"
         )
-        write(f"  List them: `paintonce ls --batch {shlex.quote(status.name)} --code {cause.problem.code}`")
     for reason in status.paused:
         write(f"\nPaused ({reason.code}): {reason.message}\n  {reason.next_step}")
 
@@ -137,10 +135,6 @@ def _note_once(trouble: str, printed: set[str]) -> None:
     if trouble and trouble[:36] not in printed:
         printed.add(trouble[:36])
         output.note(trouble)
-
-
-def _spent(status: BatchStatus) -> str:
-    return describe_cost(status.spent, "nothing")
 
 
 def _counts(status: BatchStatus) -> list[str]:

@@ -7,7 +7,7 @@ import re
 import msgspec
 
 from paintonce import BadInput, Job, State
-from paintonce.ipc.operations import PictureOptions as Look
+from paintonce.ipc.arguments import PictureOptions as Look
 from paintonce.mcp.arguments import Paint
 from paintonce.mcp.folder import content_digest
 

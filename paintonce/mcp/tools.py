@@ -8,7 +8,7 @@ from contextlib import suppress
 from mcp.types import CallToolResult
 
 from paintonce import AsyncClient, BadInput, DaemonUnavailable, Job, Money, NotFound, Paused, WaitTimeout
-from paintonce.ipc.operations import PictureOptions as Look
+from paintonce.ipc.arguments import PictureOptions as Look
 from paintonce.mcp import arguments, repeats
 from paintonce.mcp.answers import Facts, answer, describe, previews
 from paintonce.mcp.folder import Folder

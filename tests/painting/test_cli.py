@@ -3,10 +3,12 @@
 import csv
 import io
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import click
 import pytest
@@ -14,6 +16,8 @@ from PIL import Image
 
 from paintonce.cli import cli
 from paintonce.testing import Drop, Refuse, until
+from tests.daemon import probe
+from tests.daemon.harness import finished, install, start
 from tests.painting.conftest import objects
 from tests.simulators.openai import error
 from tests.terminal import Terminal
@@ -251,3 +255,13 @@ def test_a_client_command_loads_nothing_heavy(shared_daemon):
     names = {line.rpartition("|")[2].strip() for line in imported.splitlines()}
     assert "click" in names
     assert not names & {"httpx", "aiohttp", "apsw", "structlog", "rich", "asyncio", "PIL"}
+
+
+def test_status_mentions_pictures_that_are_still_looked_for_and_not_searches_that_failed(idle_daemon):
+    install(idle_daemon, "probe", Path(probe.__file__).read_text())
+    daemon = idle_daemon.start()
+    finished(daemon, "fail", queue="painting.collect")
+    assert not re.search("still looking|why jobs failed", daemon.run("status").stdout)
+    for _ in range(2):
+        start(daemon, queue="painting.collect", start_at=9e9)
+    assert "still looking for 2 pictures" in daemon.run("status").stdout

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypedDict
 
 from paintonce.ipc.jobs import Selection
@@ -29,6 +29,11 @@ class Filter(TypedDict, total=False):
     state: str | Sequence[str] | None
     code: str | None
     metadata: dict[str, Any]
+
+
+class SubscribeOptions(Filter, total=False):
+    since: int | None
+    on_removed: Callable[[str], object] | None
 
 
 class PictureOptions(TypedDict, total=False):
