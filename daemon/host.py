@@ -114,7 +114,7 @@ class Daemon:
         raise LookupError(f"{kind.__name__} is not loaded")
 
     def registered(self, hook: str) -> Collection[str]:
-        return list(self.registry.entries[hook])
+        return list(self.registry.names(hook))
 
     def load(self, hook: str, name: str) -> Any:
         return self.registry.load(hook, name)

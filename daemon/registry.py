@@ -33,7 +33,7 @@ class Registry:
         self.plugins: list[Plugin] = []
         self._manager = pluggy.PluginManager("paintonce")
         self._manager.add_hookspecs(hooks)
-        self.entries: dict[str, dict[str, tuple[Plugin, Any]]] = defaultdict(dict)
+        self._entries: dict[str, dict[str, tuple[Plugin, Any]]] = defaultdict(dict)
         # Ours come first, so that no other package can take over a built-in name.
         for point in sorted(
             entry_points, key=lambda p: (not p.module.startswith("paintonce."), p.name, p.value)
@@ -45,11 +45,14 @@ class Registry:
             except (Exception, SystemExit) as error:
                 self.report(plugin, error)
 
+    def names(self, hook: str) -> Iterable[str]:
+        return self._entries[hook].keys()
+
     def owner(self, hook: str, name: str) -> Plugin:
-        return self.entries[hook][name][0]
+        return self._entries[hook][name][0]
 
     def load(self, hook: str, name: str) -> Any:
-        plugin, value = self.entries[hook][name]
+        plugin, value = self._entries[hook][name]
         if isinstance(value, str):
             try:
                 value = pkgutil.resolve_name(value)
@@ -60,12 +63,12 @@ class Registry:
                     "Run `paintonce daemon stop`, as an upgrade needs that. If it stays broken, reinstall the plugin.",
                     code="PLUGIN_BROKEN",
                 ) from error
-            self.entries[hook][name] = plugin, value
+            self._entries[hook][name] = plugin, value
         return value
 
     def load_all(self) -> list[Plugin]:
         """Import whatever was left for later, so that the report is complete."""
-        for hook, entries in self.entries.items():
+        for hook, entries in self._entries.items():
             for name in entries:
                 with suppress(BadInput):
                     self.load(hook, name)
@@ -95,10 +98,10 @@ class Registry:
             others = self._manager.get_plugins() - {module}
             self._manager.subset_hook_caller(caller.name, others)(register=register)
         for hook, name, _ in offered:
-            if name in self.entries[hook]:
+            if name in self._entries[hook]:
                 raise ImportError(f"the name {name} is taken by the plugin {self.owner(hook, name).name}")
         for hook, name, value in offered:
-            self.entries[hook][name] = plugin, value
+            self._entries[hook][name] = plugin, value
             plugin.provides.append(name)
 
 
