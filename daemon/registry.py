@@ -3,6 +3,7 @@
 import pkgutil
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib.metadata import EntryPoint
 from typing import Any
 
@@ -69,10 +70,8 @@ class Registry:
         """Import whatever was left for later, so that the report is complete."""
         for hook, entries in self._entries.items():
             for name in entries:
-                try:
+                with suppress(BadInput):
                     self.load(hook, name)
-                except BadInput:
-                    continue
         return self.plugins
 
     def report(self, plugin: Plugin, error: BaseException) -> None:

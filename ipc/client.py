@@ -5,12 +5,12 @@ import socket
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack, cast
 
-from paintonce.ipc.facade import Facade
+from paintonce.ipc.arguments import SubscribeOptions
 from paintonce.ipc.jobs import Job
-from paintonce.ipc.operations import Filter, select
-from paintonce.ipc.session import Call, Following, Outage, Session, Steps, result
+from paintonce.ipc.methods import ClientMethods
+from paintonce.ipc.session import Call, Outage, Session, Steps, Subscription, result
 from paintonce.ipc.upkeep import Greeting
 from paintonce.ipc.wire import Reply
 
@@ -25,8 +25,8 @@ class _Connection:
 
     def replies(self, call: Call) -> Iterator[Reply]:
         _, request = self.session.request(call)
-        if call.patience != self._channel.gettimeout():
-            self._channel.settimeout(call.patience)
+        if call.reply_timeout != self._channel.gettimeout():
+            self._channel.settimeout(call.reply_timeout)
         try:
             # A daemon that has hung up may have said why first.
             with suppress(ConnectionError):
@@ -41,25 +41,23 @@ class _Connection:
         self._channel.close()
 
 
-class Client(Facade):
-    """Talks to the user's daemon, starting it if need be. Safe across threads and inside an event loop."""
-
+class BaseClient(ClientMethods):
     greeting: Greeting | None = None
 
     def _prepare(self) -> None:
         self._idle: list[_Connection] = []
 
     def subscribe(
-        self, ids: Iterable[str] | None = None, *, since: int | None = None, **filter: Unpack[Filter]
+        self, ids: Iterable[str] | None = None, **options: Unpack[SubscribeOptions]
     ) -> Iterator[Job]:
         """The matching jobs as they are, then each change. With ids, it ends when those jobs have."""
-        following, outage = Following(select(ids, filter), since), Outage()
+        subscription, outage = Subscription(ids, options), Outage()
         while True:
             try:
                 with closing(self._connect(outage)) as connection:
-                    for reply in connection.replies(following.call):
-                        yield from following.read(reply)
-                        if following.ended:
+                    for reply in connection.replies(subscription.call()):
+                        yield from subscription.read(reply)
+                        if subscription.ended:
                             return
             except ConnectionError as error:
                 time.sleep(outage.lost(error))
@@ -80,15 +78,11 @@ class Client(Facade):
             call = next(steps)
             while True:
                 try:
-                    answer = self._ask(call, outage)
+                    call = steps.send(self._ask(call, outage))
                 except ConnectionError as error:
-                    time.sleep(outage.lost(error))
-                    call = call if call.seconds is None else steps.throw(error)
-                else:
-                    call = steps.send(answer)
+                    time.sleep(outage.lost(error, call.deadline))
         except StopIteration as done:
-            value: R = done.value
-            return value
+            return cast(R, done.value)
 
     def _ask(self, call: Call, outage: Outage) -> Any:
         connection = self._take() or self._connect(outage)

@@ -13,8 +13,8 @@ import structlog
 
 from paintonce.daemon.config import Config, DaemonSettings
 from paintonce.daemon.database import Database
+from paintonce.daemon.jobs import pauses as pause_table
 from paintonce.daemon.jobs import queries, states
-from paintonce.daemon.jobs.alarm import Alarm
 from paintonce.daemon.jobs.attempt import (
     MAX_PAYLOAD_BYTES,
     Completed,
@@ -25,24 +25,28 @@ from paintonce.daemon.jobs.attempt import (
     Retry,
     threw,
 )
-from paintonce.daemon.jobs.blame import Blame
-from paintonce.daemon.jobs.board import JobBoard
 from paintonce.daemon.jobs.context import Context
 from paintonce.daemon.jobs.dispatch import LANE, Dispatcher, Lane
-from paintonce.daemon.jobs.queries import AMONG
+from paintonce.daemon.jobs.hooks import HookRunner
+from paintonce.daemon.jobs.notifier import pulse
+from paintonce.daemon.jobs.queries import AMONG, IN_LIST
+from paintonce.daemon.jobs.reader import JobReader
 from paintonce.daemon.jobs.run import Run
-from paintonce.daemon.jobs.settling import Settling
+from paintonce.daemon.jobs.scheduler import Scheduler
 from paintonce.plugins import (
     BadInput,
     Capacity,
+    Files,
     Handler,
     Options,
     Pause,
     Problem,
+    Reader,
     State,
     StorageError,
     Transaction,
     as_json,
+    job_id,
 )
 
 CANCELLED = Problem("JOB_CANCELLED", "The job was cancelled.")
@@ -52,28 +56,26 @@ _encode_input = msgspec.msgpack.Encoder(order="deterministic").encode
 log = structlog.get_logger()
 
 
-class JobManager(JobBoard):
-    def __init__(
-        self, db: Database, config: Config, handlers: Mapping[str, Handler[Any, Any]], blame: Blame
-    ) -> None:
+class JobManager(JobReader):
+    def __init__(self, db: Database, config: Config, handlers: Mapping[str, Handler[Any, Any]]) -> None:
         super().__init__(db, handlers)
-        self.settling = Settling(blame)
+        self.hooks = HookRunner()
         self._config = config
-        self._blame = blame
         self._dispatcher = Dispatcher(db, self._limit, self._capacity)
         self._retry: asyncio.TimerHandle | None = None
-        self._alarm = Alarm(db, self._ready)
+        self._scheduler = Scheduler(db, self._ready)
         self._dispatching = False
         self._changed: set[int] = set()
         self._ended: list[int] = []
+        self._published_pauses = set(self.pauses)
         db.before_commit = self._before_commit
-        db.after_rollback = self._pauses.reload
+        db.after_rollback = self._load_pauses
 
     def start(self) -> None:
         self._dispatching = True
         for (number,) in self._db.execute("SELECT number FROM job WHERE hooks_due"):
-            self._settle(number)
-        self._alarm.start()
+            self._run_hooks(number)
+        self._scheduler.start()
 
     def wake(self) -> None:
         """Look again for jobs to start."""
@@ -88,7 +90,7 @@ class JobManager(JobBoard):
         if self.runs:
             await asyncio.wait([run.task for run in self.runs.values()])
         await self._flush()
-        await self.settling.close()
+        await self.hooks.close()
 
     async def _flush(self) -> None:
         # What a full disk keeps out is left to recovery, as after a crash.
@@ -131,7 +133,7 @@ class JobManager(JobBoard):
         (last,) = next(tx.execute("SELECT last_insert_rowid()"))
         numbers = range(last + 1 - len(inputs), last + 1)
         if delayed and start_at:
-            tx.after_commit(partial(self._alarm.set, start_at))
+            tx.after_commit(partial(self._scheduler.schedule, start_at))
         for queue in set(queues):
             self._dispatcher.offer(Lane(queue, subqueue, type, underway, batch))
         self._changed.update(numbers)
@@ -177,6 +179,20 @@ class JobManager(JobBoard):
         for number, *lane in list(tx.execute(moved, (batch, as_json(numbers)))):
             self._ready(number, Lane(*lane))
 
+    def delete(self, tx: Transaction, files: Files, numbers: Sequence[int], batch: str | None = None) -> None:
+        """Delete ended jobs, with the jobs that they replaced."""
+        current = f"SELECT type, json_group_array(number) FROM job WHERE {AMONG} AND +replaced_by IS NULL GROUP BY 1"
+        for kind, listed in list(tx.execute(current, (as_json(numbers),))):
+            going = msgspec.json.decode(listed)
+            if handler := self.handlers.get(kind):
+                going = handler.forget(tx, going, batch)
+            while going:
+                self.notifier.removing(tx, going)
+                tx.execute(f"DELETE FROM job WHERE {AMONG}", (as_json(going),))
+                files.release(tx, "job", map(job_id, going))
+                earlier = f"SELECT number FROM job WHERE replaced_by {IN_LIST}"
+                going = [number for (number,) in tx.execute(earlier, (as_json(going),))]
+
     def set_underway(self, tx: Transaction, number: int, underway: bool) -> None:
         tx.execute("UPDATE job SET underway = ? WHERE number = ? AND state = 'running'", (underway, number))
         self._changed.add(number)
@@ -203,32 +219,37 @@ class JobManager(JobBoard):
         except Exception:
             log.exception("handler_threw", type=kind)
             hooks = True
-        states.end(tx, number, state, self.feed.next_revision, output, problem, hooks)
+        states.end(tx, number, state, self.notifier.next_revision, output, problem, hooks)
         self._changed.add(number)
         tx.after_commit(partial(self._ended.append, number))
         if hooks:
-            tx.after_commit(partial(self._settle, number))
+            tx.after_commit(partial(self._run_hooks, number))
 
     def requeue(
         self, tx: Transaction, number: int, delay: float, problem: Problem | None, *, refund: bool
     ) -> None:
         if delay > 0:
-            self._alarm.follow_clock(tx)
+            self._scheduler.follow_clock(tx)
         states.requeue(tx, number, delay, problem, refund=refund)
         lane = next(tx.execute(f"SELECT {LANE} FROM job WHERE number = ?", (number,)))
         self._ready(number, Lane(*lane))
-        tx.after_commit(self.feed.stir)
+        tx.after_commit(partial(pulse, self.notifier.activity))
         if delay > 0:
-            tx.after_commit(partial(self._alarm.set, time.time() + delay))
+            tx.after_commit(partial(self._scheduler.schedule, time.time() + delay))
 
     def pause(self, tx: Transaction, pause: Pause) -> None:
-        self._pauses.add(tx, pause)
-        tx.after_commit(self.feed.stir)
+        pause_table.add(tx, pause)
+        log.info("paused", queue=pause.queue, batch=pause.batch, code=pause.reason.code)
+        # In force at once, so that no job starts in this very transaction.
+        self.pauses = [pause, *(p for p in self.pauses if pause_table.key(p) != pause_table.key(pause))]
 
     def resume(self, tx: Transaction, pauses: Iterable[Pause]) -> None:
-        self._pauses.remove(tx, pauses)
-        tx.after_commit(partial(self._pauses.reload, self._db))
+        pause_table.remove(tx, pauses)
+        tx.after_commit(partial(self._load_pauses, self._db))
         tx.after_commit(self.wake)
+
+    def _load_pauses(self, db: Reader) -> None:
+        self.pauses = pause_table.load(db)
 
     # Running
 
@@ -277,15 +298,16 @@ class JobManager(JobBoard):
 
     def _publish(self) -> None:
         changed, self._changed = self._changed, set()
-        self.feed.publish(changed, self._ended)
+        before, self._published_pauses = self._published_pauses, set(self.pauses)
+        self.notifier.publish(changed, self._ended, before ^ self._published_pauses)
         self._ended.clear()
 
     def _launch(self, picked: list[tuple[Lane, Any]]) -> None:
         for lane, (_, _, number, attempt, attempts, timeout, metadata, payload) in picked:
             handler = self.handlers[lane.type]
-            context = Context(handler, number, attempt + 1, payload, metadata, self.feed.progressed)
+            context = Context(handler, number, attempt + 1, payload, metadata, self.notifier.progressed)
             policy = Policy(handler.retry, attempts or handler.retry.attempts, timeout or handler.timeout)
-            self.runs[number] = Run(context, lane, policy, self._blame, self._report)
+            self.runs[number] = Run(context, lane, policy, self._report)
             self._dispatcher.running[lane.queue].add(number)
         if len(picked) == Dispatcher.MOST_PER_COMMIT:
             self.wake()
@@ -332,13 +354,13 @@ class JobManager(JobBoard):
         for finisher in context.finishers:
             finisher(tx)
 
-    def _settle(self, number: int) -> None:
+    def _run_hooks(self, number: int) -> None:
         kind, attempt, payload, metadata = next(
             self._db.execute("SELECT type, attempt, input, metadata FROM job WHERE number = ?", (number,))
         )
         if self._dispatching and (handler := self.handlers.get(kind)):
-            context = Context(handler, number, attempt, payload, metadata, self.feed.progressed)
-            self.settling.start(context, self.view(self._db, [number])[0])
+            context = Context(handler, number, attempt, payload, metadata, self.notifier.progressed)
+            self.hooks.start(context, self.view(self._db, [number])[0])
 
 
 def encode_input(value: Any) -> bytes:

@@ -12,7 +12,7 @@ import click
 import msgspec
 
 from paintonce import BadInput, Plan
-from paintonce.cli import following, layout, options, output, values
+from paintonce.cli import layout, option_types, options, output, waiting
 from paintonce.ipc.batches import Templates
 from paintonce.ipc.tables import MAX_BYTES
 from paintonce.tables import FORMATS, read_table
@@ -21,41 +21,27 @@ from paintonce.tables import FORMATS, read_table
 @click.command()
 @click.argument("file", type=click.Path(allow_dash=True))
 @click.option("--prompt", default="{prompt}", metavar="TEMPLATE", help="Default: the column called prompt.")
-@click.option(
-    "--model",
-    "-m",
-    "models",
-    multiple=True,
-    type=values.TEXT,
-    metavar="PROVIDER[/MODEL]",
-    help="`paintonce models` lists them. Repeat it for a grid.",
-)
+@options.model_option("models", multiple=True, help="`paintonce models` lists them. Repeat it for a grid.")
 @click.option(
     "--out",
     "-o",
-    type=values.DESTINATION,
+    type=option_types.DESTINATION,
     metavar="DIR_OR_TEMPLATE",
     help="Default: a folder named after the batch.",
 )
-@click.option("--name", type=values.TEXT, metavar="NAME", help="The batch's name. Default: the file's.")
+@click.option("--name", type=option_types.TEXT, metavar="NAME", help="The batch's name. Default: the file's.")
 @click.option("--seeds", "--seed", metavar="1,2,3", help="One picture for each.")
 @click.option("-n", default="1", metavar="N", help="Images per cell.")
 @click.option(
     "--take",
-    type=values.COUNT,
+    type=option_types.COUNT,
     default=1,
     metavar="N",
     help="Fresh variations of every cell.",
 )
-@click.option("--limit", type=values.COUNT, metavar="N", help="Only the first N rows.")
+@click.option("--limit", type=option_types.COUNT, metavar="N", help="Only the first N rows.")
 @click.option("--budget", multiple=True, metavar='"1.00 USD"', help="A hard limit. Once per currency.")
-@click.option(
-    "--priority",
-    type=values.PRIORITY,
-    metavar="N",
-    default=-1,
-    help="Higher goes first; a single paint has 0.",
-)
+@options.priority_option(default=-1, help="Higher goes first; a single paint has 0.")
 @click.option(
     "--encoding", metavar="NAME", help="The file's encoding, such as cp1252, if the guess is wrong."
 )
@@ -63,22 +49,9 @@ from paintonce.tables import FORMATS, read_table
 @click.option("--worksheet", metavar="NAME", help="Default: the first that has the columns in use.")
 @click.option("--dry-run", is_flag=True, help="Show the plan and stop.")
 @options.yes_option
-@options.look_options
+@options.picture_options
 @click.pass_context
-def batch(
-    context: click.Context,
-    /,
-    file: str,
-    seeds: str | None,
-    budget: tuple[str, ...],
-    encoding: str | None,
-    format: str | None,
-    worksheet: str | None,
-    dry_run: bool,
-    yes: bool,
-    detach: bool,
-    **rest: Any,
-) -> None:
+def batch(context: click.Context, /, file: str, dry_run: bool, yes: bool, detach: bool, **rest: Any) -> None:
     """Paint every row of a CSV, TSV, XLSX, JSONL or text file (- is stdin). A rerun buys only what changed.
 
     Options may name columns as {column}. --out also knows {prompt}, {model}, {seed}, {take} and {row}.
@@ -90,21 +63,19 @@ def batch(
           --image 'photos/{sku}.jpg' --out 'shots/{sku}.png' --budget '120 USD'
       paintonce batch prompts.tsv -m fal/flux-dev -m bfl --seeds 1,2,3 --out grid
     """
-    rest |= {
-        "params": options.named_values(rest["params"]),
-        "seeds": [seed.strip() for seed in seeds.split(",")] if seeds else [],
-    }
+    reading = {name: rest.pop(name) for name in ("encoding", "format", "worksheet")}
+    rest["params"] = options.named_values(rest["params"])
+    rest["seeds"] = [seed.strip() for seed in rest["seeds"].split(",")] if rest["seeds"] else []
+    rest["budget"] = rest["budget"] or None
     templates = Templates(**{name: rest[name] for name in Templates.__struct_fields__})
     source = sys.stdin.buffer.read(MAX_BYTES + 1) if file == "-" else Path(file)
-    table = read_table(
-        source, encoding=encoding, format=format, worksheet=worksheet, columns=templates.columns(rest["out"])
-    )
+    table = read_table(source, columns=templates.columns(rest["out"]), **reading)
     client = options.connect()
-    run = partial(client.batch, table, source=None if file == "-" else file, budget=budget or None, **rest)
+    run = partial(client.batch, table, source=None if file == "-" else file, **rest)
 
     plan = run(dry_run=dry_run or not yes)
     json = output.wants_json()
-    _describe(plan, output.say if dry_run and not json else output.tell)
+    _describe(plan, output.say if dry_run and not json else output.note)
     if not dry_run and not plan.admitted:
         if plan.price.paid:
             if file == "-" and sys.stderr.isatty():
@@ -115,15 +86,15 @@ def batch(
     if json and (dry_run or detach):
         output.emit([plan])
     elif detach and not dry_run:
-        output.tell(f"Follow it with `paintonce wait {shlex.quote(plan.name)}`.")
+        output.note(f"Follow it with `paintonce wait {shlex.quote(plan.name)}`.")
         output.verbatim(plan.name)
     elif not dry_run:
-        context.exit(following.follow_batch(client, plan.name))
+        context.exit(waiting.wait_for_batch(client, plan.name))
 
 
 @click.command()
 @click.argument("name", metavar="BATCH")
-@click.option("--out", "-o", type=values.REPORT, help="Default: stdout.")
+@click.option("--out", "-o", type=option_types.REPORT, help="Default: stdout.")
 @click.option(
     "--format", type=click.Choice(["csv", "jsonl"]), help="Default: by the ending of --out, or csv."
 )
@@ -166,7 +137,7 @@ def export(name: str, out: Path | None, format: str | None) -> None:
 
 @click.command()
 @click.argument("name", metavar="BATCH")
-@click.option("--out", "-o", type=values.REPORT, help="Default: beside the pictures.")
+@click.option("--out", "-o", type=option_types.REPORT, help="Default: beside the pictures.")
 @options.json_option
 def sheet(name: str, out: Path | None) -> None:
     """Write an offline HTML contact sheet: prompts down, models and seeds across.
@@ -179,7 +150,7 @@ def sheet(name: str, out: Path | None) -> None:
 
     client = options.connect()
     page = write_sheet(client.batch_status(name), *client.batch_results(name), out)
-    output.emit([{"path": str(page)}]) if output.wants_json() else output.verbatim(str(page))
+    output.result({"path": str(page)}, str(page), output.verbatim)
 
 
 def _is_export(path: Path) -> bool:

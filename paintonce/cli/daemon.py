@@ -82,15 +82,8 @@ def status(context: click.Context) -> None:
         if error.code != "NOT_RUNNING":
             raise
     if output.wants_json():
-        output.emit(
-            [
-                {
-                    "running": bool(now),
-                    "socket": str(client.paths.socket),
-                    **(msgspec.structs.asdict(now) if now else {}),
-                }
-            ]
-        )
+        details = msgspec.structs.asdict(now) if now else {}
+        output.emit([{"running": bool(now), "socket": str(client.paths.socket), **details}])
     elif now:
         stage = "stopping" if now.stopping else "running"
         output.say(
@@ -109,11 +102,11 @@ def stop_daemon(paths: Paths, *, now: bool = False) -> bool:
     if busy := "\n  ".join(stopping.busy[:20]):
         jobs = output.count(len(stopping.busy), "job")
         if now:
-            output.tell(
+            output.note(
                 f"Cutting off {jobs}. A request that had left may be billed, and its picture lost:\n  {busy}"
             )
         else:
-            output.tell(
+            output.note(
                 f"Waiting for {jobs}, so that nothing paid for is lost (--now does not wait):\n  {busy}"
             )
     with suppress(ProcessLookupError):

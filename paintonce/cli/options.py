@@ -1,13 +1,15 @@
 """What several commands share: the client, `--json`, filters, and asking before spending."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import click
 
 from paintonce import BadInput, Client, State, __version__
-from paintonce.cli import output, values
+from paintonce.cli import option_types, output
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,12 +29,19 @@ state_option = click.option(
     metavar="STATE",
     help=f"Only jobs in this state: {', '.join(State)}. Repeat it for more.",
 )
-batch_option = click.option("--batch", type=values.TEXT, metavar="NAME", help="Only this batch.")
-provider_option = click.option("--provider", type=values.TEXT, metavar="NAME", help="Only this provider.")
-code_option = click.option("--code", type=values.TEXT, metavar="CODE", help="Only jobs with this error code.")
-client_option = click.option(
-    "--client", "client_name", type=values.TEXT, metavar="NAME", help="Only this app or agent."
+batch_option = click.option("--batch", type=option_types.TEXT, metavar="NAME", help="Only this batch.")
+provider_option = click.option(
+    "--provider", type=option_types.TEXT, metavar="NAME", help="Only this provider."
 )
+code_option = click.option(
+    "--code", type=option_types.TEXT, metavar="CODE", help="Only jobs with this error code."
+)
+client_option = click.option(
+    "--client", type=option_types.TEXT, metavar="NAME", help="Only this app or agent."
+)
+# `paint` and `batch` take these two alike, and each explains them in its own way.
+model_option = partial(click.option, "--model", "-m", type=option_types.TEXT, metavar="PROVIDER[/MODEL]")
+priority_option = partial(click.option, "--priority", type=option_types.PRIORITY, metavar="N")
 
 
 def connect(*, autostart: bool = True) -> Client:
@@ -40,7 +49,7 @@ def connect(*, autostart: bool = True) -> Client:
 
     def mention_version() -> None:
         if client.greeting and client.greeting.version != __version__:
-            output.tell(
+            output.note(
                 f"Note: this is paintonce {__version__}, and the running daemon is {client.greeting.version}. "
                 "Run `paintonce daemon stop`; the next command starts the new one."
             )
@@ -58,7 +67,7 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-look_options = together(
+picture_options = together(
     click.option("--size", metavar="WxH", help="In pixels, such as 1024x768."),
     click.option("--aspect", metavar="W:H", help="The shape, such as 16:9."),
     click.option("--negative", metavar="TEXT", help="What to keep out of the picture."),
@@ -94,6 +103,17 @@ def confirm(question: str, refusal: str) -> None:
     """Ask on the terminal. With no terminal, only --yes will do."""
     if not sys.stdin.isatty():
         raise BadInput(refusal, "There is no terminal to ask on. Add --yes to go ahead.", code="NOT_APPROVED")
-    if not click.confirm(question, err=True):
-        output.report_error(BadInput("Nothing was done.", code="NOT_APPROVED"), label="")
-        click.get_current_context().exit(BadInput.exit_code)
+    with asking():
+        click.confirm(question, abort=True, err=True)
+
+
+@contextmanager
+def asking() -> Iterator[None]:
+    """No, the end of input and Ctrl-C all leave things as they were, and the user is told so."""
+    try:
+        yield
+    except click.Abort as abort:
+        output.report_error(
+            BadInput("Nothing was done.", code="NOT_APPROVED"), "\n" if abort.__context__ else ""
+        )
+        sys.exit(130 if isinstance(abort.__context__, KeyboardInterrupt) else BadInput.exit_code)
