@@ -7,12 +7,12 @@ import re
 import msgspec
 
 from paintonce import BadInput, Job, State
-from paintonce.ipc.arguments import PictureOptions as Look
+from paintonce.ipc.arguments import PictureOptions
 from paintonce.mcp.arguments import Paint
 from paintonce.mcp.folder import content_digest
 
 
-def identity(name: str, root: str, call: Paint, look: Look, out: str) -> str:
+def identity(name: str, root: str, call: Paint, look: PictureOptions, out: str) -> str:
     """Input images count by their content. How long the agent waits does not count."""
     images = [str(path) for path in look["images"]]
     mask = str(look["mask"]) if look["mask"] else None

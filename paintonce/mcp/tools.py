@@ -8,7 +8,7 @@ from contextlib import suppress
 from mcp.types import CallToolResult
 
 from paintonce import AsyncClient, BadInput, DaemonUnavailable, Job, Money, NotFound, Paused, WaitTimeout
-from paintonce.ipc.arguments import PictureOptions as Look
+from paintonce.ipc.arguments import PictureOptions
 from paintonce.mcp import arguments, repeats
 from paintonce.mcp.answers import Facts, answer, describe, previews
 from paintonce.mcp.folder import Folder
@@ -92,8 +92,8 @@ class Tools:
         recovered = await self._client.recover([job.id])
         return recovered.jobs[0] if recovered.jobs else job
 
-    def _look(self, call: arguments.Estimate) -> Look:
-        return Look(
+    def _look(self, call: arguments.Estimate) -> PictureOptions:
+        return PictureOptions(
             model=call.model or None,
             n=call.n,
             size=call.size,
