@@ -8,6 +8,8 @@ from PIL import Image
 
 from paintonce.plugins.painting.providers.endpoint import Account
 from paintonce.plugins.painting.providers.network import Network
+from paintonce.plugins.painting.providers.proxies import Proxies
+from paintonce.plugins.painting.providers.settings import ProviderSettings
 from paintonce.plugins.transport import InputImage, Order, Size
 
 
@@ -49,7 +51,15 @@ async def wired(transport, simulator, **options):
         base_url = transport.normalize(vendor.base_url)
         try:
             yield Wire(
-                Account(network, transport, base_url, vendor.key, options=options or vendor.options), vendor
+                Account(
+                    network,
+                    transport,
+                    base_url,
+                    vendor.key,
+                    ProviderSettings(options=options or vendor.options),
+                    Proxies(),
+                ),
+                vendor,
             )
         finally:
             await network.close()

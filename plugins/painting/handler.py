@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 
 from paintonce.plugins import (
     BadInput,
@@ -25,8 +26,9 @@ from paintonce.plugins.painting.purchases.deliver import deliver
 from paintonce.plugins.painting.purchases.download import download
 from paintonce.plugins.painting.purchases.poll import Overdue, cancel, poll
 from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.replies import find
 from paintonce.plugins.painting.purchases.stages import OPEN, Stage
-from paintonce.plugins.painting.purchases.submit import Submitter, count_resend, find
+from paintonce.plugins.painting.purchases.submit import count_resend, submit
 from paintonce.plugins.painting.requests.paintings import JOB_TYPE, Painting, Work
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import Blocked, Lost, Unclear
@@ -52,7 +54,6 @@ class Generate(Handler[Work, None]):
         super().__init__(host)
         self._services = services = host.extension(Services)
         self._purchases, self._traffic = services.purchases, services.providers.traffic
-        self._submitter = Submitter(services)
 
     async def execute(self, context: JobContext[Work]) -> None:
         painting = Painting.load(self.host.db, context.input.painting or context.number)
@@ -80,13 +81,14 @@ class Generate(Handler[Work, None]):
         )
         with closing(pacer.resume(model) if earlier else pacer.start(model)) as turn:
             if earlier:
-                await collect.dismiss(self.host, earlier)
+                if earlier.collector:
+                    await self.host.db.write(partial(collect.dismiss, self.host, earlier), patient=True)
                 purchase = await self._purchases.check_files(earlier)
                 if purchase.stage not in OPEN:
                     return purchase
                 vendor = self._reopen(painting, purchase)
             else:
-                vendor, purchase = await self._submitter.submit(context, painting, turn)
+                vendor, purchase = await submit(self._services, context, painting, turn)
             if purchase.stage is Stage.INTENDED:
                 purchase = await find(self._purchases, vendor, purchase, _FIND_DELAYS, reread=resumed)
             if purchase.stage is Stage.ACCEPTED:

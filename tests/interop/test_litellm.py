@@ -12,6 +12,8 @@ import pytest
 from paintonce.contrib_transports.openai import OpenAI
 from paintonce.plugins.painting.providers.endpoint import Account
 from paintonce.plugins.painting.providers.network import Network
+from paintonce.plugins.painting.providers.proxies import Proxies
+from paintonce.plugins.painting.providers.settings import ProviderSettings
 from paintonce.plugins.transport import BadRequest, Blocked, Busy, NoCredit, Size, Unclear
 from paintonce.testing.faults import Drop, Refuse
 from tests.contracts import Wire, input_image
@@ -82,7 +84,9 @@ async def wire(gateway, vendor):
     vendor.sales.clear()
     vendor.chaos = lambda call: None
     network = Network()
-    yield Wire(Account(network, OpenAI, OpenAI.normalize(gateway), KEY), vendor)
+    yield Wire(
+        Account(network, OpenAI, OpenAI.normalize(gateway), KEY, ProviderSettings(), Proxies()), vendor
+    )
     await network.close()
 
 

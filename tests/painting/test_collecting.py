@@ -1,5 +1,6 @@
 """What was paid for is looked for as long as the vendor can have it, whatever ended its job."""
 
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -197,3 +198,107 @@ def test_a_failed_run_offers_no_free_step_and_is_not_looked_for(tasks):
     _, status = tasks.run_batch("a")
     assert [(step.verb, step.target) for step in status.failures[0].next_steps] == [("resubmit", status.name)]
     assert "looking" not in status.failures[0].problem.next_step
+
+
+def flagging(vendor, flags):
+    def chaos(call):
+        if call.step == "other" and "id" in call.match:
+            links = vendor.links(vendor.sales[call.match["id"]])
+            return Replace(Reply({"images": [{"url": u} for u in links], "has_nsfw_concepts": flags}))
+        return None
+
+    vendor.chaos = chaos
+
+
+@pytest.mark.parametrize("flags", [[True], [False, True]])
+def test_flagged_image_stays_in_the_store(daemon, tmp_path, flags):
+    with FalSimulator() as vendor:
+        shop = Shop(daemon, vendor, tmp_path)
+        flagging(vendor, flags)
+        job = shop.paint(n=len(flags))
+        assert len(job.flagged) == 1, (job.state, job.notes, len(vendor.seen("download")))
+
+
+def test_deleting_a_flagged_file_does_not_break_redelivery(daemon, tmp_path):
+    with FalSimulator() as vendor:
+        shop = Shop(daemon, vendor, tmp_path)
+        flagging(vendor, [True, False])
+        job = shop.paint(n=2)
+        Path(job.flagged[0].path).unlink()
+        Path(job.files[0].path).unlink()
+        again = shop.recover(job)
+        assert again.state == "completed", again.error
+
+
+def test_a_wrong_id_can_always_be_replaced(mortal):
+    mortal.vendor.inject("submit", Drop())
+    job = mortal.paint()
+    real = only_sale(mortal.vendor)
+    other = mortal.vendor.charge("something else")
+    job = mortal.recover(job, task_id=other.id)
+    assert job.state == "completed"
+    job = mortal.recover(job, task_id="mistyped")
+    assert job.error.code == "TASK_LOST"
+    result = mortal.client.recover([job.id], task_id=real.id)
+    assert not result.skipped, (result.skipped, job.error)
+
+
+def test_attaching_a_failed_strangers_id_does_not_end_the_search(daemon, tmp_path):
+    with FalSimulator(seconds=3600) as vendor:
+        shop = Shop(daemon, vendor, tmp_path)
+        vendor.inject("submit", Drop())
+        job = shop.paint()
+        other = vendor.charge("x", request={"model": vendor.model, "input": {}})
+        other.failed, other.ready_at = True, 0
+        job = shop.recover(job, task_id=other.id)
+        vendor.finish()
+        steps = [s.verb for s in job.next_steps]
+        again = shop.recover(job)
+        assert again.state == "completed", (steps, again.error, collectors(shop))
+
+
+def test_a_stopped_collector_is_not_said_to_be_looking(mortal):
+    mortal.vendor.seconds, mortal.vendor.waiting = 3600, "RUNNING"
+    job = mortal.start()
+    until(lambda: mortal.client.get(job.id).task_id)
+    mortal.client.cancel(job.id)
+    (collector,) = until(lambda: collectors(mortal))
+    mortal.client.cancel(collector.id)
+    until(lambda: "goes on looking" not in mortal.client.get(job.id).error.next_step)
+
+
+def test_a_file_put_back_is_delivered_by_a_rerun(daemon, direct_vendor, tmp_path):
+    shop = Shop(daemon, direct_vendor, tmp_path)
+    plan, _ = shop.run_batch("a", n=2)
+    (job,) = shop.client.jobs(batch=plan.name)
+    stored = next(daemon.paths.files.glob(job.files[1].sha256 + "*"))
+    data = stored.read_bytes()
+    stored.unlink()
+    shutil.rmtree(shop.out)
+    assert shop.recover(job).error.code == "PICTURE_MISSING"
+    stored.write_bytes(data)
+    shutil.rmtree(shop.out)
+    _, status = shop.run_batch("a", n=2)
+    assert status.states == {"completed": 1}, status.failures
+
+
+def test_what_a_collector_got_of_a_set_is_delivered(daemon, tmp_path):
+    with FalSimulator(seconds=3600) as vendor:
+        shop = Shop(daemon, vendor, tmp_path, timeout=1)
+        vendor.inject("submit", Drop())
+        shop.paint(n=2)
+        vendor.chaos = lambda c: (
+            Refuse(Reply(b"", 404)) if c.step == "download" and c.match["index"] == "1" else None
+        )
+        vendor.finish()
+        assert len(until(lambda: shop.files)) == 1
+
+
+def test_a_cancelled_unanswered_request_names_the_free_step(mortal):
+    mortal.configure(timeout=1)
+    held = mortal.vendor.hold("submit")
+    job = mortal.start()
+    until(held.reached.is_set)
+    mortal.client.cancel(job.id)
+    job = mortal.wait(job)
+    assert "attach" in [s.verb for s in job.next_steps], (job.state, job.billed, job.error)

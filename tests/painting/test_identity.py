@@ -3,6 +3,7 @@
 import pytest
 
 from paintonce import BadInput, Conflict
+from tests.painting.conftest import only_sale
 
 FACTS = {
     "another size for that aspect": {"sides": [256, 1024]},
@@ -36,3 +37,13 @@ def test_a_row_that_is_still_to_be_sent_must_suit_todays_facts(tasks):
     tasks.configure(models={tasks.vendor.model: {"max_prompt": 2}})
     with pytest.raises(BadInput, match="over the 2 characters"):
         tasks.batch(["a fox"])
+
+
+def test_a_queued_row_is_sent_as_it_was_planned(tasks):
+    tasks.client.pause(tasks.name)
+    tasks.batch(["a fox"], aspect="16:9")
+    tasks.configure(models={tasks.vendor.model: {"sides": [256, 1024]}})
+    plan = tasks.batch(["a fox"], aspect="16:9")
+    tasks.client.resume(tasks.name)
+    tasks.settle(plan)
+    assert only_sale(tasks.vendor).request["parameters"]["size"] == "1024*576"

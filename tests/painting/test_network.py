@@ -14,6 +14,7 @@ from paintonce.contrib_transports.openai import OpenAI
 from paintonce.plugins.painting.providers.endpoint import Account
 from paintonce.plugins.painting.providers.network import Forbidden, Network
 from paintonce.plugins.painting.providers.proxies import Proxies
+from paintonce.plugins.painting.providers.settings import ProviderSettings
 from paintonce.testing import Drop
 
 
@@ -99,7 +100,9 @@ async def test_a_public_vendor_cannot_lead_to_a_reserved_address(monkeypatch, ad
     # Should the guard fail, still nothing is dialled.
     monkeypatch.setattr(socket.socket, "connect", never)
     network = Network(Resolver(address))
-    account = Account(network, OpenAI, "https://api.invalid/v1", "key", proxies=Proxies.choose(proxy, {}))
+    account = Account(
+        network, OpenAI, "https://api.invalid/v1", "key", ProviderSettings(), Proxies.choose(proxy, {})
+    )
     with pytest.raises(Forbidden, match=address):
         await account.download("https://cdn.invalid/1.png")
     await network.close()

@@ -36,6 +36,8 @@ from paintonce.plugins.painting.sql import column, first, update
 
 _WANTED = "SELECT job FROM cell JOIN painting ON number = painting WHERE batch = ?"
 _CELL = "INSERT INTO cell (batch, position, row, painting, destination, currency, worst) VALUES (?, ?, ?, ?, ?, ?, ?)"
+_RENEW = """UPDATE painting SET (credentials_id, spec) = (?1, ?2)
+    WHERE number = ?3 AND (credentials_id, spec) != (?1, ?2)"""
 _ADDED = "SELECT identity, number FROM painting WHERE number > ? AND identity IS NOT NULL ORDER BY 1"
 HELD = Problem("ADMITTING", "The batch is being written.", "It starts by itself in a moment.")
 
@@ -175,15 +177,13 @@ def _take_over(
             if found.batch != staged.name:
                 adopted.append(job)
             if cell.provider in staged.credentials:
-                approved.append((staged.credentials[cell.provider], painting))
+                approved.append((staged.credentials[cell.provider], cell.spec.encode(), painting))
         elif found.progress is Progress.ABANDONED or (
             found.progress is Progress.STORED and _needs_delivery(tx, staged, painting, cell)
         ):
             paintings.follow_up(host, tx, painting, job, buy=False, batch=staged.name)
     host.jobs.move(tx, adopted, staged.name)
-    tx.executemany(
-        "UPDATE painting SET credentials_id = ?1 WHERE number = ?2 AND credentials_id != ?1", approved
-    )
+    tx.executemany(_RENEW, approved)
 
 
 def _add(

@@ -15,7 +15,7 @@ from paintonce.plugins.painting.batches.file_names import Namer
 from paintonce.plugins.painting.batches.templates import RowTemplates
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.requests import checks
-from paintonce.plugins.painting.requests.identity import as_asked, as_sent_by_0_1, identity
+from paintonce.plugins.painting.requests.identity import as_sent_by_0_1, identity
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.services import Services
@@ -45,14 +45,17 @@ class _Options(NamedTuple):
 
     choice: _Choice
     asked: Spec
-    earlier_forms: list[Spec]
-    checked: Spec | BadInput
+    checked: Spec
+    fault: BadInput | None  # why the model would not take them today
+    earlier_forms: list[Spec]  # how 0.1.0 may have known them
 
 
 class Expander:
     def __init__(
-        self, services: Services, db: Reader, batch: Batch, caller: Caller, default_out: str
+        self, services: Services, db: Reader, batch: Batch, caller: Caller, default_out: str, own: set[str]
     ) -> None:
+        """`own` has the identities of the batch's cells in its last run."""
+        self._own = {each.partition(".")[0] for each in own}
         self.inputs = checks.Inputs()
         self.providers: dict[str, Provider] = {}
         # By position: cells that their model would not take today. That is a fault only if they are to be sent.
@@ -68,7 +71,7 @@ class Expander:
         self._variants = list(itertools.product(models, seeds))
         self._chosen: dict[str | None, _Choice] = {}
         # Most rows share their options, which are then checked once.
-        self._checked: dict[object, _Options | BadInput] = {}
+        self._checked: dict[object, _Options] = {}
 
     def expand(self, rows: range, faults: Faults) -> list[PlannedCell]:
         table, form = self._batch.table, self._form
@@ -89,16 +92,12 @@ class Expander:
                     faults.add(line, f"The {table.columns[index]!r} cell is empty.")
                 continue
             for variant in range(len(self._variants)):
-                options = self._options(row, variant)
+                options = None
                 try:
-                    if isinstance(options, BadInput):
-                        raise options.with_traceback(None)
-                    cells.append(self._cell(number, row, variant, options))
+                    cells.append(self._cell(number, row, variant, options := self._options(row, variant)))
                 except BadInput as fault:
                     # With no column in them, the options are at fault, not the row.
-                    if not form.option_columns and (
-                        isinstance(options, BadInput) or fault is options.checked
-                    ):
+                    if not form.option_columns and (not options or fault is options.fault):
                         raise
                     faults.add(line, fault)
         return cells
@@ -123,10 +122,11 @@ class Expander:
             earlier = (
                 identity(provider.name, replace(form, prompt=prompt), take) for form in options.earlier_forms
             )
-            kept_as = next((each for each in earlier if lookup.is_known(self._db, each)), kept_as)
+            known = [each for each in earlier if lookup.is_known(self._db, each)]
+            kept_as = next((each for each in known if each in self._own), known[0] if known else kept_as)
         try:
-            if isinstance(options.checked, BadInput):
-                raise options.checked.with_traceback(None)
+            if options.fault:
+                raise options.fault.with_traceback(None)
             spec = replace(options.checked, prompt=prompt)
             checks.check_prompt(prompt, provider, model)
             transport.check(order := spec.order(model))
@@ -138,25 +138,25 @@ class Expander:
         destination = self._namer.name(number, row, provider.name, spec, kept_as)
         return PlannedCell(position, number, provider.name, spec, quote, destination, kept_as)
 
-    def _options(self, row: Sequence[str], variant: int) -> _Options | BadInput:
+    def _options(self, row: Sequence[str], variant: int) -> _Options:
         key = variant, *[row[index] for index in self._form.option_columns]
         if key not in self._checked:
             model, seed = self._variants[variant]
-            refusal = None
+            choice, request = self._choose(self._form.fill(model, row)), self._form.options(row, seed)
+            checked = fault = None
             try:
-                choice, request = self._choose(self._form.fill(model, row)), self._form.options(row, seed)
-                try:
-                    checked: Spec | BadInput = checks.check_options(
-                        request, choice.provider, choice.model, self.inputs
-                    )
-                except BadInput as fault:
-                    checked = refusal = fault
-                asked = as_asked(request, choice.model.name, self.inputs)
-                self._checked[key] = _Options(
-                    choice, asked, as_sent_by_0_1(self._db, choice.provider.name, asked), checked
-                )
-            except BadInput as fault:
-                self._checked[key] = (refusal or fault).with_traceback(None)
+                checked = checks.check_options(request, choice.provider, choice.model, self.inputs)
+            except BadInput as error:
+                fault = error
+            try:
+                asked = checks.as_asked(request, choice.model.name, self.inputs)
+            except BadInput as error:
+                raise fault or error from None  # the first names every fault at once
+            checked = checked or asked
+            earlier = (
+                [checked, *as_sent_by_0_1(self._db, choice.provider.name, asked)] if asked.aspect else []
+            )
+            self._checked[key] = _Options(choice, asked, checked, fault, earlier)
         return self._checked[key]
 
     def _choose(self, wanted: str | None) -> _Choice:

@@ -39,9 +39,11 @@ class Planner:
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
         self._services, self._db = services, db
-        self.expander = Expander(services, db, request, caller, destinations.safe(self.name))
         earlier: dict[str, str] = dict(db.execute(_EARLIER, (self.name,)))
         earlier_identities = set(earlier.values())
+        self.expander = Expander(
+            services, db, request, caller, destinations.safe(self.name), earlier_identities
+        )
 
         faults = Faults()
         rows = len(request.table.rows)

@@ -146,8 +146,10 @@ class Accounts:
 
     def _keyless(self, provider: Provider, variables: Variables) -> Transport:
         """A transport for checking and pricing, which need no key and no proxy."""
-        base_url, options = variables.base_url(provider), provider.settings.options
-        return Account(self.network, provider.transport, base_url, None, options=options).transport
+        base_url = variables.base_url(provider)
+        return Account(
+            self.network, provider.transport, base_url, None, provider.settings, Proxies()
+        ).transport
 
     def _holding(self, name: str, credentials_id: str, origin: Origin) -> Account:
         """The account of an earlier purchase: its host, and only a key that belongs there."""
@@ -201,17 +203,7 @@ class Accounts:
         base_url: str,
         key: str | None,
     ) -> Account:
-        return Account(
-            self.network,
-            transport,
-            base_url,
-            key,
-            options=settings.options,
-            headers=settings.headers,
-            proxies=self.proxies(settings, variables),
-            allow_private=settings.allow_private_results,
-            timeout=settings.timeout,
-        )
+        return Account(self.network, transport, base_url, key, settings, self.proxies(settings, variables))
 
     def _every_key(self, name: str) -> list[str]:
         """Also those of other providers, in case this one has been renamed."""

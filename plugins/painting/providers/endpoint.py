@@ -7,13 +7,13 @@ import hashlib
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any
 
 import httpx
 from yarl import URL
 
 from paintonce.plugins.painting.providers.network import Answer, BeforeSend, Forbidden, Network, OverLimit
 from paintonce.plugins.painting.providers.proxies import Proxies
+from paintonce.plugins.painting.providers.settings import ProviderSettings
 from paintonce.plugins.transport import Transport
 
 MAX_REPLY_BYTES = 400_000_000
@@ -44,28 +44,24 @@ class Account:
         transport: type[Transport],
         base_url: str,
         key: str | None,
-        *,
-        options: Mapping[str, Any] | None = None,
-        headers: Mapping[str, str] | None = None,
-        proxies: Proxies | None = None,
-        allow_private: bool = False,
-        timeout: float = 600,
+        settings: ProviderSettings,
+        proxies: Proxies,
     ) -> None:
         self.base_url = base_url
-        self.options = options or {}
+        self.options = settings.options
         self.fingerprint = fingerprint(key)
-        self.timeout = timeout
+        self.timeout = settings.timeout
         self.transport = transport(self)
         self._network = network
-        hidden = [value for name, value in (headers or {}).items() if _SECRET_HEADER.search(name)]
+        hidden = [value for name, value in settings.headers.items() if _SECRET_HEADER.search(name)]
         self._secrets = [secret for secret in (key, *hidden) if secret]
         self._base = URL(base_url)
         self._folder = URL(base_url + "/")
         self._origin = _origin(self._base)
         self._at_vendor = is_vendor_host(transport, self._base)
-        self._credentials = {**(headers or {}), **(transport.auth(key) if key else {})}
-        self._proxies = proxies or Proxies()
-        self._allow_private = allow_private
+        self._credentials = {**settings.headers, **(transport.auth(key) if key else {})}
+        self._proxies = proxies
+        self._allow_private = settings.allow_private_results
 
     async def send(self, request: httpx.Request, before_send: BeforeSend | None = None) -> httpx.Response:
         """Send a request for the vendor's API. One with `before_send` costs money, and is sent once only."""

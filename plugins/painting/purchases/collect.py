@@ -10,6 +10,7 @@ from paintonce.plugins import (
     Fail,
     Handler,
     Host,
+    Job,
     JobContext,
     Options,
     RetryPolicy,
@@ -22,8 +23,9 @@ from paintonce.plugins.painting.purchases import records
 from paintonce.plugins.painting.purchases.download import download
 from paintonce.plugins.painting.purchases.poll import Overdue, poll
 from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.replies import find
+from paintonce.plugins.painting.purchases.selection import Selected
 from paintonce.plugins.painting.purchases.stages import OPEN, Stage
-from paintonce.plugins.painting.purchases.submit import find
 from paintonce.plugins.painting.requests import paintings
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.services import Services
@@ -57,11 +59,19 @@ class Collect(Handler[Search, None]):
         purchase = records.load(self.host.db, context.input.purchase)
         if not purchase or not (painting := Painting.load(self.host.db, purchase.painting)):
             return
+        miss = None
         try:
             await self._look(context, painting, purchase)
-        except (Fail, Overdue, BadInput) as miss:
+        except (Fail, Overdue, BadInput) as error:
+            miss = error
+        await self.host.db.write(partial(self._deliver, purchase), patient=True)
+        if miss:
             await self._wait(context, painting, miss)
-        context.on_finish(partial(self._deliver, purchase.job))
+
+    async def on_settled(self, context: JobContext[Search], job: Job) -> None:
+        purchase = records.load(self.host.db, context.input.purchase)
+        if purchase and purchase.collector == context.number:
+            await self._services.purchases.save(purchase, stage=Stage.LOST)
 
     async def _look(self, context: JobContext[Search], painting: Painting, purchase: Purchase) -> None:
         purchases, submission = self._services.purchases, purchase.submission
@@ -85,49 +95,36 @@ class Collect(Handler[Search, None]):
         # The sum of our own waits. Unlike the clock, it cannot jump.
         waited: float = context.metadata.get("waited", 0)
         too_old = time.time() - purchase.submission.sent_at > lifetime and waited >= _SHORTEST_SEARCH
-        still_running = isinstance(miss, Overdue) and miss.answered
-        if not still_running and (waited >= lifetime or (too_old and isinstance(miss, Fail))):
-            await self._services.purchases.save(purchase, stage=Stage.LOST)
+        if waited >= lifetime or (too_old and isinstance(miss, Fail)):
             return
         seconds = max(min(waited / 4, lifetime / _MOST_LOOKS), 1)
         await context.patch_metadata(waited=waited + seconds)
         raise Snooze(seconds, f"Looking for the picture of job {job_id(painting.job)}. Last time: {miss}")
 
-    def _deliver(self, number: int, tx: Transaction) -> None:
-        """The picture of a job that failed is delivered unasked. After a cancel, it stays in the store."""
-        purchase = records.load(tx, number)
-        if purchase and purchase.has_picture and (painting := Painting.load(tx, purchase.painting)):
-            job = self.host.jobs.rows(tx, [painting.job])[painting.job]
-            if job.state is State.FAILED:
-                paintings.follow_up(self.host, tx, painting.number, painting.job, buy=False)
+    def _deliver(self, before: Purchase, tx: Transaction) -> None:
+        """What has come for a job that failed is delivered unasked. After a cancel, it stays in the store."""
+        now, one = records.load(tx, before.job), Selected.load(self.host, tx, before.painting)
+        if now and one and one.job.state is State.FAILED and (now.has_picture or now.good != before.good):
+            paintings.follow_up(self.host, tx, now.painting, one.painting.job, buy=False)
 
 
 async def start(host: Host, painting: int) -> None:
-    """Give each of the painting's open purchases a collector, unless some job is at work on it."""
+    """Give each of the painting's open purchases a collector, unless a new job is already at work on it."""
 
     def add(tx: Transaction) -> None:
-        busy = _in_hand(host, tx, painting)
-        for purchase in records.of_painting(tx, painting):
-            earlier = host.jobs.rows(tx, filter(None, [purchase.collector])).values()
-            collecting = any(not (job.finished or job.cancel_requested) for job in earlier)
-            if purchase.is_owed and purchase.job != busy and not collecting:
+        if not (one := Selected.load(host, tx, painting)):
+            return
+        buying = paintings.decode_work(one.job.input).buy
+        taken = None if one.job.finished else records.for_job(tx, painting, one.painting.job, buying=buying)
+        for purchase in one.purchases:
+            if purchase.is_owed and not purchase.collector and purchase != taken:
                 (job,) = host.jobs.add(tx, Collect.name, [Search(purchase.job)], Options(), underway=True)
                 update(tx, "purchase", {"job": purchase.job}, collector=job)
 
     await host.db.write(add, patient=True)
 
 
-async def dismiss(host: Host, purchase: Purchase) -> None:
-    """The painting's own job is taking over."""
-    if purchase.collector:
-        await host.db.write(partial(host.jobs.cancel, numbers=[purchase.collector]), patient=True)
-
-
-def _in_hand(host: Host, tx: Transaction, number: int) -> int | None:
-    """The purchase that the painting's job works on, if a new job has already followed the one that ended."""
-    if painting := Painting.load(tx, number):
-        job = host.jobs.rows(tx, [painting.job])[painting.job]
-        buying = paintings.decode_work(job.input).buy
-        if not job.finished and (purchase := records.for_job(tx, number, painting.job, buying=buying)):
-            return purchase.job
-    return None
+def dismiss(host: Host, purchase: Purchase, tx: Transaction) -> None:
+    """The painting's own job is taking over from the collector."""
+    update(tx, "purchase", {"job": purchase.job}, collector=None)
+    host.jobs.cancel(tx, [*filter(None, [purchase.collector])])

@@ -55,7 +55,7 @@ async def download(
             if isinstance(reading, Done):
                 purchase = await replies.record_done(purchases, vendor, purchase, reading) or purchase
         await anyio.sleep(min(0.1 * 2 ** min(tries, 12), 3 if is_early else 15))
-    if error is None and not task:
+    if error is None:
         await purchases.save(purchase, stage=Stage.LOST)
     raise _failure(vendor, error)
 
@@ -76,7 +76,11 @@ async def _download_missing(
                 if not (named := await replies.name_image(purchases.files, data)):
                     raise _Refused(f"the file host sent something that is not an image: {data[:60]!r}")
             except (NetworkError, Forbidden, _Refused) as error:
-                errors += [] if result.flagged else [error]
+                if result.flagged:
+                    results[position] = replace(result, link=None)
+                    purchase = await purchases.save_results(purchase, results, {})
+                else:
+                    errors.append(error)
                 continue
             image, file = named
             results[position] = replace(result, image=image)

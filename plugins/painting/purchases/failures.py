@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from paintonce.ipc.jobs import NextStep
 from paintonce.plugins import Fail
+from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.purchases.circuit_breaker import (
     DELIVERIES,
     DOWNLOADS,
@@ -40,7 +41,7 @@ FAILURES = {
     "LINK_REFUSED": Failure(True, ("recover",), (DOWNLOADS,), _TRUST),
     "ACCOUNT_CHANGED": Failure(True, ("recover",)),
     "DELIVERY_FAILED": Failure(True, ("recover",), (DELIVERIES,), "Make that folder writable, or make room."),
-    "JOB_CANCELLED": Failure(True, ("recover",)),
+    "JOB_CANCELLED": Failure(True, ("recover", "attach")),
     "PICTURE_MISSING": Failure(
         False, ("recover", "resubmit"), (), "If you have a backup, put its files back."
     ),
@@ -88,15 +89,16 @@ def in_words(steps: Sequence[NextStep], selector: str = "") -> str:
     )
 
 
-def verdict(provider: str, error: VendorError, words: str, hint: str = "") -> Fail:
-    said = _sentence(f"{provider} {_VERDICTS.get(type(error), 'made no image')}: {words}")
-    return Fail(error.code, f"{said} {hint}".strip())
+def verdict(vendor: Vendor, error: VendorError, *, key_changed: bool = False) -> Fail:
+    said = f"{vendor.name} {_VERDICTS.get(type(error), 'made no image')}: {vendor.account.scrub(error)}"
+    said += "" if said.endswith((".", "!", "?", "。")) else "."
+    if isinstance(error, BadRequest):
+        said += f" {vendor.provider.unlisted_note(vendor.order.model.name)}"
+    elif isinstance(error, Lost) and key_changed:
+        said += " The key has changed since it was bought: put the earlier one back."
+    return Fail(error.code, said.strip())
 
 
 def unconfirmed(provider: str, cause: str) -> Fail:
     said = f"{provider} gave no clear answer ({cause or 'no reply was recorded'})."
     return Fail(Unclear.code, f"{said} The request may be billed, so it was not sent again.")
-
-
-def _sentence(text: str) -> str:
-    return text if text.endswith((".", "!", "?", "。")) else f"{text}."

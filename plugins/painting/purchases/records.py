@@ -60,7 +60,7 @@ class Purchase(Details, frozen=True, kw_only=True):
     stage: Stage
     billed: Billed
     submission: Submission
-    collector: int | None = None  # its latest `painting.collect` job
+    collector: int | None = None  # the `painting.collect` job that is looking for it
 
     @property
     def good(self) -> dict[int, Image]:
@@ -70,6 +70,10 @@ class Purchase(Details, frozen=True, kw_only=True):
     @property
     def has_picture(self) -> bool:
         return self.stage in (Stage.STORED, Stage.DELIVERED) and bool(self.good)
+
+    @property
+    def billed_if_taken(self) -> Billed:
+        return "no" if self.quote.free else "yes"
 
     @property
     def is_owed(self) -> bool:

@@ -5,11 +5,12 @@ import base64
 import binascii
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
 from urllib.parse import unquote_to_bytes
 
+import anyio
 import httpx
 from msgspec.structs import replace
 
@@ -18,10 +19,10 @@ from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.purchases import failures
 from paintonce.plugins.painting.purchases.records import Purchase, Result
 from paintonce.plugins.painting.purchases.stages import Stage
-from paintonce.plugins.painting.purchases.store import PurchaseStore, charged
+from paintonce.plugins.painting.purchases.store import PurchaseStore
 from paintonce.plugins.painting.requests import images
 from paintonce.plugins.painting.requests.spec import Image
-from paintonce.plugins.transport import BadRequest, Done, Failed, Lost, NoImage, Task, VendorError
+from paintonce.plugins.transport import Done, Failed, Lost, NoImage, Task
 
 _LARGE_REPLY_BYTES = 256 << 10
 _LONGEST_LINK = 8192
@@ -54,6 +55,30 @@ async def read_reply(
     return purchase
 
 
+async def find(
+    purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, delays: Sequence[float], *, reread: bool
+) -> Purchase:
+    """After a submit with no usable answer: read the kept reply again, then ask the vendor for the task."""
+    transport, submission = vendor.account.transport, purchase.submission
+    if reread and submission.reply and (kept := purchases.files.path(submission.reply)).exists():
+        body, request = (
+            await asyncio.to_thread(kept.read_bytes),
+            httpx.Request("POST", vendor.account.base_url),
+        )
+        response = httpx.Response(200, content=body, request=request)
+        purchase = await read_reply(purchases, vendor, purchase, response)
+        if purchase.stage is not Stage.INTENDED:
+            return purchase
+    if not transport.can_find(vendor.order):
+        return await purchases.save(purchase, stage=Stage.LOST)
+    for delay in delays:
+        await anyio.sleep(delay)
+        with suppress(Exception):
+            if task := await transport.find(vendor.order, submission.sent_at):
+                return await record_task(purchases, purchase, task)
+    raise failures.unconfirmed(vendor.name, purchase.note)
+
+
 async def record_task(purchases: PurchaseStore, purchase: Purchase, task: Task) -> Purchase:
     # Transports pass on what vendors say, and a value of the wrong type would make the record unreadable.
     data = {name: value for name, value in task.data.items() if isinstance(value, str)}
@@ -63,7 +88,7 @@ async def record_task(purchases: PurchaseStore, purchase: Purchase, task: Task) 
         stage=Stage.ACCEPTED,
         submission=submission,
         cost=task.cost,
-        billed=charged(purchase),
+        billed=purchase.billed_if_taken,
         note="",
     )
 
@@ -106,25 +131,18 @@ async def record_failure(
     if isinstance(reading, Done):
         reading = Failed(NoImage(reading.note or "the reply holds nothing that is an image"), "maybe")
     error, submission = reading.error, purchase.submission
-    changes: dict[str, Any] = {"note": vendor.account.scrub(error)}
+    if submission.attached:
+        # The id may have been wrong, and the real task may still be found.
+        await purchases.save(
+            purchase, stage=Stage.INTENDED, submission=replace(submission, task=None, attached=False)
+        )
+        return Fail(Lost.code, f"The task that was attached gave no picture: {vendor.account.scrub(error)}")
     # An accepted task stays billed unless its vendor says that this failure is free.
-    if not (purchase.quote.free or submission.attached) and (reading.billed == "no" or not submission.task):
-        changes["billed"] = reading.billed
-    if not failures.lookup(error.code).fetchable:
-        changes["stage"] = Stage.FAILED
-    elif isinstance(error, Lost) and submission.attached:
-        # The id was wrong, and the real task may still be found.
-        changes |= {"stage": Stage.INTENDED, "submission": replace(submission, task=None, attached=False)}
-    await purchases.save(purchase, **changes)
-    if isinstance(error, Lost) and submission.origin != vendor.origin:
-        return verdict(vendor, error, "The key has changed since it was bought: put the earlier one back.")
-    return verdict(vendor, error)
-
-
-def verdict(vendor: Vendor, error: VendorError, hint: str = "") -> Fail:
-    if isinstance(error, BadRequest):
-        hint = vendor.provider.unlisted_note(vendor.order.model.name)
-    return failures.verdict(vendor.name, error, vendor.account.scrub(error), hint)
+    trusted = not purchase.quote.free and (reading.billed == "no" or not submission.task)
+    stage = purchase.stage if failures.lookup(error.code).fetchable else Stage.FAILED
+    billed = reading.billed if trusted else purchase.billed
+    await purchases.save(purchase, stage=stage, billed=billed, note=vendor.account.scrub(error))
+    return failures.verdict(vendor, error, key_changed=submission.origin != vendor.origin)
 
 
 async def name_image(files: Files, data: bytes) -> tuple[Image, StoredFile] | None:

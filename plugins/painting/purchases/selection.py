@@ -51,8 +51,8 @@ class Selected(NamedTuple):
     def best(self) -> Purchase | None:
         return records.best(self.purchases)
 
-    def skip(self, reason: str, *verbs: failures.Verb) -> Problem:
-        next_steps = failures.next_steps(verbs, self.id, self.best, has_tasks=True)
+    def skip(self, reason: str, *verbs: failures.Verb, has_tasks: bool = False) -> Problem:
+        next_steps = failures.next_steps(verbs, self.id, self.best, has_tasks=has_tasks)
         return Problem("SKIPPED", f"Job {self.id} {reason}.", failures.in_words(next_steps))
 
 

@@ -25,7 +25,7 @@ MOVES: Final = {
     Stage.ACCEPTED: {Stage.READY, Stage.STORED, Stage.FAILED, Stage.CANCELLED, Stage.LOST, Stage.INTENDED},
     Stage.READY: {Stage.STORED, Stage.LOST, Stage.ACCEPTED},
     Stage.STORED: {Stage.DELIVERED, Stage.READY, Stage.ACCEPTED},
-    Stage.DELIVERED: {Stage.READY, Stage.ACCEPTED},
+    Stage.DELIVERED: {Stage.STORED, Stage.READY, Stage.ACCEPTED},
     Stage.FAILED: {Stage.INTENDED, Stage.ACCEPTED},
-    Stage.LOST: {Stage.INTENDED, Stage.ACCEPTED, Stage.READY},
+    Stage.LOST: {Stage.INTENDED, Stage.ACCEPTED, Stage.READY, Stage.STORED},
 }

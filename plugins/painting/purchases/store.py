@@ -8,14 +8,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from paintonce.ipc.errors import Billed
 from paintonce.plugins import Host, JobRow, StoredFile, Transaction, job_id
 from paintonce.plugins.painting.money import ledger
 from paintonce.plugins.painting.money.budgets import Budgets
 from paintonce.plugins.painting.purchases import records
 from paintonce.plugins.painting.purchases.circuit_breaker import CircuitBreaker
 from paintonce.plugins.painting.purchases.records import Purchase, Result
-from paintonce.plugins.painting.purchases.stages import MOVES, Stage
+from paintonce.plugins.painting.purchases.stages import MOVES, OPEN, Stage
 from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.requests.paintings import SOURCE
 from paintonce.plugins.painting.sql import column, insert, update
@@ -54,7 +53,8 @@ class PurchaseStore:
     def advance(self, tx: Transaction, was: Purchase, now: Purchase) -> bool:
         """False if the purchase has left the stage that `was` has. Nothing is written then."""
         assert now.stage is was.stage or now.stage in MOVES[was.stage], (was.stage, now.stage)
-        if not update(tx, "purchase", {"job": was.job, "stage": was.stage}, **_columns(now)):
+        closed = {} if now.stage in OPEN else {"collector": None}
+        if not update(tx, "purchase", {"job": was.job, "stage": was.stage}, **_columns(now), **closed):
             return False
         if (submission := now.submission) != was.submission:
             task = msgspec.json.encode(submission.task).decode() if submission.task else None
@@ -101,9 +101,11 @@ class PurchaseStore:
             if named.stage is not was.stage:
                 return named
             was, changes = named, {"expected": ()}
-        # A flagged image is not wanted enough to wait for.
-        stage = Stage.STORED if all(result.image or result.flagged for result in results) else Stage.READY
-        return await self.save(was, stage=stage, results=tuple(results), billed=charged(was), **changes)
+        # A flagged image whose link has failed is not wanted enough to wait for.
+        stage = Stage.STORED if all(r.image or (r.flagged and not r.link) for r in results) else Stage.READY
+        return await self.save(
+            was, stage=stage, results=tuple(results), billed=was.billed_if_taken, **changes
+        )
 
     async def check_files(self, purchase: Purchase) -> Purchase:
         """Make a purchase agree with the store, after a crash or after the user has deleted files there."""
@@ -129,11 +131,6 @@ class PurchaseStore:
                 data = await asyncio.to_thread(Path(copy).read_bytes)
                 return (await self.files.put(data, ending, patient=True)).name == name
         return False
-
-
-def charged(purchase: Purchase) -> Billed:
-    """What a purchase's `billed` becomes once the vendor has taken it."""
-    return "no" if purchase.quote.free else "yes"
 
 
 def _columns(purchase: Purchase) -> dict[str, object]:

@@ -3,8 +3,6 @@
 import asyncio
 import time
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -21,7 +19,6 @@ from paintonce.plugins.painting.providers.pacing import Turn
 from paintonce.plugins.painting.purchases import failures, replies
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
 from paintonce.plugins.painting.purchases.stages import Stage
-from paintonce.plugins.painting.purchases.store import PurchaseStore
 from paintonce.plugins.painting.requests import images
 from paintonce.plugins.painting.requests.paintings import Painting, Work
 from paintonce.plugins.painting.services import Services
@@ -31,109 +28,108 @@ _DISK_SECONDS = 2
 _MOST_SERVER_ERRORS = 6
 
 
-class Submitter:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._host = services.host
-        self._purchases = services.purchases
+async def submit(
+    services: Services, context: JobContext[Work], painting: Painting, turn: Turn
+) -> tuple[Vendor, Purchase]:
+    """Return once the answer, or the lack of one, is on disk. If nothing was sold, the job queues again."""
+    assert context.input.buy  # a job that only collects must never spend
+    pauses = services.setup_pauses
+    try:
+        vendor = services.accounts.open(painting, token=str(uuid.uuid4()))
+    except BadInput as error:
+        await pauses.add(painting, error.problem)
+        raise Snooze(0) from None
+    try:
+        return vendor, await _send(services, context, vendor, turn)
+    except (NetworkError, Unclear) as error:
+        turn.unreachable()
+        cause = vendor.account.scrub(error)
+        vendor.traffic.trouble = f"cannot reach {vendor.name}, and will keep trying: {cause}"
+    except Busy as busy:
+        turn.refused(busy.retry_after)
+        vendor.traffic.trouble = f"{vendor.name} is busy: {vendor.account.scrub(busy)}"
+    except (BadKey, NoCredit) as refusal:
+        await pauses.add(painting, pauses.explain(vendor, refusal))
+    except VendorError as refusal:
+        raise failures.verdict(vendor, refusal) from None
+    except StorageError as error:
+        raise Snooze(_DISK_SECONDS, str(error)) from None
+    raise Snooze(0)
 
-    async def submit(
-        self, context: JobContext[Work], painting: Painting, turn: Turn
-    ) -> tuple[Vendor, Purchase]:
-        """Return once the answer, or the lack of one, is on disk. If nothing was sold, the job queues again."""
-        assert context.input.buy  # a job that only collects must never spend
-        pauses = self._services.setup_pauses
+
+async def _send(services: Services, context: JobContext[Work], vendor: Vendor, turn: Turn) -> Purchase:
+    """Whatever this raises, other than `Fail`, means that nothing was charged."""
+    account, purchase = vendor.account, _intent(context.number, vendor)
+    request = await _build(services, vendor)
+    recorded = False
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    with anyio.CancelScope() as scope:
+
+        async def record_intent() -> None:
+            # The vendor may charge even if we die before its reply. With the intent on disk first, a restart
+            # can tell "never sent" from "perhaps sent". From here to the saved reply, no stop cuts in.
+            nonlocal purchase, recorded
+            scope.shield = not purchase.quote.free
+            outcome = await services.host.db.write(partial(_reserve, services, vendor.painting, purchase))
+            if isinstance(outcome, Snooze):
+                raise outcome
+            purchase, recorded = outcome, True
+            context.report_progress(None, f"waiting for {vendor.name} to answer")
+
+        if isinstance(request, Task):
+            await record_intent()
+            turn.accepted()
+            return await replies.record_task(services.purchases, purchase, request)
         try:
-            vendor = self._services.accounts.open(painting, token=str(uuid.uuid4()))
-        except BadInput as error:
-            await pauses.add(painting, error.problem)
-            raise Snooze(0) from None
-        try:
-            return vendor, await self._send(context, vendor, turn)
-        except (NetworkError, Unclear) as error:
-            turn.unreachable()
-            cause = vendor.account.scrub(error)
-            vendor.traffic.trouble = f"cannot reach {vendor.name}, and will keep trying: {cause}"
-        except Busy as busy:
-            turn.refused(busy.retry_after)
-            vendor.traffic.trouble = f"{vendor.name} is busy: {vendor.account.scrub(busy)}"
-        except (BadKey, NoCredit) as refusal:
-            await pauses.add(painting, pauses.explain(vendor, refusal))
-        except VendorError as refusal:
-            raise replies.verdict(vendor, refusal) from None
-        except StorageError as error:
-            raise Snooze(_DISK_SECONDS, str(error)) from None
-        raise Snooze(0)
+            response = await account.send(request, record_intent)
+        except NetworkError as error:
+            if recorded:
+                return await services.purchases.save(purchase, note=account.scrub(error))
+            # The deadline may have passed while the intent was being written.
+            await services.purchases.withdraw(purchase)
+            raise
+        if response.is_success:
+            turn.accepted()
+            vendor.traffic.trouble = ""
+            return await replies.read_reply(services.purchases, vendor, purchase, response)
+        refusal = account.transport.error(response)
+        if isinstance(refusal, Unclear):
+            return await services.purchases.save(purchase, note=account.scrub(refusal))
+        await services.purchases.withdraw(purchase)
+    # That a server's error is free is the vendor's word or our guess, so it must not go round for ever.
+    if response.is_server_error and await count_resend(context) >= _MOST_SERVER_ERRORS:
+        raise TaskFailed(str(refusal))
+    raise refusal
 
-    async def _send(self, context: JobContext[Work], vendor: Vendor, turn: Turn) -> Purchase:
-        """Whatever this raises, other than `Fail`, means that nothing was charged."""
-        account, purchase = vendor.account, _intent(context.number, vendor)
-        request = await self._build(vendor)
-        recorded = False
-        await anyio.lowlevel.checkpoint_if_cancelled()
-        with anyio.CancelScope() as scope:
 
-            async def record_intent() -> None:
-                # The vendor may charge even if we die before its reply. With the intent on disk first, a restart
-                # can tell "never sent" from "perhaps sent". From here to the saved reply, no stop cuts in.
-                nonlocal purchase, recorded
-                scope.shield = not purchase.quote.free
-                outcome = await self._host.db.write(partial(self._reserve, vendor.painting, purchase))
-                if isinstance(outcome, Snooze):
-                    raise outcome
-                purchase, recorded = outcome, True
-                context.report_progress(None, f"waiting for {vendor.name} to answer")
+def _reserve(
+    services: Services, painting: Painting, purchase: Purchase, tx: Transaction
+) -> Purchase | Snooze:
+    """The last word on whether to spend. An objection is returned, not raised, so that its pause is kept."""
+    jobs = services.host.jobs
+    job = jobs.rows(tx, [purchase.job])[purchase.job]
+    # A budget's pause keeps later rows from starting. This row may be one that the budget still covers.
+    pauses = jobs.paused(painting.provider, job.batch)
+    if job.cancel_requested or not all(map(is_for_budget, pauses)):
+        return Snooze(0)
+    quote = ledger.with_overrun(tx, painting.provider, painting.spec.model, purchase.quote)
+    objection = services.budgets.objection(tx, painting, job, quote)
+    return objection or services.purchases.add(tx, replace(purchase, quote=quote), job)
 
-            if isinstance(request, Task):
-                await record_intent()
-                turn.accepted()
-                return await replies.record_task(self._purchases, purchase, request)
-            try:
-                response = await account.send(request, record_intent)
-            except NetworkError as error:
-                if recorded:
-                    return await self._purchases.save(purchase, note=account.scrub(error))
-                # The deadline may have passed while the intent was being written.
-                await self._purchases.withdraw(purchase)
-                raise
-            if response.is_success:
-                turn.accepted()
-                vendor.traffic.trouble = ""
-                return await replies.read_reply(self._purchases, vendor, purchase, response)
-            refusal = account.transport.error(response)
-            if isinstance(refusal, Unclear):
-                return await self._purchases.save(purchase, note=account.scrub(refusal))
-            await self._purchases.withdraw(purchase)
-        # That a server's error is free is the vendor's word or our guess, so it must not go round for ever.
-        if response.is_server_error and await count_resend(context) >= _MOST_SERVER_ERRORS:
-            raise TaskFailed(str(refusal))
-        raise refusal
 
-    def _reserve(self, painting: Painting, purchase: Purchase, tx: Transaction) -> Purchase | Snooze:
-        """The last word on whether to spend. An objection is returned, not raised, so that its pause is kept."""
-        jobs = self._host.jobs
-        job = jobs.rows(tx, [purchase.job])[purchase.job]
-        # A budget's pause keeps later rows from starting. This row may be one that the budget still covers.
-        pauses = jobs.paused(painting.provider, job.batch)
-        if job.cancel_requested or not all(map(is_for_budget, pauses)):
-            return Snooze(0)
-        quote = ledger.with_overrun(tx, painting.provider, painting.spec.model, purchase.quote)
-        objection = self._services.budgets.objection(tx, painting, job, quote)
-        return objection or self._purchases.add(tx, replace(purchase, quote=quote), job)
-
-    async def _build(self, vendor: Vendor) -> httpx.Request | Task:
-        transport, order = vendor.account.transport, vendor.order
-        try:
-            if not order.images:
-                return transport.submit(await transport.prepare(order))
-            order = await asyncio.to_thread(images.with_bytes, order, vendor.painting.spec, self._host.files)
-            # Encoding sixteen photos would hold up every other job.
-            request = await asyncio.to_thread(transport.submit, await transport.prepare(order))
-            if isinstance(request, httpx.Request):
-                await asyncio.to_thread(request.read)
-        except BadInput as error:
-            raise Fail(error.code, error.message, error.next_step) from None
-        return request
+async def _build(services: Services, vendor: Vendor) -> httpx.Request | Task:
+    transport, order = vendor.account.transport, vendor.order
+    try:
+        if not order.images:
+            return transport.submit(await transport.prepare(order))
+        order = await asyncio.to_thread(images.with_bytes, order, vendor.painting.spec, services.host.files)
+        # Encoding sixteen photos would hold up every other job.
+        request = await asyncio.to_thread(transport.submit, await transport.prepare(order))
+        if isinstance(request, httpx.Request):
+            await asyncio.to_thread(request.read)
+    except BadInput as error:
+        raise Fail(error.code, error.message, error.next_step) from None
+    return request
 
 
 def _intent(job: int, vendor: Vendor) -> Purchase:
@@ -155,27 +151,3 @@ def _intent(job: int, vendor: Vendor) -> Purchase:
 async def count_resend(context: JobContext[Work]) -> int:
     await context.patch_metadata(resends=context.metadata.get("resends", 0) + 1)
     return int(context.metadata["resends"])
-
-
-async def find(
-    purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, delays: Sequence[float], *, reread: bool
-) -> Purchase:
-    """After a submit with no usable answer: read the kept reply again, then ask the vendor for the task."""
-    transport, submission = vendor.account.transport, purchase.submission
-    if reread and submission.reply and (kept := purchases.files.path(submission.reply)).exists():
-        body, request = (
-            await asyncio.to_thread(kept.read_bytes),
-            httpx.Request("POST", vendor.account.base_url),
-        )
-        response = httpx.Response(200, content=body, request=request)
-        purchase = await replies.read_reply(purchases, vendor, purchase, response)
-        if purchase.stage is not Stage.INTENDED:
-            return purchase
-    if not transport.can_find(vendor.order):
-        return await purchases.save(purchase, stage=Stage.LOST)
-    for delay in delays:
-        await anyio.sleep(delay)
-        with suppress(Exception):
-            if task := await transport.find(vendor.order, submission.sent_at):
-                return await replies.record_task(purchases, purchase, task)
-    raise failures.unconfirmed(vendor.name, purchase.note)

@@ -3,16 +3,12 @@
 import asyncio
 import os
 
-import msgspec
-
-from paintonce.ipc import paintings as calls
 from paintonce.ipc.paintings import Estimate, Paint
 from paintonce.ipc.paintings import Painting as Request
 from paintonce.plugins import (
     Caller,
     Conflict,
     Job,
-    Methods,
     Options,
     Pause,
     Paused,
@@ -34,120 +30,125 @@ from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import Model, Money, Quote
 
 
-class Admission:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._host = services.host
+async def estimate(services: Services, request: Request, caller: Caller) -> Estimate:
+    provider, model = choose_model(services.host, services.accounts, request.model, caller)
+    spec, quote = await _check(services, request, caller, provider, model, checks.Inputs())
+    return Estimate(f"{provider.name}/{spec.model}", ledger.total([quote]))
 
-    def methods(self) -> Methods:
-        return {calls.PAINT: self.paint, calls.ESTIMATE: self.estimate}
 
-    async def estimate(self, request: Request, caller: Caller) -> Estimate:
-        provider, model = choose_model(self._host, self._services.accounts, request.model, caller)
-        spec, quote = await self._check(request, caller, provider, model, checks.Inputs())
-        return Estimate(f"{provider.name}/{spec.model}", ledger.total([quote]))
+async def paint(services: Services, request: Paint, caller: Caller) -> Job:
+    host, inputs = services.host, checks.Inputs()
+    provider, model = choose_model(host, services.accounts, request.model, caller)
+    # A repeat is answered before any check that its own first run, or new facts, could now make fail.
+    if earlier := _keyed(services, host.db, request.key):
+        asked = await asyncio.to_thread(checks.as_asked, request, model.name, inputs)
+        _require_repeat(services, host.db, earlier, request, provider, asked)
+        return host.jobs.view(host.db, [earlier])[0]
 
-    async def paint(self, request: Paint, caller: Caller) -> Job:
-        host, inputs = self._host, checks.Inputs()
-        provider, model = choose_model(host, self._services.accounts, request.model, caller)
-        # A repeat is answered before any check that its own first run, or new facts, could now make fail.
-        if earlier := self._keyed(host.db, request.key):
-            asked = await asyncio.to_thread(identity.as_asked, request, model.name, inputs)
-            self._require_repeat(host.db, earlier, request, provider, asked)
-            return host.jobs.view(host.db, [earlier])[0]
+    spec, quote = await _check(services, request, caller, provider, model, inputs)
+    asked = checks.as_asked(request, model.name, inputs)
+    own_budget = _check_budgets(services, request, caller, provider, spec, quote)
+    credentials_id = services.accounts.authorize(provider, caller)
+    into_folder = request.out is not None and await destinations.check(host.db, request.out, spec.n)
+    stored = await inputs.store(host.files, [image.name for image in spec.inputs])
+    mended = services.setup_pauses.mended()
+    if request.refuse_if_paused:
+        _require_unpaused(services, provider, mended)
+    painting = paintings.NewPainting(
+        spec, quote.free, credentials_id, request=identity.identity(provider.name, asked)
+    )
+    options = Options(
+        queue=provider.name, priority=request.priority, key=request.key, metadata=request.metadata
+    )
 
-        spec, quote = await self._check(request, caller, provider, model, inputs)
-        asked = identity.as_asked(request, model.name, inputs)
-        own_budget = self._check_budgets(request, caller, provider, spec, quote)
-        credentials_id = self._services.accounts.authorize(provider, caller)
-        into_folder = request.out is not None and await destinations.check(host.db, request.out, spec.n)
-        stored = await inputs.store(host.files, [image.name for image in spec.inputs])
-        mended = self._services.setup_pauses.mended()
-        if request.refuse_if_paused:
-            self._require_unpaused(provider, mended)
-        painting = paintings.NewPainting(
-            spec, quote.free, credentials_id, request=identity.identity(provider.name, asked)
-        )
-        options = Options(
-            queue=provider.name, priority=request.priority, key=request.key, metadata=request.metadata
-        )
+    def admit(tx: Transaction) -> int:
+        if earlier := _keyed(services, tx, request.key):
+            _require_repeat(services, tx, earlier, request, provider, asked)
+            return earlier
+        if own_budget:
+            own_budget.save(tx)
+            _require_room(services, tx, own_budget, quote.worst)
+        services.budgets.reconsider(tx, "")
+        if mended:
+            host.jobs.resume(tx, mended)
+        (number,) = paintings.add_paintings(host, tx, [painting], stored, options, caller.client)
+        if request.out is not None:
+            _add_destination(tx, number, spec, request.out, into_folder=into_folder)
+        return number
 
-        def admit(tx: Transaction) -> int:
-            if earlier := self._keyed(tx, request.key):
-                self._require_repeat(tx, earlier, request, provider, asked)
-                return earlier
-            if own_budget:
-                own_budget.save(tx)
-                self._require_room(tx, own_budget, quote.worst)
-            self._services.budgets.reconsider(tx, "")
-            if mended:
-                host.jobs.resume(tx, mended)
-            (number,) = paintings.add_paintings(host, tx, [painting], stored, options, caller.client)
-            if request.out is not None:
-                _add_destination(tx, number, spec, request.out, into_folder=into_folder)
-            return number
+    number = await host.db.write(admit)
+    return host.jobs.view(host.db, [number])[0]
 
-        number = await host.db.write(admit)
-        return host.jobs.view(host.db, [number])[0]
 
-    async def _check(
-        self, request: Request, caller: Caller, provider: Provider, model: Model, inputs: checks.Inputs
-    ) -> tuple[Spec, Quote]:
-        checks.check_prompt(request.prompt, provider, model)
-        if request.images or request.mask:
-            spec = await asyncio.to_thread(checks.check_options, request, provider, model, inputs)
-        else:
-            spec = checks.check_options(request, provider, model, inputs)
-        spec = msgspec.structs.replace(spec, prompt=request.prompt)
-        transport, order = self._services.accounts.checker(provider, caller), spec.order(model)
-        transport.check(order)
-        quote = provider.quote(transport, order)
-        return spec, ledger.with_overrun(self._host.db, provider.name, model.name, quote)
+async def _check(
+    services: Services,
+    request: Request,
+    caller: Caller,
+    provider: Provider,
+    model: Model,
+    inputs: checks.Inputs,
+) -> tuple[Spec, Quote]:
+    checks.check_prompt(request.prompt, provider, model)
+    if request.images or request.mask:
+        spec = await asyncio.to_thread(checks.check_options, request, provider, model, inputs)
+    else:
+        spec = checks.check_options(request, provider, model, inputs)
+    transport, order = services.accounts.checker(provider, caller), spec.order(model)
+    transport.check(order)
+    quote = provider.quote(transport, order)
+    return spec, ledger.with_overrun(services.host.db, provider.name, model.name, quote)
 
-    def _keyed(self, db: Reader, key: str | None) -> int | None:
-        return next(iter(self._host.jobs.select(db, Selection(key=key))), None) if key else None
 
-    def _require_repeat(self, db: Reader, job: int, request: Paint, provider: Provider, asked: Spec) -> None:
-        owners = paintings.paintings_of(self._host, db, [job])
-        painting = Painting.load(db, owners[job]) if owners else None
-        if not painting or not identity.is_repeat(painting, provider.name, asked):
-            raise Conflict.of(str(request.key), job_id(job))
+def _keyed(services: Services, db: Reader, key: str | None) -> int | None:
+    return next(iter(services.host.jobs.select(db, Selection(key=key))), None) if key else None
 
-    def _check_budgets(
-        self, request: Paint, caller: Caller, provider: Provider, spec: Spec, quote: Quote
-    ) -> Budget | None:
-        """Refuse what a budget could not count. Gives the caller's own: the one sent, or else its last."""
-        if request.daily_budget is None:
-            own = Budget.load(self._host.db, "client", caller.client)
-        else:
-            own = Budget.parse("client", caller.client, request.daily_budget)
-        for budget in self._services.budgets.daily() + ([own] if own else []):
-            budget.require_cover(provider.name, spec.model, quote)
-        return own
 
-    def _require_unpaused(self, provider: Provider, mended: list[Pause]) -> None:
-        for pause in self._host.jobs.paused(provider.name, ""):
-            # A budget that stopped a dearer picture may still cover this one.
-            if pause not in mended and not is_for_budget(pause):
-                raise _not_queued(pause.reason)
+def _require_repeat(
+    services: Services, db: Reader, job: int, request: Paint, provider: Provider, asked: Spec
+) -> None:
+    owners = paintings.paintings_of(services.host, db, [job])
+    painting = Painting.load(db, owners[job]) if owners else None
+    if not painting or not identity.is_repeat(painting, provider.name, asked):
+        raise Conflict.of(str(request.key), job_id(job))
 
-    def _require_room(self, tx: Transaction, budget: Budget, worst: Money | None) -> None:
-        """Refuse now what would otherwise wait, and spend tomorrow when nobody expects it."""
-        if not worst:
-            return
-        needed = ledger.units(worst)
-        jobs = self._host.jobs
-        unfinished = jobs.select(
-            tx, Selection(client=budget.name, states=[State.PENDING, State.DELAYED, State.RUNNING])
-        )
-        unsent = [number for number, job in jobs.rows(tx, unfinished).items() if job.is_waiting]
-        for number in paintings.paintings_of(self._host, tx, unsent).values():
-            if waiting := Painting.load(tx, number):
-                promised = self._services.accounts.quote(tx, waiting).worst
-                if promised and promised.currency == worst.currency:
-                    needed += ledger.units(promised)
-        if needed > budget.left(tx, worst.currency):
-            raise _not_queued(budget.reached(worst.currency))
+
+def _check_budgets(
+    services: Services, request: Paint, caller: Caller, provider: Provider, spec: Spec, quote: Quote
+) -> Budget | None:
+    """Refuse what a budget could not count. Gives the caller's own: the one sent, or else its last."""
+    if request.daily_budget is None:
+        own = Budget.load(services.host.db, "client", caller.client)
+    else:
+        own = Budget.parse("client", caller.client, request.daily_budget)
+    for budget in services.budgets.daily() + ([own] if own else []):
+        budget.require_cover(provider.name, spec.model, quote)
+    return own
+
+
+def _require_unpaused(services: Services, provider: Provider, mended: list[Pause]) -> None:
+    for pause in services.host.jobs.paused(provider.name, ""):
+        # A budget that stopped a dearer picture may still cover this one.
+        if pause not in mended and not is_for_budget(pause):
+            raise _not_queued(pause.reason)
+
+
+def _require_room(services: Services, tx: Transaction, budget: Budget, worst: Money | None) -> None:
+    """Refuse now what would otherwise wait, and spend tomorrow when nobody expects it."""
+    if not worst:
+        return
+    needed = ledger.units(worst)
+    jobs = services.host.jobs
+    unfinished = jobs.select(
+        tx, Selection(client=budget.name, states=[State.PENDING, State.DELAYED, State.RUNNING])
+    )
+    unsent = [number for number, job in jobs.rows(tx, unfinished).items() if job.is_waiting]
+    for number in paintings.paintings_of(services.host, tx, unsent).values():
+        if waiting := Painting.load(tx, number):
+            promised = services.accounts.quote(tx, waiting).worst
+            if promised and promised.currency == worst.currency:
+                needed += ledger.units(promised)
+    if needed > budget.left(tx, worst.currency):
+        raise _not_queued(budget.reached(worst.currency))
 
 
 def _add_destination(tx: Transaction, painting: int, spec: Spec, out: str, *, into_folder: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from paintonce.ipc.paintings import Painting as Request
 from paintonce.plugins import BadInput, Files, StoredFile
@@ -22,15 +23,19 @@ class Inputs:
 
     def __init__(self) -> None:
         self._paths: dict[str, str] = {}  # by name in the store
-        self._read: dict[str, tuple[Image, int]] = {}
+        self._read: dict[str, tuple[Image, int] | BadInput] = {}
         self._masks: set[str] = set()
 
     def image(self, path: str) -> tuple[Image, int]:
         if path not in self._read:
-            image, data = images.read_input(path)
-            self._read[path] = image, len(data)
-            self._paths[image.name] = path
-        return self._read[path]
+            try:
+                image, data = images.read_input(path)
+                self._read[path], self._paths[image.name] = (image, len(data)), path
+            except BadInput as fault:
+                self._read[path] = fault
+        if isinstance(read := self._read[path], BadInput):
+            raise read.with_traceback(None)
+        return read
 
     def mask(self, path: str) -> Image:
         mask, _ = self.image(path)
@@ -81,16 +86,21 @@ def check_options(request: Request, provider: Provider, model: Model, inputs: In
         faults.append(fault)
     if faults:
         raise faults[0] if len(faults) == 1 else BadInput("\n".join(map(str, faults)))
+    return replace(as_asked(request, model.name, inputs), size=size, aspect=aspect)
+
+
+def as_asked(request: Request, model: str, inputs: Inputs) -> Spec:
+    """The options as given, and the content of the user's own files. `model` is in its one true spelling."""
     return Spec(
-        model=model.name,
-        prompt="",
+        model=model,
+        prompt=request.prompt,
         n=request.n,
-        size=size,
-        aspect=aspect,
+        size=None if request.size is None else sizes.parse_size(request.size),
+        aspect=None if request.aspect is None else sizes.lowest_terms(request.aspect),
         seed=request.seed,
         negative=request.negative or None,
-        images=tuple(pictures),
-        mask=mask,
+        images=tuple(inputs.image(path)[0] for path in request.images),
+        mask=inputs.image(request.mask)[0] if request.mask else None,
         params=request.params,
     )
 

@@ -4,29 +4,11 @@ import hashlib
 
 from msgspec.structs import replace
 
-from paintonce.ipc.paintings import Painting as Request
 from paintonce.plugins import Reader
 from paintonce.plugins.painting.requests import sizes
-from paintonce.plugins.painting.requests.checks import Inputs
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.sql import column
-
-
-def as_asked(request: Request, model: str, inputs: Inputs) -> Spec:
-    """The options as given, and the content of the user's own files. `model` is in its one true spelling."""
-    return Spec(
-        model=model,
-        prompt=request.prompt,
-        n=request.n,
-        size=None if request.size is None else sizes.parse_size(request.size),
-        aspect=None if request.aspect is None else sizes.lowest_terms(request.aspect),
-        seed=request.seed,
-        negative=request.negative or None,
-        images=tuple(inputs.image(path)[0] for path in request.images),
-        mask=inputs.image(request.mask)[0] if request.mask else None,
-        params=request.params,
-    )
 
 
 def identity(provider: str, asked: Spec, take: int = 1) -> str:
@@ -35,11 +17,7 @@ def identity(provider: str, asked: Spec, take: int = 1) -> str:
 
 def as_sent_by_0_1(db: Reader, provider: str, asked: Spec) -> list[Spec]:
     """The forms in which 0.1.0 may have stored a request for an aspect, the likeliest first."""
-    shapes = (
-        column(db, "SELECT shape FROM sent_shape WHERE model = ?", (f"{provider}/{asked.model}",))
-        if asked.aspect
-        else []
-    )
+    shapes = column(db, "SELECT shape FROM sent_shape WHERE model = ?", (f"{provider}/{asked.model}",))
     spelt = [replace(asked, aspect=shape) for shape in shapes if ":" in shape]
     found = sorted(
         (sizes.parse_size(shape) for shape in shapes if "x" in shape), key=sizes.distance_from_usual
