@@ -69,11 +69,10 @@ def test_one_slow_task_delays_only_one_instant_task_and_not_for_long():
     run(main())
 
 
-def test_a_long_task_is_polled_every_three_seconds_and_much_later_every_thirty():
+def test_a_long_task_is_polled_every_three_seconds_however_old():
     async def main():
         times = await polls(PollSchedule(), 8 * 3600)
-        assert {round(gap, 2) for gap in gaps(at for at in times if 30 < at < 600)} == {3.2}
-        assert max(gaps(times)) == pytest.approx(30)
+        assert {round(gap, 2) for gap in gaps(at for at in times if at > 30)} == {3.2}
 
     run(main())
 

@@ -20,10 +20,8 @@ CLOSE_GAP: Final = 1.05  # the mean lag is half of it
 MOST_CLOSE_POLLS: Final = 8  # widely spread durations get wider gaps instead
 OVERDUE_GROWTH: Final = 0.2  # the gap widens by this share of the time past the later quantile
 LONGEST_GAP: Final = 3.2  # bounds the lag, and sees a task of a round three seconds at the first poll
-OLD_TASK_GAP: Final = 0.005  # of its age: beyond ten minutes, a longer gap is slight beside the wait
-LONGEST_OLD_TASK_GAP: Final = 30.0
 CANARY_EVERY: Final = 64  # each costs about six more polls
-COLD_RECHECKS: Final = (0.2, 1.2)  # ages at which a task asks whether the first canary has ended
+FIRST_RECHECK: Final = 0.2  # when a waiting task first looks whether a canary has changed the schedule
 LONGEST_BACKOFF: Final = 15.0
 
 
@@ -87,7 +85,7 @@ class PollSchedule:
             gap = min(step, 2 * age) + OVERDUE_GROWTH * max(0, age - self._late)
         if canary and age < LONGEST_GAP:
             gap = min(gap, max(age, SHORTEST_GAP), CLOSE_GAP)
-        return age + min(gap, max(LONGEST_GAP, OLD_TASK_GAP * age), LONGEST_OLD_TASK_GAP)
+        return age + min(gap, LONGEST_GAP)
 
     def learn(self, running_at: float, ready_at: float) -> None:
         """A task ended between these ages."""
@@ -107,21 +105,19 @@ class Watch:
         self._schedule, self._canary = schedule, canary
         self._accepted_at = now() - age
         self._teaches = not age
-        self._polled_at = self._running_at = self._answered_at = self._backoff = 0.0
+        self._polled_at = self._running_at = self._backoff = 0.0
         self._retry_at = age  # a resumed task is due at once, and a failed poll after its backoff
 
     async def due(self) -> None:
         """Sleep until the next poll."""
-        for age in COLD_RECHECKS:
-            if not self._schedule.durations and self._age() < age < self._next_poll():
-                await asyncio.sleep(age - self._age())
         while (wait := self._next_poll() - self._age()) > TICK:
-            await asyncio.sleep(wait)
+            recheck = inf if self._schedule.durations else max(self._age(), FIRST_RECHECK)
+            await asyncio.sleep(min(wait, recheck))
         self._polled_at = max(self._age(), TICK)
 
     def running(self) -> None:
         """The poll said not yet."""
-        self._running_at, self._answered_at = self._polled_at, max(self._age(), SHORTEST_GAP)
+        self._running_at = max(self._age(), SHORTEST_GAP)
         self._retry_at = self._backoff = 0.0
 
     def done(self) -> None:
@@ -143,4 +139,4 @@ class Watch:
         return now() - self._accepted_at
 
     def _next_poll(self) -> float:
-        return self._retry_at or self._schedule.next_poll(self._answered_at, self._canary)
+        return self._retry_at or self._schedule.next_poll(self._running_at, self._canary)
