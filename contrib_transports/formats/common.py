@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from paintonce.plugins.transport import Done, Failed, Model, NoImage, Order, Picture, Transport
 
 # For `assumed`: a route that has no count and no negative prompt.
@@ -26,14 +28,7 @@ def by_prefix(name: str, choices: Mapping[str, dict[str, Any]]) -> dict[str, Any
 
 def assumed(name: str, **facts: Any) -> Model:
     """Facts for an unlisted model: whatever can be passed on is, and the vendor is the judge."""
-    generous: dict[str, Any] = {
-        "max_count": 16,
-        "sides": (1, 16384),
-        "max_seed": 2**63 - 1,
-        "negative": True,
-        "images": (0, 16),
-    }
-    return Model(name=name, listed=False, **generous | facts)
+    return replace(Transport.unlisted(name), **{"task": True, "images": (0, 16)} | facts)
 
 
 def route(transport: Transport, order: Order) -> str:

@@ -9,16 +9,15 @@ import struct
 import threading
 import time
 import uuid
-import zlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import msgspec
 from aiohttp import web
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from paintonce.testing.faults import Cut, Drip, Drop, Fault, Hold, Refuse, Replace, Reply, Reset
 
@@ -140,15 +139,10 @@ class Simulator:
 
     def image(self, sale: Sale, index: int = 0) -> bytes:
         """A valid PNG that no other sale or index shares."""
-        png = _blank_png()
-        chunk = b"tEXt" + f"sale\0{sale.id}/{index}".encode().ljust(self.image_bytes - len(png), b".")
-        return (
-            png[:-12]
-            + struct.pack(">I", len(chunk) - 4)
-            + chunk
-            + struct.pack(">I", zlib.crc32(chunk))
-            + png[-12:]
-        )
+        chunks, png = PngImagePlugin.PngInfo(), io.BytesIO()
+        chunks.add(b"saLe", f"{sale.id}/{index}".encode().ljust(self.image_bytes, b"."), after_idat=True)
+        Image.new("RGB", (64, 64), "teal").save(png, "PNG", pnginfo=chunks)
+        return png.getvalue()
 
     def links(self, sale: Sale) -> list[str]:
         """Signed links on a second port, which refuses any request that carries the key."""
@@ -303,10 +297,3 @@ async def _answer(request: web.Request, reply: Reply, fault: Fault | None) -> we
 def _signature(sale: Sale) -> str:
     # Escapes that a careless client would decode or encode again.
     return f"Expires={sale.link_version}&Signature=a%2Bb%2Fc%3D%7E"
-
-
-@cache
-def _blank_png() -> bytes:
-    buffer = io.BytesIO()
-    Image.new("RGB", (64, 64), "teal").save(buffer, "PNG")
-    return buffer.getvalue()
