@@ -1,15 +1,13 @@
 """AIHubMix, a reseller with a task route of its own, one for FLUX, and several direct ones."""
 
-import re
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
 from paintonce.contrib_transports.formats import flux, gemini, openai
-from paintonce.contrib_transports.formats.common import ONE_IMAGE, assumed, by_prefix, outcome, route
+from paintonce.contrib_transports.formats.common import ONE_IMAGE, assumed, by_prefix, outcome, route, segment
 from paintonce.contrib_transports.formats.flat import given
-from paintonce.contrib_transports.formats.urls import segment
 from paintonce.plugins.transport import (
     BadInput,
     BadRequest,
@@ -57,6 +55,11 @@ class AiHubMix(Transport):
     hosts = ("api.aihubmix.com", "api.inferera.com")
     models = read_models(__file__)
     default_model = "gpt-image-2.5-flare"
+    url_suffix = "(/ai)?/v1(/images/generations)?"
+    # The Ideogram and Gemini routes read the key where those makers do.
+    key_headers = {"Authorization": "Bearer {key}", "Api-Key": "{key}", "x-goog-api-key": "{key}"}
+    # The older routes give these two no code.
+    phrases = {"^503 .*Rate limited by provider": Busy, "^503 .*Incorrect model ID": BadRequest}
     reserved = _RESERVED - {"response_format"}
     option_names = frozenset({"direct"})  # true for an account that has not switched tasks on
     codes = {
@@ -70,15 +73,6 @@ class AiHubMix(Transport):
         if "/" in name:
             return assumed(name, task=False, images=(0, 0), wire={"route": "prediction"})
         return assumed(name, **by_prefix(name, _LIKELIEST))
-
-    @classmethod
-    def normalize(cls, base_url: str) -> str:
-        return re.sub(r"(/ai)?/v1(/images/generations)?$", "", base_url.rstrip("/"))
-
-    @classmethod
-    def auth(cls, key: str) -> dict[str, str]:
-        # The Ideogram and Gemini routes read the key where those makers do.
-        return {"Authorization": f"Bearer {key}", "Api-Key": key, "x-goog-api-key": key}
 
     def check(self, order: Order) -> None:
         extra = order.params.get("extra", {})
@@ -152,14 +146,6 @@ class AiHubMix(Transport):
         if code == "async_not_enabled":
             message += " Switch tasks on in AIHubMix's console, or set the provider's option direct = true."
         return code, message
-
-    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
-        # The older routes give these two no code.
-        if status == 503 and "Rate limited by provider" in message:
-            return Busy
-        if status == 503 and "Incorrect model ID" in message:
-            return BadRequest
-        return super().sort(status, code, message)
 
     def _route(self, order: Order) -> str:
         way = route(self, order)

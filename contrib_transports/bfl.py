@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from paintonce.contrib_transports.formats import fastapi, flat, flux, megapixels
 from paintonce.contrib_transports.formats.common import assumed
-from paintonce.contrib_transports.formats.urls import before_v1
 from paintonce.plugins.transport import (
     BadInput,
     Done,
@@ -35,6 +34,9 @@ class Bfl(Transport):
     hosts = ("api.*.bfl.ai",)  # not the delivery hosts, which must not see the key
     models = read_models(__file__)
     default_model = "flux-2-pro"
+    url_suffix = "/v1(/.*)?"
+    key_headers = {"x-key": "{key}"}
+    explain = staticmethod(fastapi.explain)
     reserved = flux.RESERVED
     concurrency = 24
 
@@ -81,17 +83,6 @@ class Bfl(Transport):
             images=(0, 8),
             wire={"image_list": "images"} if name.startswith("flux-3") else {},
         )
-
-    @classmethod
-    def normalize(cls, base_url: str) -> str:
-        return before_v1(base_url)
-
-    @classmethod
-    def auth(cls, key: str) -> dict[str, str]:
-        return {"x-key": key}
-
-    def explain(self, body: Any) -> tuple[str, str]:
-        return fastapi.explain(body)
 
 
 def _cost(reply: Any) -> Money | None:

@@ -18,7 +18,7 @@ import msgspec
 from msgspec.structs import replace
 
 from paintonce.contrib_transports.formats import flat
-from paintonce.contrib_transports.formats.urls import segment
+from paintonce.contrib_transports.formats.common import segment
 from paintonce.plugins.transport import (
     BadInput,
     BadRequest,
@@ -77,6 +77,8 @@ class ComfyUI(Transport):
     free = True
     models = read_models(__file__)
     default_model = "auto"
+    # Its web framework's words for a graph that validation chokes on, as it would again.
+    phrases = {"got itself in trouble": BadRequest}
     reserved = frozenset(
         {"checkpoint", "prompt", "negative", "seed", "width", "height", "n", "mask", *_IMAGES}
     )
@@ -222,10 +224,6 @@ class ComfyUI(Transport):
         error = body["error"]
         parts = [error["message"], error.get("details"), _node_errors(body)]
         return error["type"], " ".join(filter(None, parts))
-
-    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
-        # Its web framework's words for a graph that validation chokes on, as it would again.
-        return BadRequest if "got itself in trouble" in message else super().sort(status, code, message)
 
 
 def _uploads(order: Order) -> dict[str, InputImage]:

@@ -6,9 +6,8 @@ from typing import Any
 import httpx
 
 from paintonce.contrib_transports.formats import dashscope
-from paintonce.contrib_transports.formats.common import assumed, by_prefix, outcome, route
+from paintonce.contrib_transports.formats.common import assumed, by_prefix, outcome, route, segment
 from paintonce.contrib_transports.formats.flat import given
-from paintonce.contrib_transports.formats.urls import segment
 from paintonce.plugins.transport import (
     BadInput,
     BadKey,
@@ -72,6 +71,12 @@ class DashScope(Transport):
     )
     models = read_models(__file__)
     default_model = "wan2.7-image"
+    url_suffix = "/(api|compatible-mode)/v1(/.*)?"
+    # The wrong mode for one model is no reason to pause the whole account.
+    phrases = {
+        "^[^:]*: Free allocated quota": NoCredit,
+        r"^\d+ AccessDenied: .*synchronous calls": BadRequest,
+    }
     reserved = dashscope.RESERVED
     codes = _CODES
     polls_per_second = 20
@@ -81,10 +86,6 @@ class DashScope(Transport):
     @classmethod
     def unlisted(cls, name: str) -> Model:
         return assumed(name, **by_prefix(name, _LIKELIEST))
-
-    @classmethod
-    def normalize(cls, base_url: str) -> str:
-        return re.sub(r"/(api|compatible-mode)/v1(/.*)?$", "", base_url.rstrip("/"))
 
     def check(self, order: Order) -> None:
         if len(order.negative or "") > _MAX_NEGATIVE:
@@ -132,14 +133,6 @@ class DashScope(Transport):
             return False
         body = read_json(response)
         return "request_id" in body and not body.get("code")
-
-    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
-        if message.startswith("Free allocated quota exceeded"):
-            return NoCredit
-        # The wrong mode for one model is no reason to pause the whole account.
-        if code == "AccessDenied" and "synchronous calls" in message:
-            return BadRequest
-        return super().sort(status, code, message)
 
 
 def _task_path(task: Task) -> str:

@@ -18,7 +18,6 @@ from paintonce.plugins.transport import (
     Running,
     Task,
     Transport,
-    VendorError,
     read_json,
     read_models,
 )
@@ -41,6 +40,12 @@ class DmxApi(Transport):
     hosts = ("www.dmxapi.com", "ssvip.dmxapi.com")
     models = read_models(__file__)
     default_model = "flux-2-pro"
+    url_suffix = "/v1(/images/generations|/responses)?"
+    # The FLUX and Gemini routes read the key where those makers do.
+    key_headers = {"Authorization": "Bearer {key}", "x-key": "{key}", "x-goog-api-key": "{key}"}
+    explain = staticmethod(openai.explain)
+    # The second means no channel for the model. Any other 503 may be the proxy's, after the order went through.
+    phrases = {"^403 .*(quota|额度)": NoCredit, "^503 .*(available channel|可用渠道)": BadRequest}
     reserved = (openai.RESERVED | dashscope.RESERVED | flux.RESERVED | gemini.RESERVED) - {"response_format"}
     codes = openai.CODES
     # On most routes, a crash loses every reply in flight.
@@ -49,15 +54,6 @@ class DmxApi(Transport):
     @classmethod
     def unlisted(cls, name: str) -> Model:
         return assumed(name, **{"task": False} | by_prefix(name, _LIKELIEST))
-
-    @classmethod
-    def normalize(cls, base_url: str) -> str:
-        return re.sub(r"/v1(/images/generations|/responses)?$", "", base_url.rstrip("/"))
-
-    @classmethod
-    def auth(cls, key: str) -> dict[str, str]:
-        # The FLUX and Gemini routes read the key where those makers do.
-        return {"Authorization": f"Bearer {key}", "x-key": key, "x-goog-api-key": key}
 
     def submit(self, order: Order) -> httpx.Request:
         name = quote(order.model.name)
@@ -99,17 +95,6 @@ class DmxApi(Transport):
 
     async def poll(self, task: Task, order: Order) -> Running | Done | Failed:
         return flux.read_poll(self, await self.send("GET", "/flux/v1/get_result", params={"id": task.id}))
-
-    def explain(self, body: Any) -> tuple[str, str]:
-        return openai.explain(body)
-
-    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
-        if status == 403 and re.search("quota|额度", message):
-            return NoCredit
-        # No channel for the model. Any other 503 may be the proxy's, after the order went through.
-        if status == 503 and re.search("available channel|可用渠道", message):
-            return BadRequest
-        return super().sort(status, code, message)
 
 
 def _images(body: Any) -> list[str]:

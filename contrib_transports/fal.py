@@ -1,14 +1,12 @@
 """fal's queue. `COMPLETED` covers failure and cancellation too: only the result call gives the outcome."""
 
-import re
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
 from paintonce.contrib_transports.formats import fastapi, flat, megapixels
-from paintonce.contrib_transports.formats.common import assumed
-from paintonce.contrib_transports.formats.urls import segment
+from paintonce.contrib_transports.formats.common import assumed, segment
 from paintonce.plugins.transport import (
     Blocked,
     Done,
@@ -25,14 +23,12 @@ from paintonce.plugins.transport import (
     Task,
     TaskFailed,
     Transport,
-    VendorError,
     read_json,
     read_models,
 )
 
 _QUEUES = ("https://queue.fal.run", "https://queue.falrun.com")
 _PLATFORM = "https://api.fal.ai"
-_NO_CREDIT = re.compile(r"user is locked|balance|spending limit", re.IGNORECASE)
 
 
 class Fal(Transport):
@@ -41,6 +37,10 @@ class Fal(Transport):
     hosts = ("queue.falrun.com", "api.fal.ai")
     models = read_models(__file__)
     default_model = "fal-ai/flux-2-pro"
+    key_headers = {"Authorization": "Key {key}"}
+    explain = staticmethod(fastapi.explain)
+    phrases = {"(?i)^403 .*(user is locked|balance|spending limit)": NoCredit}
+    check = staticmethod(flat.check_choices)
     reserved = frozenset(
         {"prompt", "negative_prompt", "seed", "num_images", "max_images", "image_size", "aspect_ratio"}
         | {"image_url", "image_urls", "mask_url", "sync_mode"}
@@ -125,9 +125,6 @@ class Fal(Transport):
             query["cursor"] = page["next_cursor"]
         return None
 
-    def check(self, order: Order) -> None:
-        flat.check_choices(order)
-
     def quote(self, order: Order) -> Quote:
         return megapixels.quote(order) or super().quote(order)
 
@@ -147,18 +144,6 @@ class Fal(Transport):
         # At the host without a queue, a dropped connection loses a billed result.
         url = base_url.rstrip("/")
         return cls.base_url if url == "https://fal.run" else url
-
-    @classmethod
-    def auth(cls, key: str) -> dict[str, str]:
-        return {"Authorization": f"Key {key}"}
-
-    def explain(self, body: Any) -> tuple[str, str]:
-        return fastapi.explain(body)
-
-    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
-        if status == 403 and _NO_CREDIT.search(message):
-            return NoCredit
-        return super().sort(status, code, message)
 
 
 def _path(task: Task, order: Order) -> str:

@@ -28,8 +28,6 @@ from paintonce.plugins.transport import (
 
 _MAX_OUTPUT_TOKENS = 32768
 _TOKENS_PER_INPUT_IMAGE = 2240  # at the highest media resolution
-_NO_CREDIT = re.compile(r"limit: 0\b|credits are depleted|spending cap|PerDay")
-_OVERLOADED = re.compile(r"overloaded|high demand")
 
 
 class Gemini(Transport):
@@ -38,6 +36,13 @@ class Gemini(Transport):
     key_env = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     models = read_models(__file__)
     default_model = "gemini-nano-banana-2.1"
+    key_headers = {"x-goog-api-key": "{key}"}
+    phrases = {
+        r"^429 .*(limit: 0\b|credits are depleted|spending cap|PerDay)": NoCredit,
+        # Google sheds load before it starts work. Other 503s, such as an expired deadline, come after.
+        r"^\d+ UNAVAILABLE: .*(overloaded|high demand)": Busy,
+    }
+    check = staticmethod(flat.check_choices)
     reserved = gemini.RESERVED
     codes = {
         "API_KEY_INVALID": BadKey,  # which comes as a 400
@@ -56,9 +61,6 @@ class Gemini(Transport):
         if isinstance(outcome, Done):
             return replace(outcome, cost=_used(order, reply.get("usageMetadata") or {}))
         return outcome
-
-    def check(self, order: Order) -> None:
-        flat.check_choices(order)
 
     def quote(self, order: Order) -> Quote:
         # The model decides how long it thinks and how many images it draws, up to its output limit.
@@ -80,10 +82,6 @@ class Gemini(Transport):
         url = re.sub(r"/models(/.*)?$", "", base_url.rstrip("/"))
         return url if re.search(r"/v1(beta|alpha)?$", url) else f"{url}/v1beta"
 
-    @classmethod
-    def auth(cls, key: str) -> dict[str, str]:
-        return {"x-goog-api-key": key}
-
     def explain(self, body: Any) -> tuple[str, str]:
         error = body["error"]
         details = error.get("details") or ()
@@ -92,14 +90,6 @@ class Gemini(Transport):
         quotas = [v["quotaId"] for detail in details for v in detail.get("violations", ()) if "quotaId" in v]
         message = f"{error['message']} ({', '.join(quotas)})" if quotas else error["message"]
         return "API_KEY_INVALID" if bad_key else error.get("status", ""), message
-
-    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
-        if status == 429 and _NO_CREDIT.search(message):
-            return NoCredit
-        # Google sheds load before it starts work. Other 503s, such as an expired deadline, come after.
-        if code == "UNAVAILABLE" and _OVERLOADED.search(message):
-            return Busy
-        return super().sort(status, code, message)
 
     def error(self, response: httpx.Response) -> VendorError:
         error = super().error(response)

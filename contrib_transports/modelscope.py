@@ -1,13 +1,12 @@
 """ModelScope's API-Inference. It costs no money, but each submit spends from a daily quota."""
 
-import re
 from typing import Any
 
 import httpx
 from msgspec.structs import replace
 
 from paintonce.contrib_transports.formats import flat
-from paintonce.contrib_transports.formats.urls import before_v1, segment
+from paintonce.contrib_transports.formats.common import segment
 from paintonce.plugins.transport import (
     Busy,
     Done,
@@ -23,13 +22,12 @@ from paintonce.plugins.transport import (
     Task,
     TaskFailed,
     Transport,
-    VendorError,
     read_json,
     read_models,
 )
 
 _SQUARE = Size(1024, 1024)
-_USED_UP = re.compile(r"exceeded (your current|today's) quota|insufficient balance", re.IGNORECASE)
+_USED_UP = "(?i)^429 .*(exceeded (your current|today's) quota|insufficient balance)"
 
 
 class ModelScope(Transport):
@@ -38,6 +36,8 @@ class ModelScope(Transport):
     hosts = ("api-inference.modelscope.ai",)
     models = read_models(__file__)
     default_model = "Qwen/Qwen-Image-2512"
+    url_suffix = "/v1(/.*)?"
+    phrases = {_USED_UP: NoCredit, "(?i)server is busy": Busy}
     reserved = frozenset({"model", "prompt", "negative_prompt", "n", "size", "seed", "image_url"})
     concurrency = 4
     polls_per_second = 1
@@ -90,14 +90,5 @@ class ModelScope(Transport):
             images=(0, 1),
         )
 
-    @classmethod
-    def normalize(cls, base_url: str) -> str:
-        return before_v1(base_url)
-
     def explain(self, body: Any) -> tuple[str, str]:
         return super().explain({"error": body["errors"]} if body.get("errors") else body)
-
-    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
-        if status == 429 and _USED_UP.search(message):
-            return NoCredit
-        return Busy if "server is busy" in message.lower() else super().sort(status, code, message)

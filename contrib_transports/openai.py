@@ -1,8 +1,5 @@
 """OpenAI's Images API, and any gateway that copies it."""
 
-import re
-from typing import Any
-
 import httpx
 
 from paintonce.contrib_transports.formats import openai
@@ -30,6 +27,13 @@ class OpenAI(Transport):
     key_env = ("OPENAI_API_KEY",)
     models = read_models(__file__)
     default_model = "gpt-image-2.6-flare"
+    explain = staticmethod(openai.explain)
+    # LiteLLM puts the HTTP status in place of OpenAI's code, and keeps only the words.
+    phrases = {
+        r"^\d+ 429: .*OpenAIException - You exceeded your current quota": NoCredit,
+        r"^\d+ 400: .*rejected by the safety system": Blocked,
+    }
+    retry_phrase = r"try again in (\d+(?:\.\d+)?)s"
     reserved = openai.RESERVED
     codes = openai.CODES
     # A crash loses every reply in flight, and small accounts get only five images a minute.
@@ -52,24 +56,8 @@ class OpenAI(Transport):
     def read_submit(self, response: httpx.Response, order: Order) -> Done | Failed:
         return openai.read(read_json(response), order)
 
-    def explain(self, body: Any) -> tuple[str, str]:
-        return openai.explain(body)
-
-    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
-        # LiteLLM puts the HTTP status in place of OpenAI's code, and keeps only the words.
-        if code == "429" and "OpenAIException - You exceeded your current quota" in message:
-            return NoCredit
-        if code == "400" and "rejected by the safety system" in message:
-            return Blocked
-        return super().sort(status, code, message)
-
     def error(self, response: httpx.Response) -> VendorError:
         error = super().error(response)
-        if not isinstance(error, Busy):
-            return error
         # A count above the account's limit per minute never passes, however long we wait.
-        if response.headers.get("x-should-retry") == "false" or "Request too large" in str(error):
-            return BadRequest(str(error))
-        if error.retry_after is None and (hint := re.search(r"try again in (\d+(?:\.\d+)?)s", str(error))):
-            error.retry_after = float(hint[1])
-        return error
+        hopeless = response.headers.get("x-should-retry") == "false" or "Request too large" in str(error)
+        return BadRequest(str(error)) if hopeless and isinstance(error, Busy) else error

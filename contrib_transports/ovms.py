@@ -12,7 +12,6 @@ from paintonce.plugins.transport import (
     Model,
     Order,
     Transport,
-    VendorError,
     read_json,
     read_models,
 )
@@ -24,6 +23,8 @@ class Ovms(Transport):
     free = True
     models = read_models(__file__)
     default_model = "OpenVINO/stable-diffusion-v1-5-int8-ov"
+    # The server has no status for these two, so both arrive as 500.
+    phrases = {"invalid or missing api-key": BadKey, "not loaded yet": Busy}
     reserved = openai.RESERVED | {"rng_seed", "num_images_per_prompt"}
     concurrency = 1
 
@@ -44,11 +45,3 @@ class Ovms(Transport):
     def read_submit(self, response: httpx.Response, order: Order) -> Done | Failed:
         body = read_json(response)
         return outcome(openai.sources(body["data"]), body, seed=order.certain_seed)
-
-    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
-        # The server has no status for these two, so both arrive as 500.
-        if "invalid or missing api-key" in message:
-            return BadKey
-        if "not loaded yet" in message:
-            return Busy
-        return super().sort(status, code, message)

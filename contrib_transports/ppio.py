@@ -1,6 +1,5 @@
 """PPIO, and Novita AI, which shares its format: one path for each model, and one call to poll them all."""
 
-import re
 from typing import Any
 from urllib.parse import quote
 
@@ -39,6 +38,7 @@ class Ppio(Transport):
     hosts = ("api.ppinfra.com",)
     models = read_models(__file__)
     default_model = "qwen-image-txt2img"
+    url_suffix = "/v3(/async)?"
     reserved = frozenset(
         {"request", "model_name", "prompt", "negative_prompt", "size", "width", "height", "aspect_ratio"}
         | {"seed", "num_images", "image_num", "sequential_image_generation", "max_images"}
@@ -58,10 +58,6 @@ class Ppio(Transport):
             wire = {"direct": True, "size": "x", "image_list": "image"}
             return assumed(name, task=False, max_count=1, wire=wire)
         return assumed(name, max_count=1, images=(0, 1))
-
-    @classmethod
-    def normalize(cls, base_url: str) -> str:
-        return re.sub(r"/v3(/async)?$", "", base_url.rstrip("/"))
 
     def check(self, order: Order) -> None:
         if order.mask and order.size:

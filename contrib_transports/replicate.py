@@ -9,8 +9,7 @@ import httpx
 from msgspec.structs import replace
 
 from paintonce.contrib_transports.formats import flat
-from paintonce.contrib_transports.formats.common import assumed
-from paintonce.contrib_transports.formats.urls import before_v1, segment
+from paintonce.contrib_transports.formats.common import assumed, segment
 from paintonce.plugins.transport import (
     BadInput,
     BadRequest,
@@ -46,10 +45,12 @@ class Replicate(Transport):
     hosts = ("replicate.delivery", "*.replicate.delivery")
     models = read_models(__file__)
     default_model = "black-forest-labs/flux-dev"
+    url_suffix = "/v1(/.*)?"
     reserved = frozenset(
         {"prompt", "negative_prompt", "seed", "width", "height", "aspect_ratio", "mask"}
         | {"num_outputs", "num_images", "number_of_images", "max_images", "sequential_image_generation"}
     )
+    retry_phrase = r"~(\d+)s\b"
     submits_per_second = 10
     polls_per_second = 50
 
@@ -142,16 +143,6 @@ class Replicate(Transport):
             mask="white",
             wire={"image_fields": ["image"]},
         )
-
-    @classmethod
-    def normalize(cls, base_url: str) -> str:
-        return before_v1(base_url)
-
-    def error(self, response: httpx.Response) -> VendorError:
-        error = super().error(response)
-        if error.retry_after is None and (resets := re.search(r"~(\d+)s\b", str(error))):
-            error.retry_after = float(resets[1])
-        return error
 
 
 def _path(task: Task) -> str:

@@ -1,6 +1,5 @@
 """stable-diffusion.cpp's `sd-server` by its job API, or any server of the blocking `/sdapi/v1` route."""
 
-import re
 from base64 import b64encode
 from typing import Any
 
@@ -8,7 +7,7 @@ import httpx
 from msgspec.structs import replace
 
 from paintonce.contrib_transports.formats import flat
-from paintonce.contrib_transports.formats.urls import before_v1, segment
+from paintonce.contrib_transports.formats.common import segment
 from paintonce.plugins.transport import (
     BadInput,
     BadRequest,
@@ -38,6 +37,7 @@ class SdCpp(Transport):
     free = True
     models = read_models(__file__)
     default_model = "loaded"
+    url_suffix = "(?<!/)/(sdcpp|sdapi)(/v1(/.*)?)?|/v1(/.*)?"
     reserved = frozenset(
         {"prompt", "negative_prompt", "width", "height", "seed", "batch_count", "batch_size", "n_iter"}
         | {"init_image", "init_images", "ref_images", "mask", "mask_image"}
@@ -106,10 +106,6 @@ class SdCpp(Transport):
     @classmethod
     def unlisted(cls, name: str) -> Model:
         return replace(cls.models[cls.default_model], name=name, listed=False)
-
-    @classmethod
-    def normalize(cls, base_url: str) -> str:
-        return re.sub(r"(?<!/)/(sdcpp|sdapi)$", "", before_v1(base_url))
 
     @classmethod
     def auth(cls, key: str) -> dict[str, str]:

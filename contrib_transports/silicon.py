@@ -17,7 +17,6 @@ from paintonce.plugins.transport import (
     Order,
     Quote,
     Transport,
-    VendorError,
     read_json,
     read_models,
 )
@@ -32,6 +31,11 @@ class Silicon(Transport):
     hosts = (_INTERNATIONAL,)
     models = read_models(__file__)
     default_model = "Qwen/Qwen-Image"
+    phrases = {
+        "^429 .*IPD": NoCredit,  # the daily limit does not lift while we wait
+        "^451 ": Blocked,
+        "^403 (?!30001:|50505:)": BadRequest,  # it is about one model, not about the key
+    }
     reserved = openai.RESERVED | {*_IMAGE_FIELDS, "input_image"}
     # With watermark = false, the legal duty to label an image as made by AI passes to the user.
     option_names = frozenset({"watermark"})
@@ -81,14 +85,3 @@ class Silicon(Transport):
         # `data` repeats `images`.
         items = body.get("images") or body["data" if "data" in body else "images"]
         return outcome(openai.sources(items), body, seed=body.get("seed"))
-
-    def sort(self, status: int, code: str, message: str) -> type[VendorError]:
-        # The daily limit does not lift while we wait.
-        if status == 429 and "IPD" in message:
-            return NoCredit
-        if status == 451:
-            return Blocked
-        # A 403 for anything but credit is about one model, not about the key.
-        if status == 403 and code not in self.codes:
-            return BadRequest
-        return super().sort(status, code, message)

@@ -197,7 +197,6 @@ class Connection(asyncio.Protocol):
             self.send({"id": request.id, "result": await self._call(request)})
         except PaintonceError as error:
             self._fail(request.id, error)
-            _release_frames(error)
         except Exception as error:
             log.exception("call_failed", method=request.method)
             said = f"The daemon failed on {request.method} with {type(error).__name__}."
@@ -235,13 +234,3 @@ class Connection(asyncio.Protocol):
     def _hang_up(self, error: PaintonceError) -> None:
         self._fail(0, error)
         self.transport.close()
-
-
-def _release_frames(error: BaseException | None) -> None:
-    """An error that came through a future is in a cycle with its frames, and so with the whole request.
-
-    The collector counts objects, not bytes, and may not come round for hours.
-    """
-    while error and error.__traceback__:
-        error.__traceback__ = None
-        error = error.__cause__ or error.__context__

@@ -1,6 +1,6 @@
 from paintonce.client import batch
 from paintonce.ipc.async_client import BaseAsyncClient
-from paintonce.ipc.methods import Operation
+from paintonce.ipc.operations import Operation
 
 
 class AsyncClient(BaseAsyncClient):

@@ -7,12 +7,13 @@ from paintonce.ipc import batches
 from paintonce.ipc.arguments import AnyPath, many
 from paintonce.ipc.batches import Plan, Templates
 from paintonce.ipc.client import BaseClient
-from paintonce.ipc.methods import Operation
+from paintonce.ipc.operations import Operation
 from paintonce.ipc.session import Steps, ask
 from paintonce.ipc.tables import Table
 
 
 def batch(
+    self: object,
     rows: AnyPath | Table | Sequence[Mapping[str, object]],
     *,
     prompt: str = "{prompt}",

@@ -1,87 +1,44 @@
 """The public plugin API. Vendor transports have theirs in `paintonce.plugins.transport`."""
 
-from paintonce.ipc import VERSION
-from paintonce.ipc.errors import (
-    BadInput,
-    Conflict,
-    NotFound,
-    PaintonceError,
-    Paused,
-    Problem,
-    StorageError,
-    suggest,
-)
-from paintonce.ipc.jobs import Job, Options, Pause, Selection, State
-from paintonce.ipc.upkeep import Check
-from paintonce.ipc.wire import Method, Params
-from paintonce.plugins.handler import (
-    Capacity,
-    Extension,
-    Fail,
-    Handler,
-    JobContext,
-    Methods,
-    RetryPolicy,
-    Snooze,
-)
-from paintonce.plugins.hooks import API_VERSION, RegisterHandler, RegisterTransport, hookimpl
-from paintonce.plugins.host import (
-    Caller,
-    Database,
-    Files,
-    Host,
-    JobGroup,
-    JobRow,
-    Jobs,
-    Reader,
-    StoredFile,
-    Transaction,
-    as_json,
-    steps,
-)
-from paintonce.plugins.ids import job_id
-
-__all__ = [
-    "API_VERSION",
-    "VERSION",
-    "BadInput",
-    "Caller",
-    "Capacity",
-    "Check",
-    "Conflict",
-    "Database",
-    "Extension",
-    "Fail",
-    "Files",
-    "Handler",
-    "Host",
-    "Job",
-    "JobContext",
-    "JobGroup",
-    "JobRow",
-    "Jobs",
-    "Method",
-    "Methods",
-    "NotFound",
-    "Options",
-    "PaintonceError",
-    "Params",
-    "Pause",
-    "Paused",
-    "Problem",
-    "Reader",
-    "RegisterHandler",
-    "RegisterTransport",
-    "RetryPolicy",
-    "Selection",
-    "Snooze",
-    "State",
-    "StorageError",
-    "StoredFile",
-    "Transaction",
-    "as_json",
-    "hookimpl",
-    "job_id",
-    "steps",
-    "suggest",
-]
+from paintonce.ipc import VERSION as VERSION
+from paintonce.ipc.errors import BadInput as BadInput
+from paintonce.ipc.errors import Conflict as Conflict
+from paintonce.ipc.errors import NotFound as NotFound
+from paintonce.ipc.errors import PaintonceError as PaintonceError
+from paintonce.ipc.errors import Paused as Paused
+from paintonce.ipc.errors import Problem as Problem
+from paintonce.ipc.errors import StorageError as StorageError
+from paintonce.ipc.errors import suggest as suggest
+from paintonce.ipc.jobs import Job as Job
+from paintonce.ipc.jobs import Options as Options
+from paintonce.ipc.jobs import Pause as Pause
+from paintonce.ipc.jobs import Selection as Selection
+from paintonce.ipc.jobs import State as State
+from paintonce.ipc.upkeep import Check as Check
+from paintonce.ipc.wire import Method as Method
+from paintonce.ipc.wire import Params as Params
+from paintonce.plugins.handler import Capacity as Capacity
+from paintonce.plugins.handler import Extension as Extension
+from paintonce.plugins.handler import Fail as Fail
+from paintonce.plugins.handler import Handler as Handler
+from paintonce.plugins.handler import JobContext as JobContext
+from paintonce.plugins.handler import Methods as Methods
+from paintonce.plugins.handler import RetryPolicy as RetryPolicy
+from paintonce.plugins.handler import Snooze as Snooze
+from paintonce.plugins.hooks import API_VERSION as API_VERSION
+from paintonce.plugins.hooks import RegisterHandler as RegisterHandler
+from paintonce.plugins.hooks import RegisterTransport as RegisterTransport
+from paintonce.plugins.hooks import hookimpl as hookimpl
+from paintonce.plugins.host import Caller as Caller
+from paintonce.plugins.host import Database as Database
+from paintonce.plugins.host import Files as Files
+from paintonce.plugins.host import Host as Host
+from paintonce.plugins.host import JobGroup as JobGroup
+from paintonce.plugins.host import JobRow as JobRow
+from paintonce.plugins.host import Jobs as Jobs
+from paintonce.plugins.host import Reader as Reader
+from paintonce.plugins.host import StoredFile as StoredFile
+from paintonce.plugins.host import Transaction as Transaction
+from paintonce.plugins.host import as_json as as_json
+from paintonce.plugins.host import steps as steps
+from paintonce.plugins.ids import job_id as job_id

@@ -249,4 +249,5 @@ def test_the_public_names_are_those_that_the_modules_export(page):
     for name, *listed in rows:
         module = importlib.import_module(name)
         assert all(hasattr(module, public) for public in listed), name
-        assert set(listed) == set(getattr(module, "__all__", listed)), name
+        exported = re.findall(r"(?m)import (\w+) as \1$", inspect.getsource(module))
+        assert set(listed) == set(getattr(module, "__all__", exported or listed)), name

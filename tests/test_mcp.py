@@ -16,7 +16,8 @@ from mcp import Client, StdioServerParameters
 from PIL import Image
 
 from paintonce import AsyncClient, BadInput
-from paintonce.mcp import serve, server
+from paintonce.mcp import server
+from paintonce.mcp.server import serve
 from paintonce.testing import Drop, Refuse, until
 
 PLENTY = ("5.00 CNY", "5.00 USD")

@@ -1,5 +1,4 @@
 import asyncio
-from contextlib import closing
 from itertools import pairwise
 
 import pytest
@@ -12,14 +11,14 @@ from tests.virtual_time import Vendor, batch, now, run
 async def polls(schedule, seconds, age=0):
     """When a task that ends after `seconds` is polled."""
     started, times = now(), []
-    with closing(schedule.watch(age)) as watch:
-        while True:
-            await watch.due()
-            times.append(now() - started)
-            if times[-1] >= seconds:
-                watch.done()
-                return times
-            watch.running()
+    watch = schedule.watch(age)
+    while True:
+        await watch.due()
+        times.append(now() - started)
+        if times[-1] >= seconds:
+            watch.done()
+            return times
+        watch.running()
 
 
 async def admitted(limiter, count, per_second):

@@ -201,8 +201,8 @@ def batch(
             await asyncio.sleep(takes)
         turn.accepted()
         if not direct:
-            with closing(schedules[row % models].watch()) as watch:
-                await collect(watch, ready_at)
+            watch = schedules[row % models].watch()
+            await collect(watch, ready_at)
         return True
 
     async def collect(watch, ready_at):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from typing import Any
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
@@ -35,3 +36,8 @@ def route(transport: Transport, order: Order) -> str:
     """A model that the user's config adds need not name its route."""
     wire = order.model.wire if "route" in order.model.wire else transport.unlisted(order.model.name).wire
     return str(wire["route"])
+
+
+def segment(id: str) -> str:
+    """An id as one level of a path, whatever characters it holds."""
+    return quote(id, safe="")

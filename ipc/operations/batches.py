@@ -2,25 +2,28 @@
 
 from paintonce.ipc import batches
 from paintonce.ipc.batches import BatchStatus, Cell, Layout
+from paintonce.ipc.operations import Operation
 from paintonce.ipc.session import Steps, ask, deadline_after
 from paintonce.ipc.wire import Nothing
 
 
-def batch_names() -> Steps[list[str]]:
-    return ask(batches.BATCH_NAMES, Nothing())
+class BatchOperations:
+    @Operation
+    def batch_names(self) -> Steps[list[str]]:
+        return ask(batches.BATCH_NAMES, Nothing())
 
+    @Operation
+    def batch_status(self, name: str, wait: float | None = 0) -> Steps[BatchStatus]:
+        """How a batch stands, after waiting up to `wait` seconds for it to finish or stall. None is for ever."""
+        return ask(batches.BATCH_STATUS, batches.Watch(name=name, timeout=None), deadline_after(wait))
 
-def batch_status(name: str, wait: float | None = 0) -> Steps[BatchStatus]:
-    """How a batch stands, after waiting up to `wait` seconds for it to finish or stall. None is for ever."""
-    return ask(batches.BATCH_STATUS, batches.Watch(name=name, timeout=None), deadline_after(wait))
-
-
-def batch_results(name: str) -> Steps[tuple[Layout, list[Cell]]]:
-    """A batch's rows, and each cell's painting."""
-    layout = yield from ask(batches.BATCH_LAYOUT, batches.BatchRef(name))
-    cells: list[Cell] = []
-    start = 0
-    while page := (yield from ask(batches.BATCH_CELLS, batches.Cells(name=name, start=start))):
-        cells += page
-        start = page[-1].position + 1
-    return layout, cells
+    @Operation
+    def batch_results(self, name: str) -> Steps[tuple[Layout, list[Cell]]]:
+        """A batch's rows, and each cell's painting."""
+        layout = yield from ask(batches.BATCH_LAYOUT, batches.BatchRef(name))
+        cells: list[Cell] = []
+        start = 0
+        while page := (yield from ask(batches.BATCH_CELLS, batches.Cells(name=name, start=start))):
+            cells += page
+            start = page[-1].position + 1
+        return layout, cells

@@ -15,85 +15,92 @@ from paintonce.ipc.arguments import (
     with_absolute_paths,
 )
 from paintonce.ipc.jobs import Affected, Job
+from paintonce.ipc.operations import Operation
 from paintonce.ipc.paintings import Estimate, ModelInfo, ProviderInfo, Resubmission, SpendKey, Spent
 from paintonce.ipc.session import Steps, ask
 from paintonce.ipc.wire import Nothing
 
 
-def paint(
-    prompt: str,
-    *,
-    out: AnyPath | None = None,
-    key: str | None = None,
-    priority: int = 0,
-    metadata: Mapping[str, Any] | None = None,
-    refuse_if_paused: bool = False,
-    daily_budget: Sequence[str] | None = None,
-    **options: Unpack[PictureOptions],
-) -> Steps[Job]:
-    """Start a painting and return at once. Without `out`, a file or folder, it stays in the store."""
-    request = paintings.Paint(
-        prompt=prompt,
-        out=None if out is None else absolute(out),
-        key=new_key() if key is None else key,
-        priority=priority,
-        metadata=dict(metadata or {}),
-        refuse_if_paused=refuse_if_paused,
-        daily_budget=None if daily_budget is None else many(daily_budget),
-        **with_absolute_paths(options),
-    )
-    return ask(paintings.PAINT, request)
+class PaintingOperations:
+    @Operation
+    def paint(
+        self,
+        prompt: str,
+        *,
+        out: AnyPath | None = None,
+        key: str | None = None,
+        priority: int = 0,
+        metadata: Mapping[str, Any] | None = None,
+        refuse_if_paused: bool = False,
+        daily_budget: Sequence[str] | None = None,
+        **options: Unpack[PictureOptions],
+    ) -> Steps[Job]:
+        """Start a painting and return at once. Without `out`, a file or folder, it stays in the store."""
+        request = paintings.Paint(
+            prompt=prompt,
+            out=None if out is None else absolute(out),
+            key=new_key() if key is None else key,
+            priority=priority,
+            metadata=dict(metadata or {}),
+            refuse_if_paused=refuse_if_paused,
+            daily_budget=None if daily_budget is None else many(daily_budget),
+            **with_absolute_paths(options),
+        )
+        return ask(paintings.PAINT, request)
 
+    @Operation
+    def estimate(self, prompt: str, **options: Unpack[PictureOptions]) -> Steps[Estimate]:
+        """Check and price a painting without making it."""
+        return ask(paintings.ESTIMATE, paintings.Painting(prompt=prompt, **with_absolute_paths(options)))
 
-def estimate(prompt: str, **options: Unpack[PictureOptions]) -> Steps[Estimate]:
-    """Check and price a painting without making it."""
-    return ask(paintings.ESTIMATE, paintings.Painting(prompt=prompt, **with_absolute_paths(options)))
+    @Operation
+    def recover(
+        self, ids: Iterable[str] | None = None, *, task_id: str | None = None, **filter: Unpack[Filter]
+    ) -> Steps[Affected]:
+        """Fetch and deliver what was paid for. Always free. Each painting gets a new job."""
+        return ask(paintings.RECOVER, paintings.Recover(select=select(ids, filter), task_id=task_id))
 
+    @Operation
+    def quote_resubmit(
+        self, ids: Iterable[str] | None = None, **filter: Unpack[Filter]
+    ) -> Steps[Resubmission]:
+        """What buying these again would cost. Pass its `ids` to `resubmit`."""
+        return ask(paintings.QUOTE_RESUBMIT, select(ids, filter))
 
-def recover(
-    ids: Iterable[str] | None = None, *, task_id: str | None = None, **filter: Unpack[Filter]
-) -> Steps[Affected]:
-    """Fetch and deliver what was paid for. Always free. Each painting gets a new job."""
-    return ask(paintings.RECOVER, paintings.Recover(select=select(ids, filter), task_id=task_id))
+    @Operation
+    def resubmit(self, ids: Iterable[str], *, batch: str | None = None) -> Steps[Affected]:
+        """Pay again for failed paintings. Each id buys once, however often it is passed."""
+        return ask(paintings.RESUBMIT, paintings.Resubmit(ids=many(ids), batch=batch))
 
+    @Operation
+    def trace(self, file: AnyPath) -> Steps[Job]:
+        """The painting that a picture came from."""
+        return ask(paintings.TRACE, paintings.FileRef(absolute(file)))
 
-def quote_resubmit(ids: Iterable[str] | None = None, **filter: Unpack[Filter]) -> Steps[Resubmission]:
-    """What buying these again would cost. Pass its `ids` to `resubmit`."""
-    return ask(paintings.QUOTE_RESUBMIT, select(ids, filter))
+    @Operation
+    def spend(
+        self,
+        *,
+        by: Sequence[SpendKey] = (),
+        since: str | None = None,
+        provider: str | None = None,
+        batch: str | None = None,
+        client: str | None = None,
+    ) -> Steps[list[Spent]]:
+        return ask(
+            paintings.SPEND,
+            paintings.Spend(by=list(by), since=since, provider=provider, batch=batch, client=client),
+        )
 
+    @Operation
+    def models(self) -> Steps[list[ModelInfo]]:
+        return ask(paintings.MODELS, Nothing())
 
-def resubmit(ids: Iterable[str], *, batch: str | None = None) -> Steps[Affected]:
-    """Pay again for failed paintings. Each id buys once, however often it is passed."""
-    return ask(paintings.RESUBMIT, paintings.Resubmit(ids=many(ids), batch=batch))
+    @Operation
+    def providers(self) -> Steps[list[ProviderInfo]]:
+        return ask(paintings.PROVIDERS, Nothing())
 
-
-def trace(file: AnyPath) -> Steps[Job]:
-    """The painting that a picture came from."""
-    return ask(paintings.TRACE, paintings.FileRef(absolute(file)))
-
-
-def spend(
-    *,
-    by: Sequence[SpendKey] = (),
-    since: str | None = None,
-    provider: str | None = None,
-    batch: str | None = None,
-    client: str | None = None,
-) -> Steps[list[Spent]]:
-    return ask(
-        paintings.SPEND,
-        paintings.Spend(by=list(by), since=since, provider=provider, batch=batch, client=client),
-    )
-
-
-def models() -> Steps[list[ModelInfo]]:
-    return ask(paintings.MODELS, Nothing())
-
-
-def providers() -> Steps[list[ProviderInfo]]:
-    return ask(paintings.PROVIDERS, Nothing())
-
-
-def set_key(provider: str, key: str | None) -> Steps[ProviderInfo]:
-    """Store a provider's key or, with None, remove it."""
-    return ask(paintings.SET_KEY, paintings.SetKey(provider=provider, key=key))
+    @Operation
+    def set_key(self, provider: str, key: str | None) -> Steps[ProviderInfo]:
+        """Store a provider's key or, with None, remove it."""
+        return ask(paintings.SET_KEY, paintings.SetKey(provider=provider, key=key))

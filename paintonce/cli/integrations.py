@@ -44,7 +44,7 @@ def mcp(budget: tuple[str, ...], folder: str, name: str) -> None:
       paintonce mcp --budget "5.00 USD" --folder ~/art
     """
     try:
-        from paintonce.mcp import serve
+        from paintonce.mcp.server import serve
     except ModuleNotFoundError as error:
         raise BadInput(
             f"The MCP server needs {error.name}, which is not installed.",

@@ -2,27 +2,21 @@
 
 import sys
 
-from paintonce.testing.daemon import Daemon, until
-from paintonce.testing.faults import Cut, Drip, Drop, Hold, Refuse, Replace, Reply, Reset
-from paintonce.testing.simulator import Call, Rejected, Sale, Simulator, route
-
-__all__ = [
-    "Call",
-    "Cut",
-    "Daemon",
-    "Drip",
-    "Drop",
-    "Hold",
-    "Refuse",
-    "Rejected",
-    "Replace",
-    "Reply",
-    "Reset",
-    "Sale",
-    "Simulator",
-    "route",
-    "until",
-]
+from paintonce.testing.daemon import Daemon as Daemon
+from paintonce.testing.daemon import until as until
+from paintonce.testing.faults import Cut as Cut
+from paintonce.testing.faults import Drip as Drip
+from paintonce.testing.faults import Drop as Drop
+from paintonce.testing.faults import Hold as Hold
+from paintonce.testing.faults import Refuse as Refuse
+from paintonce.testing.faults import Replace as Replace
+from paintonce.testing.faults import Reply as Reply
+from paintonce.testing.faults import Reset as Reset
+from paintonce.testing.simulator import Call as Call
+from paintonce.testing.simulator import Rejected as Rejected
+from paintonce.testing.simulator import Sale as Sale
+from paintonce.testing.simulator import Simulator as Simulator
+from paintonce.testing.simulator import route as route
 
 # Pytest explains a failed `assert` only in modules that it hears of before they are imported.
 if _pytest := sys.modules.get("pytest"):

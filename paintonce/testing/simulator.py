@@ -139,9 +139,11 @@ class Simulator:
 
     def image(self, sale: Sale, index: int = 0) -> bytes:
         """A valid PNG that no other sale or index shares."""
-        chunks, png = PngImagePlugin.PngInfo(), io.BytesIO()
-        chunks.add(b"saLe", f"{sale.id}/{index}".encode().ljust(self.image_bytes, b"."), after_idat=True)
-        Image.new("RGB", (64, 64), "teal").save(png, "PNG", pnginfo=chunks)
+        Image.new("RGB", (64, 64), "teal").save(png := io.BytesIO(), "PNG")
+        text = f"sale\0{sale.id}/{index}".encode().ljust(self.image_bytes - png.tell(), b".")
+        png.seek(-12, io.SEEK_END)  # to before the closing chunk
+        PngImagePlugin.putchunk(png, b"tEXt", text)
+        PngImagePlugin.putchunk(png, b"IEND")
         return png.getvalue()
 
     def links(self, sale: Sale) -> list[str]:

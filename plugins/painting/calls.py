@@ -2,9 +2,11 @@
 
 from functools import partial
 
+from paintonce.ipc import batches as batch_calls
 from paintonce.ipc import paintings as calls
 from paintonce.plugins import Caller, Check, Extension, Host, Methods
 from paintonce.plugins.painting.batches import Batches
+from paintonce.plugins.painting.batches.admission import finish_interrupted
 from paintonce.plugins.painting.providers import catalog
 from paintonce.plugins.painting.purchases import recover, reports, resubmit
 from paintonce.plugins.painting.requests import admission
@@ -20,7 +22,7 @@ class Calls(Extension):
         self._batches = Batches(services)
 
     def methods(self) -> Methods:
-        services = self._services
+        services, batches = self._services, self._batches
         return {
             calls.PAINT: partial(admission.paint, services),
             calls.ESTIMATE: partial(admission.estimate, services),
@@ -32,11 +34,15 @@ class Calls(Extension):
             calls.MODELS: partial(catalog.models, services),
             calls.PROVIDERS: partial(catalog.providers, services),
             calls.SET_KEY: partial(catalog.set_key, services),
-            **self._batches.methods(),
+            batch_calls.BATCH: batches.run,
+            batch_calls.BATCH_NAMES: batches.reports.names,
+            batch_calls.BATCH_STATUS: batches.reports.status,
+            batch_calls.BATCH_LAYOUT: batches.reports.layout,
+            batch_calls.BATCH_CELLS: batches.reports.cells,
         }
 
     async def start(self) -> None:
-        await self._batches.finish_admissions()
+        await finish_interrupted(self._services)
 
     def checks(self, caller: Caller) -> list[Check]:
         return catalog.checks(self._services, caller)

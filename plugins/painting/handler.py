@@ -74,11 +74,8 @@ class Generate(Handler[Work, None]):
         self, context: JobContext[Work], painting: Painting, earlier: Purchase | None
     ) -> Purchase:
         """Get the images into the store. They are bought only if this job provably has not bought them yet."""
-        pacer, model, resumed = (
-            self._traffic[painting.provider].pacer,
-            painting.spec.model,
-            earlier is not None,
-        )
+        pacer, model = self._traffic[painting.provider].pacer, painting.spec.model
+        resumed = earlier is not None
         with closing(pacer.resume(model) if earlier else pacer.start(model)) as turn:
             if earlier:
                 if earlier.collector:

@@ -1,58 +1,31 @@
 """The public API for vendor transports."""
 
-from paintonce.ipc.errors import BadInput
-from paintonce.ipc.money import Money
-from paintonce.plugins.transport.base import Endpoint, Transport
-from paintonce.plugins.transport.models import Model, PriceRule, extend_models, read_models
-from paintonce.plugins.transport.orders import InputImage, Order, Quote, Size
-from paintonce.plugins.transport.replies import (
-    BadKey,
-    BadRequest,
-    Blocked,
-    Busy,
-    Done,
-    Expired,
-    Failed,
-    Lost,
-    NoCredit,
-    NoImage,
-    Picture,
-    Running,
-    Task,
-    TaskFailed,
-    Unclear,
-    VendorError,
-    read_json,
-)
-
-__all__ = [
-    "BadInput",
-    "BadKey",
-    "BadRequest",
-    "Blocked",
-    "Busy",
-    "Done",
-    "Endpoint",
-    "Expired",
-    "Failed",
-    "InputImage",
-    "Lost",
-    "Model",
-    "Money",
-    "NoCredit",
-    "NoImage",
-    "Order",
-    "Picture",
-    "PriceRule",
-    "Quote",
-    "Running",
-    "Size",
-    "Task",
-    "TaskFailed",
-    "Transport",
-    "Unclear",
-    "VendorError",
-    "extend_models",
-    "read_json",
-    "read_models",
-]
+from paintonce.ipc.errors import BadInput as BadInput
+from paintonce.ipc.money import Money as Money
+from paintonce.plugins.transport.base import Endpoint as Endpoint
+from paintonce.plugins.transport.base import Transport as Transport
+from paintonce.plugins.transport.models import Model as Model
+from paintonce.plugins.transport.models import PriceRule as PriceRule
+from paintonce.plugins.transport.models import extend_models as extend_models
+from paintonce.plugins.transport.models import read_models as read_models
+from paintonce.plugins.transport.orders import InputImage as InputImage
+from paintonce.plugins.transport.orders import Order as Order
+from paintonce.plugins.transport.orders import Quote as Quote
+from paintonce.plugins.transport.orders import Size as Size
+from paintonce.plugins.transport.replies import BadKey as BadKey
+from paintonce.plugins.transport.replies import BadRequest as BadRequest
+from paintonce.plugins.transport.replies import Blocked as Blocked
+from paintonce.plugins.transport.replies import Busy as Busy
+from paintonce.plugins.transport.replies import Done as Done
+from paintonce.plugins.transport.replies import Expired as Expired
+from paintonce.plugins.transport.replies import Failed as Failed
+from paintonce.plugins.transport.replies import Lost as Lost
+from paintonce.plugins.transport.replies import NoCredit as NoCredit
+from paintonce.plugins.transport.replies import NoImage as NoImage
+from paintonce.plugins.transport.replies import Picture as Picture
+from paintonce.plugins.transport.replies import Running as Running
+from paintonce.plugins.transport.replies import Task as Task
+from paintonce.plugins.transport.replies import TaskFailed as TaskFailed
+from paintonce.plugins.transport.replies import Unclear as Unclear
+from paintonce.plugins.transport.replies import VendorError as VendorError
+from paintonce.plugins.transport.replies import read_json as read_json

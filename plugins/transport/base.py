@@ -54,6 +54,8 @@ class Transport(ABC):
 
     base_url: ClassVar[str]
     base_url_env: ClassVar[str | None] = None
+    url_suffix: ClassVar[str] = ""  # a pattern for what people write after the base URL, such as "/v1"
+    key_headers: ClassVar[Mapping[str, str]] = {"Authorization": "Bearer {key}"}
     key_env: ClassVar[tuple[str, ...]] = ()  # the vendor's usual variables; the first one set is used
     needs_key: ClassVar[bool] = True
     hosts: ClassVar[tuple[str, ...]] = ()  # the vendor's other hosts that may see the key; `*` is a wildcard
@@ -64,6 +66,9 @@ class Transport(ABC):
     reserved: ClassVar[frozenset[str]] = frozenset()  # parameters that `-p` must not set behind our back
     option_names: ClassVar[frozenset[str]] = frozenset()  # what the provider's `options` table may hold
     codes: ClassVar[Mapping[str, type[VendorError]]] = {}  # the vendor's error codes, which beat the status
+    # Errors that only their words tell apart, as patterns to find in "STATUS CODE: MESSAGE". They beat the codes.
+    phrases: ClassVar[Mapping[str, type[VendorError]]] = {}
+    retry_phrase: ClassVar[str] = ""  # a pattern that finds the seconds to wait in an error's words
 
     concurrency: ClassVar[int] = 16  # orders in flight per account
     submits_per_second: ClassVar[float | None] = None
@@ -123,11 +128,11 @@ class Transport(ABC):
     @classmethod
     def normalize(cls, base_url: str) -> str:
         """Turn the ways in which people write this vendor's URL into the one that `request` extends."""
-        return base_url.rstrip("/")
+        return re.sub(f"({cls.url_suffix})$", "", base_url.rstrip("/"))
 
     @classmethod
     def auth(cls, key: str) -> Mapping[str, str]:
-        return {"Authorization": f"Bearer {key}"}
+        return {name: value.format(key=key) for name, value in cls.key_headers.items()}
 
     def explain(self, body: Any) -> tuple[str, str]:
         """Pick the vendor's code and message out of a JSON error body."""
@@ -137,6 +142,9 @@ class Transport(ABC):
         return str(error.get("code") or ""), str(error.get("message") or error.get("detail") or "")
 
     def sort(self, status: int, code: str, message: str) -> type[VendorError]:
+        for phrase, kind in self.phrases.items():
+            if re.search(phrase, f"{status} {code}: {message}", re.DOTALL):
+                return kind
         by_status = _BY_STATUS.get(status, BadRequest if 400 <= status < 500 else Unclear)
         return self.codes.get(code, by_status)
 
@@ -152,7 +160,8 @@ class Transport(ABC):
             text = re.sub(r"<[^<>]*>", " ", response.content[:2000].decode(errors="replace"))
             message = " ".join(text.split())[:200] or response.headers.get("location", "empty body")
         kind = self.sort(response.status_code, code, message)
-        return kind(f"{label}: {message}", retry_after=_retry_after(response.headers))
+        hint = re.search(self.retry_phrase, message) if self.retry_phrase else None
+        return kind(f"{label}: {message}", retry_after=_retry_after(response.headers, hint))
 
     def request(self, method: str, path: str, **parts: Any) -> httpx.Request:
         """A request for a path under the base URL, or for a whole URL. `parts` are httpx's."""
@@ -171,11 +180,11 @@ class Transport(ABC):
         return read_json(response)
 
 
-def _retry_after(headers: httpx.Headers) -> float | None:
+def _retry_after(headers: httpx.Headers, hint: re.Match[str] | None) -> float | None:
     with suppress(KeyError, ValueError):
         return float(headers["retry-after-ms"]) / 1000
     with suppress(KeyError, ValueError):
         return float(headers["retry-after"])
     with suppress(KeyError, ValueError):
         return email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
-    return None
+    return float(hint[1]) if hint else None

@@ -5,9 +5,8 @@ with what was bought (`lookup`) and with the files in place (`outputs`). `admiss
 import asyncio
 from functools import partial
 
-from paintonce.ipc import batches as calls
 from paintonce.ipc.batches import Batch, Plan
-from paintonce.plugins import BadInput, Caller, Methods
+from paintonce.plugins import BadInput, Caller
 from paintonce.plugins.painting.batches import admission
 from paintonce.plugins.painting.batches.planner import Planner
 from paintonce.plugins.painting.batches.status import BatchReports
@@ -19,9 +18,7 @@ class Batches:
         self._services = services
         # A plan must not be made from a batch that is half written.
         self._one_at_a_time = asyncio.Lock()
-
-    def methods(self) -> Methods:
-        return {calls.BATCH: self.run, **BatchReports(self._services, self._one_at_a_time).methods()}
+        self.reports = BatchReports(services, self._one_at_a_time)
 
     async def run(self, request: Batch, caller: Caller) -> Plan:
         async with self._one_at_a_time:
@@ -42,6 +39,3 @@ class Batches:
             await admission.admit(self._services, planner, credentials)
             plan.admitted = True
             return plan
-
-    async def finish_admissions(self) -> None:
-        await admission.finish_interrupted(self._services)

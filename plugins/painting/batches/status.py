@@ -11,11 +11,10 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from paintonce.ipc import batches as calls
 from paintonce.ipc.batches import BatchRef, BatchStatus, Cause, Cell, Cells, Watch
 from paintonce.ipc.paintings import Spend
 from paintonce.ipc.wire import Nothing
-from paintonce.plugins import Caller, Methods, NotFound, Problem, Reader, State, as_json
+from paintonce.plugins import Caller, NotFound, Problem, Reader, State, as_json
 from paintonce.plugins.painting.batches.admission import HELD
 from paintonce.plugins.painting.money import ledger
 from paintonce.plugins.painting.money.budgets import Budget
@@ -35,14 +34,6 @@ class BatchReports:
     def __init__(self, services: Services, admitting: asyncio.Lock) -> None:
         self._host = services.host
         self._admitting = admitting
-
-    def methods(self) -> Methods:
-        return {
-            calls.BATCH_NAMES: self.names,
-            calls.BATCH_STATUS: self.status,
-            calls.BATCH_LAYOUT: self.layout,
-            calls.BATCH_CELLS: self.cells,
-        }
 
     async def names(self, params: Nothing, caller: Caller) -> list[str]:
         return column(self._host.db, "SELECT name FROM batch ORDER BY rowid")

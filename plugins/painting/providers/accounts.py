@@ -63,9 +63,8 @@ class Accounts:
     def open(self, painting: Painting, token: str) -> Vendor:
         """For buying it now. Raises `BadInput` if the provider is not set up."""
         provider = self.providers.get(painting.provider)
-        return self._vendor(
-            painting, provider, self.current(provider, self.lent(provider, painting.credentials_id)), token
-        )
+        account = self.current(provider, self.lent(provider, painting.credentials_id))
+        return self._vendor(painting, provider, account, token)
 
     def reopen(self, painting: Painting, origin: Origin, token: str) -> Vendor:
         """For an earlier purchase, whatever has changed since. Raises `BadInput`."""
@@ -112,9 +111,8 @@ class Accounts:
         return own._replace(proxies=theirs.proxies or own.proxies)
 
     def lend(self, provider: Provider, variables: Variables, *, in_place_of: str | None = None) -> None:
-        self._lent[provider.name][variables.credentials_id if in_place_of is None else in_place_of] = (
-            variables
-        )
+        credentials_id = variables.credentials_id if in_place_of is None else in_place_of
+        self._lent[provider.name][credentials_id] = variables
 
     def lent(self, provider: Provider, credentials_id: str) -> Variables:
         """The set with that id. If a restart took it, the newest that names the same host stands in."""
@@ -147,9 +145,8 @@ class Accounts:
     def _keyless(self, provider: Provider, variables: Variables) -> Transport:
         """A transport for checking and pricing, which need no key and no proxy."""
         base_url = variables.base_url(provider)
-        return Account(
-            self.network, provider.transport, base_url, None, provider.settings, Proxies()
-        ).transport
+        account = Account(self.network, provider.transport, base_url, None, provider.settings, Proxies())
+        return account.transport
 
     def _holding(self, name: str, credentials_id: str, origin: Origin) -> Account:
         """The account of an earlier purchase: its host, and only a key that belongs there."""
@@ -157,10 +154,8 @@ class Accounts:
         settings, variables, same_host = ProviderSettings(), Variables(""), None
         with suppress(BadInput):
             provider = self.providers.get(name)
-            settings, variables = (
-                ProviderSettings(proxy=provider.settings.proxy),
-                self.lent(provider, credentials_id),
-            )
+            settings = ProviderSettings(proxy=provider.settings.proxy)
+            variables = self.lent(provider, credentials_id)
             if provider.transport is transport and variables.base_url(provider) == origin.base_url:
                 settings, same_host = provider.settings, provider
                 if (account := self.current(provider, variables)).fingerprint == origin.key_fingerprint:

@@ -131,10 +131,6 @@ class Watch:
         self._backoff = min(max(1.0, 2 * self._backoff), LONGEST_BACKOFF)
         self._retry_at = self._age() + self._backoff
 
-    def close(self) -> None:
-        """Stop following the task."""
-        self._teaches = False
-
     def _age(self) -> float:
         return now() - self._accepted_at
 

@@ -1,7 +1,7 @@
 """Poll a task until the vendor has its result, or cancel it there. A failed poll never fails the task."""
 
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
 from paintonce.plugins import BadInput, JobContext
@@ -34,29 +34,27 @@ async def poll(
     deadline, times_lost = time.monotonic() + seconds, 0
     age = max(time.time() - submission.sent_at, 1) if resumed else 0
     context.report_progress(None, f"{vendor.name} is painting")
-    with closing(vendor.traffic.schedules[order.model.name, order.size, order.n].watch(age)) as watch:
-        while True:
-            await watch.due()
-            reading = await poll_once(context, vendor, submission.task)
-            times_lost = (
-                times_lost + 1 if isinstance(reading, Failed) and isinstance(reading.error, Lost) else 0
-            )
-            if isinstance(reading, Done):
-                watch.done()
-                if done := await replies.record_done(services.purchases, vendor, purchase, reading):
-                    return done
-            if isinstance(reading, Done | Failed) and not 0 < times_lost < _AGREEING_POLLS:
-                raise await replies.record_failure(services.purchases, vendor, purchase, reading)
-            if isinstance(reading, Running):
-                watch.running()
-            else:
-                watch.failed()
-                # The user may have replaced a key that no longer works.
-                with suppress(BadInput):
-                    vendor = services.accounts.reopen(vendor.painting, submission.origin, submission.token)
-            # Only ever just after a poll, so that no verdict rests on the clock alone.
-            if not isinstance(reading, Done | Failed) and time.monotonic() >= deadline:
-                raise Overdue(vendor, purchase, submission.task, reading)
+    watch = vendor.traffic.schedules[order.model.name, order.size, order.n].watch(age)
+    while True:
+        await watch.due()
+        reading = await poll_once(context, vendor, submission.task)
+        times_lost = times_lost + 1 if isinstance(reading, Failed) and isinstance(reading.error, Lost) else 0
+        if isinstance(reading, Done):
+            watch.done()
+            if done := await replies.record_done(services.purchases, vendor, purchase, reading):
+                return done
+        if isinstance(reading, Done | Failed) and not 0 < times_lost < _AGREEING_POLLS:
+            raise await replies.record_failure(services.purchases, vendor, purchase, reading)
+        if isinstance(reading, Running):
+            watch.running()
+        else:
+            watch.failed()
+            # The user may have replaced a key that no longer works.
+            with suppress(BadInput):
+                vendor = services.accounts.reopen(vendor.painting, submission.origin, submission.token)
+        # Only ever just after a poll, so that no verdict rests on the clock alone.
+        if not isinstance(reading, Done | Failed) and time.monotonic() >= deadline:
+            raise Overdue(vendor, purchase, submission.task, reading)
 
 
 async def poll_once(context: JobContext[Any], vendor: Vendor, task: Task) -> Running | Done | Failed | None:

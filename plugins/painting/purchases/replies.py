@@ -61,10 +61,8 @@ async def find(
     """After a submit with no usable answer: read the kept reply again, then ask the vendor for the task."""
     transport, submission = vendor.account.transport, purchase.submission
     if reread and submission.reply and (kept := purchases.files.path(submission.reply)).exists():
-        body, request = (
-            await asyncio.to_thread(kept.read_bytes),
-            httpx.Request("POST", vendor.account.base_url),
-        )
+        body = await asyncio.to_thread(kept.read_bytes)
+        request = httpx.Request("POST", vendor.account.base_url)
         response = httpx.Response(200, content=body, request=request)
         purchase = await read_reply(purchases, vendor, purchase, response)
         if purchase.stage is not Stage.INTENDED:
