@@ -2,8 +2,10 @@ import os
 import re
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
+from paintonce import BadInput
 from paintonce.testing import Refuse
 
 
@@ -19,4 +21,12 @@ def test_a_photo_used_again_and_again_does_not_pile_up_in_memory(daemon, direct_
         job = daemon.client.paint(f"edit {number}", model=model, images=[photo])
         assert daemon.client.wait(job.id, 60).error.code == "CONTENT_BLOCKED"
         direct_vendor.calls.clear()
+    assert peak_megabytes(daemon) < 250
+
+
+def test_large_requests_that_are_refused_do_not_pile_up_in_memory(daemon):
+    rows = [{"text": f"{number} " + "x" * 100_000} for number in range(100)]
+    for _ in range(30):
+        with pytest.raises(BadInput, match="no column"):
+            daemon.client.batch(rows, prompt="{prompt}")
     assert peak_megabytes(daemon) < 250

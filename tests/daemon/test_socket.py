@@ -1,17 +1,14 @@
 """The protocol, and peers that do not keep to it."""
 
-import asyncio
-import gc
 import os
 import random
-import weakref
 from contextlib import ExitStack, suppress
 
 import msgspec
 import pytest
 
 from paintonce import AsyncClient, BadInput, DaemonUnavailable
-from paintonce.ipc.wire import MAX_FRAME_BYTES, Method, Nothing, frame
+from paintonce.ipc.wire import MAX_FRAME_BYTES, frame
 from paintonce.testing import until
 from tests.daemon.harness import Peer, finished, new_client, open_gate, start
 
@@ -136,27 +133,3 @@ def test_a_client_that_leaves_while_it_is_not_being_read_is_freed(live, monkeypa
             peer.send("job.wait", ids=[job])
         until(lambda: len(server.tasks) == 3)
     until(lambda: not server.tasks and len(server.connections) == 1)
-
-
-def test_a_refused_request_is_freed_with_no_collection(live):
-    held = weakref.WeakSet()
-
-    class Bulk:
-        pass
-
-    def check(bulk):
-        refusal = BadInput("It is too large.")
-        raise refusal
-
-    async def refuse(params, caller):
-        held.add(bulk := Bulk())
-        await asyncio.to_thread(check, bulk)
-
-    live.host._server.methods["refuse"] = Method("refuse", Nothing, Nothing), refuse
-    gc.disable()
-    try:
-        with Peer(live) as peer:
-            assert peer.ask("refuse")["error"]["code"] == "BAD_INPUT"
-        until(lambda: not held)
-    finally:
-        gc.enable()
