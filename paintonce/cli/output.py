@@ -5,7 +5,8 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TextIO
 
 import click
@@ -17,6 +18,7 @@ from paintonce.ipc.paintings import Price
 
 _UNSAFE = "[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _COLOURS = {"completed": "green", "failed": "red", "paused": "yellow", "running": "cyan"}
+_erasers: list[Callable[[], object]] = []
 
 
 def clean(text: str) -> str:
@@ -42,8 +44,20 @@ def document(text: str) -> None:
         sys.stdout.buffer.write(text.encode())
 
 
+@contextmanager
+def live_line(erase: Callable[[], object]) -> Iterator[None]:
+    """While a line is being redrawn on stderr, a note erases it first, and so starts on a clean line."""
+    _erasers.append(erase)
+    try:
+        yield
+    finally:
+        _erasers.remove(erase)
+
+
 def note(text: str) -> None:
     sys.stdout.flush()
+    for erase in _erasers:
+        erase()
     print(_prose(sys.stderr, text), file=sys.stderr)
 
 
@@ -91,6 +105,14 @@ def count(number: int, noun: str) -> str:
 
 def when(timestamp: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(timestamp))
+
+
+def duration(seconds: float) -> str:
+    """Rounded down, so that a deadline never seems further off than it is."""
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * length:
+            return count(int(seconds // length), unit)
+    return count(int(seconds), "second")
 
 
 def size(length: int) -> str:

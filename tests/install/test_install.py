@@ -68,6 +68,12 @@ def test_no_generic_name_is_installed(wheel, installed, tmp_path):
     assert installed.run("python", "-c", code, home=tmp_path).strip() == "[]"
 
 
+def test_rich_is_not_installed(installed, tmp_path):
+    # structlog and httpx import it whenever they find it, which slows every start of the daemon.
+    code = "import importlib.util as u; print(u.find_spec('rich'))"
+    assert installed.run("python", "-c", code, home=tmp_path).strip() == "None"
+
+
 def test_the_wheel_holds_every_source_and_data_file_and_nothing_else(clone, wheel):
     tracked = run("git", "ls-files", "paintonce", *FOLDERS, cwd=clone).splitlines()
     expected = {

@@ -254,7 +254,7 @@ def test_a_client_command_loads_nothing_heavy(shared_daemon):
     imported = shared_daemon.run("status", environ={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     names = {line.rpartition("|")[2].strip() for line in imported.splitlines()}
     assert "click" in names
-    assert not names & {"httpx", "aiohttp", "apsw", "structlog", "rich", "asyncio", "PIL"}
+    assert not names & {"httpx", "aiohttp", "apsw", "structlog", "tqdm", "asyncio", "PIL"}
 
 
 def test_status_mentions_pictures_that_are_still_looked_for_and_not_searches_that_failed(idle_daemon):

@@ -57,6 +57,19 @@ def test_a_command_waits_out_a_vendor_that_cannot_be_reached(direct, command):
     assert len(direct.files) == direct.vendor.charges == 1
 
 
+def test_a_note_under_the_bar_gets_a_clean_line(tasks):
+    with Terminal(tasks.daemon, *slow_words_for(tasks, "paint"), columns=300) as terminal:
+        await_bar(tasks, terminal)
+        tasks.vendor.chaos = lambda call: Drop()
+        terminal.expect("a poll failed")
+        tasks.vendor.chaos = lambda call: None
+        tasks.vendor.finish()
+        assert terminal.wait() == 0
+    assert re.search(
+        r"\r +\r+\w+: a poll failed, and will be repeated: [^\r\u2800-\u28ff]+\r\n", terminal.screen
+    )
+
+
 def test_text_that_the_terminal_cannot_show_is_spelt_out(direct):
     job = direct.paint("雪")
     with Terminal(direct.daemon, "show", job.id, environ={"PYTHONIOENCODING": "ascii"}) as terminal:
