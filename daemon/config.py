@@ -1,6 +1,7 @@
 """config.toml, read again whenever it has changed."""
 
 import os
+import resource
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,12 +14,19 @@ from paintonce.ipc.errors import BadInput, suggest
 
 T = TypeVar("T")
 Count = Annotated[int, Meta(ge=1)]
+_SPARE_DESCRIPTORS = 256  # for clients, the database and the files being written
 
 
 class JobSettings(Struct, forbid_unknown_fields=True):
     max_concurrency: Count = 10_000
     queues: dict[str, Count] = {}
     keep_days: Annotated[float, Meta(ge=0)] = 7
+
+    def __post_init__(self) -> None:
+        # A running job may hold a connection. With no descriptor left, not even `cancel` would get through.
+        _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+        room = max(descriptors - _SPARE_DESCRIPTORS, descriptors // 4)
+        self.max_concurrency = min(self.max_concurrency, room)
 
 
 class FileSettings(Struct, forbid_unknown_fields=True):

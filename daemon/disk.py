@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 _LARGEST_GROUP = 64
+_DESCRIPTOR_RETRY_SECONDS = 0.1
 
 
 @dataclass
@@ -37,6 +38,16 @@ class Disk:
     async def write(
         self, path: str, source: bytes | Path, *, replace: bool = False, mode: int = 0o644
     ) -> None:
+        while True:
+            try:
+                return await self._join_group(path, source, replace, mode)
+            except OSError as error:
+                # Descriptors come free as requests end, so a lack of them says nothing about this file.
+                if error.errno not in (errno.EMFILE, errno.ENFILE):
+                    raise
+            await asyncio.sleep(_DESCRIPTOR_RETRY_SECONDS)
+
+    async def _join_group(self, path: str, source: bytes | Path, replace: bool, mode: int) -> None:
         folder, name = os.path.split(path)
         loop = asyncio.get_running_loop()
         if folder not in self._waiting:

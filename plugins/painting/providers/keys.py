@@ -1,5 +1,6 @@
 """Where a provider's key comes from, and which host each source may serve."""
 
+import errno
 import hashlib
 import os
 import re
@@ -67,6 +68,7 @@ def url_of(credentials_id: str) -> str:
 class Keys:
     def __init__(self, host: Host) -> None:
         self._host = host
+        self._last_read: dict[str, str] = {}
         self._folders = (
             (str(host.paths.keys), "`keys set`"),
             (os.environ.get("CREDENTIALS_DIRECTORY"), "a systemd credential"),
@@ -119,9 +121,24 @@ class Keys:
         for folder, source in self._folders:
             if not folder:
                 continue
-            key, _, origin = _read(f"{folder}/{provider.name}").partition("\n")
+            key, _, origin = self._read(f"{folder}/{provider.name}").partition("\n")
             if key:
                 yield Key(key.strip(), source), origin.strip()
+
+    def _read(self, path: str) -> str:
+        """Empty if there is no such file. A key that cannot be read must not pass for a missing one."""
+        try:
+            with open(path, "rb", buffering=0) as file:
+                text = file.read(10_000).decode("utf-8-sig", "replace").strip()
+        except (FileNotFoundError, NotADirectoryError):
+            text = ""
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE) and path in self._last_read:
+                return self._last_read[path]
+            said = f"The key file {path} cannot be read: {error.strerror}."
+            raise BadInput(said, "Correct that, or remove the file.", code="KEY_UNREADABLE") from None
+        self._last_read[path] = text
+        return text
 
     def _names(self, provider: Provider, variables: Variables) -> tuple[str, ...]:
         settings, transport = provider.settings, provider.transport
@@ -142,11 +159,3 @@ class Keys:
 
 def is_key(text: str) -> bool:
     return bool(re.fullmatch(r"[!-~]{1,8000}", text))
-
-
-def _read(path: str) -> str:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read(10_000).decode("utf-8-sig", "replace").strip()
-    except OSError:
-        return ""

@@ -10,7 +10,15 @@ from paintonce.plugins.painting.providers.keys import Variables, url_of
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.transport import NoCredit, VendorError
 
-_CODES = {"NO_KEY", "BAD_KEY", "NO_CREDIT", "BAD_CONFIG", "UNKNOWN_PROVIDER", "PLUGIN_BROKEN"}
+_CODES = {
+    "NO_KEY",
+    "KEY_UNREADABLE",
+    "BAD_KEY",
+    "NO_CREDIT",
+    "BAD_CONFIG",
+    "UNKNOWN_PROVIDER",
+    "PLUGIN_BROKEN",
+}
 
 
 class SetupPauses:
