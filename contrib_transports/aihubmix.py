@@ -64,6 +64,7 @@ class AiHubMix(Transport):
         **dict.fromkeys(("model_unavailable", "service_unavailable"), Busy),
         "output_blocked": Blocked,
     }
+    result_lifetime = 600  # FLUX links; a task's result lasts 30 minutes or more
 
     @classmethod
     def unlisted(cls, name: str) -> Model:

@@ -37,6 +37,7 @@ class Bfl(Transport):
     default_model = "flux-2-pro"
     reserved = flux.RESERVED
     concurrency = 24
+    result_lifetime = 600
 
     def submit(self, order: Order) -> httpx.Request:
         return self.request("POST", f"/v1/{quote(order.model.name)}", json=flux.body(order))

@@ -77,6 +77,7 @@ class DashScope(Transport):
     polls_per_second = 20
     # Up to 3 hours to finish, then 24 in which to fetch the result.
     task_lifetime = 27 * 3600
+    result_lifetime = 24 * 3600
 
     @classmethod
     def unlisted(cls, name: str) -> Model:

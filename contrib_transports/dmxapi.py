@@ -45,6 +45,7 @@ class DmxApi(Transport):
     codes = openai.CODES
     # On most routes, a crash loses every reply in flight.
     concurrency = 4
+    result_lifetime = 600  # flux-2-pro; Alibaba's and Seedream's links last a day
 
     @classmethod
     def unlisted(cls, name: str) -> Model:

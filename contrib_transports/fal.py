@@ -48,6 +48,7 @@ class Fal(Transport):
     codes = {"content_policy_violation": Blocked, "no_media_generated": NoImage}
     concurrency = 40  # the most that fal runs at once; what an account may not run yet waits in fal's queue
     task_lifetime = 7 * 24 * 3600
+    result_lifetime = 7 * 24 * 3600
 
     def submit(self, order: Order) -> httpx.Request:
         mask = order.mask.data_uri() if order.mask else None

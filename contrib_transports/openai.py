@@ -34,6 +34,7 @@ class OpenAI(Transport):
     codes = openai.CODES
     # A crash loses every reply in flight, and small accounts get only five images a minute.
     concurrency = 4
+    result_lifetime = 3600  # of a link, in the DALL-E dialect
 
     @classmethod
     def unlisted(cls, name: str) -> Model:

@@ -49,6 +49,7 @@ class Ppio(Transport):
         **dict.fromkeys(("BILLING_BALANCE_NOT_ENOUGH", "NOT_ENOUGH_BALANCE"), NoCredit),
         **dict.fromkeys(("ILLEGAL_PROMPT", "ILLEGAL_IMAGE_CONTENT"), Blocked),
     }
+    result_lifetime = 3600
 
     @classmethod
     def unlisted(cls, name: str) -> Model:

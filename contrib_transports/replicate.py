@@ -52,6 +52,7 @@ class Replicate(Transport):
     )
     submits_per_second = 10
     polls_per_second = 50
+    result_lifetime = 3600
 
     async def prepare(self, order: Order) -> Order:
         images = [await self._reference(image) for image in order.images]

@@ -45,6 +45,7 @@ class SdCpp(Transport):
     # These come as 500, yet the same request would fail in the same way.
     codes = dict.fromkeys(("server_error", "generate_image returned no results", "HTTPException"), BadRequest)
     concurrency = 2  # it paints one at a time, and forgets a result after ten minutes
+    result_lifetime = 600
 
     def submit(self, order: Order) -> httpx.Request:
         mask = order.mask.base64() if order.mask else None

@@ -37,6 +37,7 @@ class Silicon(Transport):
     option_names = frozenset({"watermark"})
     codes = {"30001": NoCredit, "50505": Busy}
     concurrency = 2
+    result_lifetime = 3600
 
     @classmethod
     def unlisted(cls, name: str) -> Model:

@@ -53,6 +53,9 @@ class Database:
         self._on_commit = on_commit
         self.path = Path(writer.filename)
         self.trouble: StorageError | None = None
+        # Once set, only patient changes are made: they record what has happened, and the others begin things.
+        self.refusal: StorageError | None = None
+        self.verify: Callable[[], None] = lambda: None  # runs after each commit, and may set `refusal`
         self.after_rollback: Callable[[Reader], None] = lambda db: None
         self.before_commit: Callable[[Transaction], None] = lambda tx: None
         self._writer = writer
@@ -81,6 +84,8 @@ class Database:
                 except StopIteration as error:
                     raise _raisable(error) from error
 
+        if self.refusal:
+            raise self.refusal.with_traceback(None)  # the path may lead to another database by now
         try:
             return await asyncio.to_thread(run)
         except apsw.CorruptError as error:
@@ -125,6 +130,8 @@ class Database:
             )
 
     def _apply(self, change: _Change, tx: _Transaction) -> tuple[Any, Exception | None]:
+        if self.refusal and not change.patient:
+            return None, self.refusal
         callbacks = len(tx.callbacks)
         tx.execute("SAVEPOINT change")
         try:
@@ -152,6 +159,7 @@ class Database:
         self, tx: _Transaction, group: list[_Change], outcomes: list[tuple[Any, Exception | None]]
     ) -> None:
         self.trouble = self._damage
+        self.verify()
         self._on_commit()
         for callback in tx.callbacks:
             try:
@@ -161,7 +169,9 @@ class Database:
         for change, (value, error) in zip(group, outcomes, strict=True):
             if change.result.cancelled():
                 continue
-            if error:
+            if self.refusal and not change.patient:
+                change.result.set_exception(self.refusal.with_traceback(None))
+            elif error:
                 change.result.set_exception(error)
             else:
                 change.result.set_result(value)

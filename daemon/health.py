@@ -1,4 +1,4 @@
-"""The calls that report on the daemon: status, plugins and doctor."""
+"""The calls that report on the daemon: its status, what is uncollected, plugins and doctor."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ from paintonce.daemon.jobs.reader import JobReader
 from paintonce.daemon.registry import Registry
 from paintonce.daemon.schema import damaged
 from paintonce.ipc.paths import Paths
-from paintonce.ipc.upkeep import Plugin, Status
+from paintonce.ipc.upkeep import Plugin, Status, Uncollected
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import VERSION, Caller, Check, Extension, Problem, Selection, State, StorageError
 
@@ -37,7 +37,9 @@ class Health:
     started_at: float = field(default_factory=time.time)
 
     async def status(self, params: Nothing, caller: Caller) -> Status:
-        problems = [error.problem for error in (self.config.problem, self.db.trouble) if error]
+        problems = [
+            error.problem for error in (self.config.problem, self.db.refusal, self.db.trouble) if error
+        ]
         if shortage := self._shortage():
             problems.append(shortage)
         problems += [
@@ -56,6 +58,11 @@ class Health:
             queries.counts(self.db),
             list(self.jobs.pauses),
             problems + self._delays(),
+        )
+
+    async def uncollected(self) -> list[Uncollected]:
+        return await self.db.scan(
+            lambda db: [each for one in self.extensions for each in one.uncollected(db)]
         )
 
     async def plugins(self, params: Nothing, caller: Caller) -> list[Plugin]:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import socket
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from importlib.metadata import EntryPoint
 from pathlib import Path
@@ -27,6 +27,7 @@ from paintonce.daemon.registry import HANDLERS, Registry
 from paintonce.daemon.schema import migrate_plugin, open_database
 from paintonce.daemon.server import Server
 from paintonce.daemon.subscriptions import Subscriptions
+from paintonce.daemon.supervisor import Link
 from paintonce.ipc import upkeep
 from paintonce.ipc.paths import Paths
 from paintonce.plugins import Caller, Extension, Handler, Methods
@@ -35,8 +36,9 @@ T = TypeVar("T")
 
 
 class Daemon:
-    def __init__(self, paths: Paths, entry_points: Iterable[EntryPoint]) -> None:
+    def __init__(self, paths: Paths, entry_points: Iterable[EntryPoint], link: Link | None = None) -> None:
         self.paths = paths
+        self._link = link or Link()
         self.log: FilteringBoundLogger = structlog.get_logger()
         self.stopping = asyncio.Event()
         self.forced = asyncio.Event()
@@ -60,12 +62,13 @@ class Daemon:
         self.files = FileStore(paths.files, self.db, self.config)
         self.jobs = JobManager(self.db, self.config, self._handlers)
         self.calls = JobCalls(self.db, self.jobs, self.files)
-        health = Health(
+        self.health = health = Health(
             paths, self.config, self.db, self.files, self.jobs, self.registry, self.extensions, self.stopping
         )
         self._own_methods: Methods = {
             **self.calls.methods(),
             upkeep.STATUS: health.status,
+            upkeep.UNCOLLECTED: lambda params, caller: health.uncollected(),
             upkeep.PLUGINS: health.plugins,
             upkeep.DOCTOR: health.doctor,
             upkeep.SWEEP: lambda params, caller: sweep(self, self.jobs, self.files, params),
@@ -119,6 +122,13 @@ class Daemon:
     def load(self, hook: str, name: str) -> Any:
         return self.registry.load(hook, name)
 
+    @property
+    def kept_variables(self) -> Mapping[tuple[str, ...], Mapping[str, str]]:
+        return self._link.kept
+
+    def keep_variables(self, label: tuple[str, ...], variables: Mapping[str, str]) -> None:
+        self._link.keep(label, variables)
+
     async def _stop(self, params: upkeep.Stop, caller: Caller) -> upkeep.Stopping:
         self.stopping.set()
         # By then, only the jobs that shield a step are left.
@@ -127,7 +137,7 @@ class Daemon:
         if params.now:
             asyncio.get_running_loop().call_later(0.05, self.forced.set)
         busy = [f"{c.id}: {c.progress.detail if c.progress else c.handler.name}" for c in contexts]
-        return upkeep.Stopping(os.getpid(), busy)
+        return upkeep.Stopping(os.getpid(), busy, self._link.supervisor_pid)
 
     async def _back_up(self, params: upkeep.Backup, caller: Caller) -> upkeep.BackedUp:
         async with self.files.frozen:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 import structlog
+from structlog.typing import FilteringBoundLogger
 
 MAX_LOG_BYTES = 5 << 20
 _SYSLOG = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
@@ -19,7 +20,7 @@ class _JournalFormatter(logging.Formatter):
         return f"<{_SYSLOG.get(record.levelno, 6)}>{super().format(record)}"
 
 
-def configure(file: Path | None) -> None:
+def configure(file: Path | None) -> FilteringBoundLogger:
     handler: logging.Handler = logging.StreamHandler()
     steps: list[Any] = [structlog.processors.add_log_level, structlog.processors.format_exc_info, _render]
     if file:
@@ -41,6 +42,8 @@ def configure(file: Path | None) -> None:
         logger_factory=lambda: logger,
         cache_logger_on_first_use=True,
     )
+    log: FilteringBoundLogger = structlog.get_logger()
+    return log
 
 
 def _render(logger: object, level: str, event: dict[str, Any]) -> str:

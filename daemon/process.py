@@ -7,22 +7,32 @@ import resource
 import signal
 import socket
 import stat
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from paintonce.daemon import systemd
-from paintonce.ipc import VERSION, launch
-from paintonce.ipc.errors import DaemonUnavailable
+from paintonce.daemon.pinned import PinnedFile
+from paintonce.daemon.supervisor import Link, Supervisor
+from paintonce.ipc import VERSION, last_run, launch
+from paintonce.ipc.errors import DaemonUnavailable, PaintonceError
+from paintonce.ipc.last_run import LastRun
 from paintonce.ipc.paths import Paths
+
+if TYPE_CHECKING:
+    from paintonce.daemon.host import Daemon
+
+_NOTE_SECONDS = 5
 
 
 def run(paths: Paths, *, detached: bool = False) -> None:
-    """Serve until stopped. Detached, it goes into the background and logs to a file."""
-    ready = _fork() if detached else lambda: None
+    """Serve until stopped. Detached, it goes into the background under a supervisor, and logs to a file."""
+    release_caller = _fork() if detached else lambda: None
     try:
         _prepare_folder(paths)
-        launch.take_lock(paths)
+        lock = launch.take_lock(paths)
+        lock_file = PinnedFile(paths.lock)
         listener = systemd.inherited_socket() or _bind(paths)
     except BlockingIOError:
         raise _rival(paths) from None
@@ -30,54 +40,98 @@ def run(paths: Paths, *, detached: bool = False) -> None:
         raise launch.unusable_folder(paths, error) from error
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    link = Supervisor(paths, lock_file, _drop_streams).fork_daemons() if detached else Link()
+    launch.write_pid(lock)
+
+    def ready() -> None:
+        launch.mark_ready(lock)
+        systemd.notify("READY=1")
+        systemd.ping_watchdog()
+        release_caller()
 
     # These come after the lock, so that a daemon with a rival gives up in a moment.
     gc.disable()
     from paintonce.daemon import logs
     from paintonce.daemon.jobs.crashes import TrackingLoop
 
-    logs.configure(paths.log if detached else None)
+    log = logs.configure(paths.log if detached else None)
+    if link.crash:
+        log.warning("daemon_restarted", after=link.crash)
     loop = TrackingLoop(paths.data)
-    serving = loop.create_task(_serve(paths, listener, ready))
+    serving = loop.create_task(_serve(paths, listener, lock_file, link, ready))
     while not serving.done():
         # asyncio ends the loop when any task raises one of these, and a handler may start tasks.
-        with suppress(SystemExit, KeyboardInterrupt):
+        with suppress(SystemExit, KeyboardInterrupt, Exception):
             loop.run_until_complete(serving)
+    # `_serve` ends only by raising. Under systemd or after a crash, no command is reading stderr.
+    if isinstance(failure := serving.exception(), PaintonceError):
+        uncollected = earlier.uncollected if (earlier := last_run.read(paths)) else None
+        last_run.write(paths, LastRun(time.time(), uncollected, failure.problem))
+    if link.crash:
+        log.error("start_failed", exc_info=failure)
     serving.result()
 
 
-async def _serve(paths: Paths, listener: socket.socket, ready: Callable[[], None]) -> None:
+async def _serve(
+    paths: Paths, listener: socket.socket, lock: PinnedFile, link: Link, ready: Callable[[], None]
+) -> None:
     from importlib.metadata import entry_points
 
+    from paintonce.daemon.folder_guard import FolderGuard
     from paintonce.daemon.host import Daemon
     from paintonce.daemon.jobs.crashes import TrackingLoop
 
     loop = cast(TrackingLoop, asyncio.get_running_loop())
-    daemon = Daemon(paths, entry_points(group="paintonce"))
+    daemon = Daemon(paths, entry_points(group="paintonce"), link)
+    guard = FolderGuard(daemon, lock)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         # Under nohup, a closed terminal is no reason to stop.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             loop.add_signal_handler(number, daemon.stopping.set)
+    paths.last_run.unlink(missing_ok=True)
+    link.started()
     await daemon.start(listener, loop.last_crash)
     # What exists now lives as long as the process, so no collection needs to visit it.
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
     daemon.log.info("daemon_ready", version=VERSION, pid=os.getpid(), socket=str(paths.socket))
-    systemd.notify("READY=1")
-    systemd.ping_watchdog()
     ready()
 
     await daemon.stopping.wait()
-    daemon.log.info("daemon_stopping", running=len(daemon.jobs.runs))
+    link.stopping()
     systemd.notify("STOPPING=1")
-    closing = asyncio.create_task(daemon.close())
-    await asyncio.wait(
-        [closing, asyncio.create_task(daemon.forced.wait())], return_when=asyncio.FIRST_COMPLETED
-    )
-    daemon.log.info("daemon_stopped", clean=closing.done(), exc_info=closing.done() and closing.exception())
+    await _stop(daemon)
+    guard.close()
     # Everything is on disk, and a handler's stray thread or task must not keep the process alive.
     os._exit(0)
+
+
+async def _stop(daemon: "Daemon") -> None:
+    async def unless_forced(step: Awaitable[None]) -> asyncio.Future[None]:
+        task, forced = asyncio.ensure_future(step), asyncio.create_task(daemon.forced.wait())
+        await asyncio.wait([task, forced], return_when=asyncio.FIRST_COMPLETED)
+        return task
+
+    daemon.log.info("daemon_stopping", running=len(daemon.jobs.runs))
+    last_step = await unless_forced(daemon.jobs.stop())
+    await _leave_note(daemon)
+    if last_step.done():
+        last_step = await unless_forced(daemon.close())
+    clean = last_step.done()
+    daemon.log.info("daemon_stopped", clean=clean, exc_info=clean and last_step.exception())
+
+
+async def _leave_note(daemon: "Daemon") -> None:
+    # A folder that has taken the place of ours gets no note about our purchases.
+    if daemon.db.refusal:
+        return
+    try:
+        uncollected = await asyncio.wait_for(daemon.health.uncollected(), _NOTE_SECONDS)
+    except Exception:
+        daemon.log.exception("uncollected_threw")
+    else:
+        last_run.write(daemon.paths, LastRun(time.time(), uncollected))
 
 
 def _prepare_folder(paths: Paths) -> None:
@@ -120,11 +174,16 @@ def _fork() -> Callable[[], None]:
     os.setsid()
     os.chdir("/")
 
-    def ready() -> None:
-        nowhere = os.open(os.devnull, os.O_RDWR)
-        for stream in (0, 1, 2):
-            os.dup2(nowhere, stream)
+    def release_caller() -> None:
+        _drop_streams()
         with suppress(BrokenPipeError):
             os.write(writing, b"!")
 
-    return ready
+    return release_caller
+
+
+def _drop_streams() -> None:
+    """The command that started us reads stderr until every process has let go of it."""
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(nowhere, stream)

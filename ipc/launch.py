@@ -9,28 +9,47 @@ import sys
 import time
 from contextlib import suppress
 
+from paintonce.ipc import service
 from paintonce.ipc.errors import BadInput, DaemonUnavailable
-from paintonce.ipc.paths import Paths, unit_folder
+from paintonce.ipc.paths import Paths
 
 _START_SECONDS = 60
 _BIND_SECONDS = 3
-# Not flock, which cannot be tested without being taken.
-_WHOLE_FILE = struct.pack("hhqqi", fcntl.F_WRLCK, 0, 0, 0, 0)
+# A daemon locks the first byte of its lock file when it starts, and the rest once it is ready.
+# Not with flock, which cannot be tested without being taken.
+_FIRST_BYTE = struct.pack("hhqqi", fcntl.F_WRLCK, 0, 0, 1, 0)
+_THE_REST = struct.pack("hhqqi", fcntl.F_WRLCK, 0, 1, 0, 0)
 
 
-def take_lock(paths: Paths) -> None:
+def take_lock(paths: Paths) -> int:
     """Raises `BlockingIOError` if a daemon has it. The kernel lets it go however the process ends."""
     lock = os.open(paths.lock, os.O_RDWR | os.O_CREAT, 0o600)
-    fcntl.fcntl(lock, fcntl.F_OFD_SETLK, _WHOLE_FILE)
+    fcntl.fcntl(lock, fcntl.F_OFD_SETLK, _FIRST_BYTE)
+    return lock
+
+
+def write_pid(lock: int) -> None:
     with suppress(OSError):
-        os.write(lock, f"{os.getpid():<10}\n".encode())
+        os.pwrite(lock, f"{os.getpid():<10}\n".encode(), 0)
+
+
+def mark_ready(lock: int) -> None:
+    fcntl.fcntl(lock, fcntl.F_OFD_SETLK, _THE_REST)
 
 
 def is_running(paths: Paths) -> bool:
     """Without connecting, which under systemd would start it."""
+    return _is_locked(paths, _FIRST_BYTE)
+
+
+def is_ready(paths: Paths) -> bool:
+    return _is_locked(paths, _THE_REST)
+
+
+def _is_locked(paths: Paths, part: bytes) -> bool:
     try:
         with paths.lock.open("rb") as lock:
-            kind: int = struct.unpack_from("h", fcntl.fcntl(lock, fcntl.F_OFD_GETLK, _WHOLE_FILE))[0]
+            kind: int = struct.unpack_from("h", fcntl.fcntl(lock, fcntl.F_OFD_GETLK, part))[0]
     except OSError:
         return False
     return kind != fcntl.F_UNLCK
@@ -50,12 +69,25 @@ def dial(paths: Paths) -> socket.socket:
     return connection
 
 
+def dial_ready(paths: Paths) -> socket.socket:
+    """Like `dial`. systemd's socket also connects when the service cannot start, and then nothing would answer."""
+    connection = dial(paths)
+    try:
+        if not is_ready(paths) and service.is_installed(paths):
+            service.start(paths)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
 def dial_running(paths: Paths) -> socket.socket | None:
     """Wait for a daemon that is starting or stopping. None if there is no daemon, or once it has gone."""
     began = time.monotonic()
     while is_running(paths):
         with suppress(ConnectionError):
-            return dial(paths)
+            if is_ready(paths):
+                return dial(paths)
         if time.monotonic() - began > (_START_SECONDS if paths.socket.exists() else _BIND_SECONDS):
             pid = paths.lock.read_text().strip()
             raise DaemonUnavailable(
@@ -84,52 +116,24 @@ def start_and_dial(paths: Paths) -> socket.socket:
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
             try:
-                return dial(paths)
+                return dial_ready(paths)
             except ConnectionError:
-                if connection := dial_running(paths):
+                if service.is_installed(paths):
+                    # If the data folder was replaced, systemd is still listening in the old one.
+                    service.start(paths, restart=True)
+                    time.sleep(0.05)
+                elif connection := dial_running(paths):
                     return connection
-                _start(paths)
+                else:
+                    _start(paths)
     finally:
         os.close(queue)
     raise DaemonUnavailable(f"The daemon did not start listening at {paths.socket}.", f"See {paths.log}.")
 
 
-def service_installed(paths: Paths) -> bool:
-    try:
-        unit = (unit_folder() / "paintonce.socket").read_text("utf-8")
-    except (OSError, UnicodeError):
-        return False
-    return listen_line(paths) in unit.replace("=%h", f"={os.path.expanduser('~')}").splitlines()
-
-
-def listen_line(paths: Paths) -> str:
-    return f"ListenStream={str(paths.socket).replace('%', '%%')}"
-
-
-def systemctl(*words: str) -> str | None:
-    """Ask the user's service manager. Gives what went wrong, if anything did."""
-    import subprocess
-
-    # Under cron the variable is missing, though the manager is there.
-    environ = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **os.environ}
-    try:
-        done = subprocess.run(["systemctl", "--user", *words], env=environ, capture_output=True, text=True)
-    except OSError as error:
-        return f"systemctl cannot be run: {error.strerror}"
-    return done.stderr.strip() or f"systemctl exited with {done.returncode}" if done.returncode else None
-
-
 def _start(paths: Paths) -> None:
     import subprocess
 
-    if service_installed(paths):
-        if failure := systemctl("start", "paintonce.socket", "paintonce.service"):
-            raise DaemonUnavailable(
-                f"The paintonce service is installed, and did not start: {failure}",
-                "See `journalctl --user -u paintonce`, or run `paintonce service uninstall`.",
-            )
-        time.sleep(0.05)
-        return
     home = {"PAINTONCE_HOME": str(paths.data)} if paths.data == paths.settings else {}
     # Whatever systemd told this process is not meant for the daemon.
     inherited = {

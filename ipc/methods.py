@@ -97,7 +97,7 @@ class ClientMethods:
     def _dial(self, outage: Outage) -> socket.socket:
         """It can block for as long as the daemon takes to start."""
         try:
-            channel = launch.dial(self.paths)
+            channel = launch.dial_ready(self.paths)
         except ConnectionError:
             if not self.autostart and not self._connected_before:
                 raise launch.not_running(self.paths) from None

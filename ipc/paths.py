@@ -18,6 +18,7 @@ class Paths:
         self.socket = data / "paintonce.sock"
         self.lock = data / "daemon.lock"
         self.log = data / "daemon.log"
+        self.last_run = data / "last-run.json"
         self.database = data / "paintonce.db"
         self.files = data / "files"
 

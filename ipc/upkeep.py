@@ -43,6 +43,16 @@ class Stop(Params, kw_only=True):
 class Stopping(Struct):
     pid: int
     busy: list[str]  # the jobs in a step that must not be cut, and what each is doing
+    supervisor_pid: int | None = None  # of a daemon that was started on demand; it ends just after the daemon
+
+
+class Uncollected(Struct):
+    """The results of one queue that have been paid for, and are not on this machine yet."""
+
+    queue: str
+    paid: int
+    perhaps_paid: int = 0
+    expires_at: float | None = None  # the earliest time at which one may be gone, if that is known
 
 
 class Plugin(Struct):
@@ -83,6 +93,7 @@ HELLO = Method("hello", Hello, Greeting)
 CANCEL_CALL = Method("call.cancel", CallRef, Nothing)
 STATUS = Method("daemon.status", Nothing, Status, read_only=True)
 STOP = Method("daemon.stop", Stop, Stopping)
+UNCOLLECTED = Method("daemon.uncollected", Nothing, list[Uncollected], read_only=True)
 PLUGINS = Method("daemon.plugins", Nothing, list[Plugin], read_only=True)
 DOCTOR = Method("daemon.doctor", Nothing, list[Check], read_only=True)
 SWEEP = Method("daemon.gc", Sweep, Swept)

@@ -12,7 +12,7 @@ from paintonce.ipc.errors import (
     suggest,
 )
 from paintonce.ipc.jobs import Job, Options, Pause, Selection, State
-from paintonce.ipc.upkeep import Check
+from paintonce.ipc.upkeep import Check, Uncollected
 from paintonce.ipc.wire import Method, Params
 from paintonce.plugins.handler import (
     Capacity,
@@ -79,6 +79,7 @@ __all__ = [
     "StorageError",
     "StoredFile",
     "Transaction",
+    "Uncollected",
     "as_json",
     "hookimpl",
     "job_id",

@@ -13,7 +13,7 @@ from structlog.typing import FilteringBoundLogger
 
 from paintonce.ipc.errors import Problem
 from paintonce.ipc.jobs import Job, State
-from paintonce.ipc.upkeep import Check
+from paintonce.ipc.upkeep import Check, Uncollected
 from paintonce.ipc.wire import Method
 from paintonce.plugins.host import Caller, Files, Host, Reader, Transaction
 
@@ -114,6 +114,10 @@ class Extension:
 
     def checks(self, caller: Caller) -> list[Check]:
         """What `doctor` should report."""
+        return []
+
+    def uncollected(self, db: Reader) -> Iterable[Uncollected]:
+        """What has been paid for and would be lost if the daemon stayed down. It runs in a thread."""
         return []
 
     async def close(self) -> None:

@@ -48,6 +48,8 @@ class Database(Reader, Protocol):
         """Run a short function in a transaction; it is on disk when the result arrives.
 
         On a full disk this raises `StorageError`, or if `patient` runs the function again until it fits.
+        It also raises once the data folder has been moved or deleted, unless `patient`. So the write that
+        comes before spending must not be patient.
         """
 
     async def scan(self, query: Callable[[Reader], T]) -> T:
@@ -197,6 +199,12 @@ class Host(Protocol):
     def paths(self) -> Paths: ...
     @property
     def log(self) -> FilteringBoundLogger: ...
+    @property
+    def kept_variables(self) -> Mapping[tuple[str, ...], Mapping[str, str]]:
+        """What `keep_variables` was given, by label, also before the crash that this daemon follows."""
+
+    def keep_variables(self, label: tuple[str, ...], variables: Mapping[str, str]) -> None:
+        """Have a few secret variables outlive a crash, in memory only. Begin the label with the plugin's name."""
 
     def settings(self, kind: type[T], *, fresh: bool = False) -> T:
         """The last valid settings or, if `fresh`, those in the file now, or `BadInput` if it is broken."""

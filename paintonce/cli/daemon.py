@@ -2,18 +2,22 @@
 
 import os
 import select
+import time
 from contextlib import suppress
+from typing import Any, TypeVar
 
 import click
 import msgspec
 
-from paintonce import BadInput, DaemonUnavailable
+from paintonce import BadInput, PaintonceError
 from paintonce.cli import options, output
-from paintonce.ipc import launch
+from paintonce.ipc import last_run, launch, service
 from paintonce.ipc.paths import Paths
-from paintonce.ipc.session import Call, result
-from paintonce.ipc.upkeep import STOP, Stop, Stopping
-from paintonce.ipc.wire import Frames, Reply, frame
+from paintonce.ipc.session import Call, Session, result
+from paintonce.ipc.upkeep import STATUS, STOP, UNCOLLECTED, Stop, Stopping, Uncollected
+from paintonce.ipc.wire import Frames, Method, Nothing, Reply, frame
+
+R = TypeVar("R")
 
 
 @click.group()
@@ -62,37 +66,93 @@ def stop(now: bool) -> None:
     Example:
       paintonce daemon stop
     """
-    output.say("Stopped." if stop_daemon(Paths.find(), now=now) else "The daemon is not running.")
+    paths = Paths.find()
+    stopped = stop_daemon(paths, now=now)
+    if not stopped and service.is_installed(paths):
+        # Between a crash and its restart there is no daemon to ask.
+        service.try_systemctl("stop", service.SERVICE)
+    output.say("Stopped." if stopped else "The daemon is not running.")
+    _describe_last_run(paths)
 
 
 @daemon.command()
 @options.json_option
 @click.pass_context
 def status(context: click.Context) -> None:
-    """Say whether the daemon is running (exit code 0) or not (1). It never starts one.
+    """Say whether the daemon is running (exit code 0) or not (1), and what is paid for and uncollected.
+
+    It never starts one.
 
     \b
     Example:
       paintonce daemon status --json
     """
-    client, now = options.connect(autostart=False), None
-    try:
-        now = client.status() if launch.is_running(client.paths) else None
-    except DaemonUnavailable as error:
-        if error.code != "NOT_RUNNING":
-            raise
+    paths, uncollected = Paths.find(), None
+    if now := _ask_running(paths, STATUS):
+        # An older daemon has no such call, and one whose folder has changed cannot say.
+        with suppress(PaintonceError):
+            uncollected = _ask_running(paths, UNCOLLECTED)
     if output.wants_json():
-        details = msgspec.structs.asdict(now) if now else {}
-        output.emit([{"running": bool(now), "socket": str(client.paths.socket), **details}])
+        details: dict[str, Any] = {"uncollected": uncollected}
+        if now:
+            details |= msgspec.structs.asdict(now)
+        elif note := last_run.read(paths):
+            details = {"uncollected": note.uncollected, "stopped_at": note.at, "problem": note.problem}
+        output.emit([{"running": bool(now), "socket": str(paths.socket), **details}])
     elif now:
         stage = "stopping" if now.stopping else "running"
         output.say(
             f"paintonce {now.version} is {stage} as pid {now.pid}, since {output.when(now.started_at)}."
         )
-        output.say(f"Socket: {client.paths.socket}")
+        output.say(f"Socket: {paths.socket}")
+        options.mention_version(now.version)
+        for each in uncollected or ():
+            output.say(_describe_uncollected(each))
     else:
-        output.say(f"The daemon is not running: none answers at {client.paths.socket}.")
+        output.say(f"The daemon is not running: none answers at {paths.socket}.")
+        _describe_last_run(paths)
     context.exit(int(not now))
+
+
+def _describe_last_run(paths: Paths) -> None:
+    note = last_run.read(paths)
+    if note and note.problem:
+        output.say(f"At {output.when(note.at)}: {note.problem}")
+    if note and note.uncollected:
+        for each in note.uncollected:
+            output.say(_describe_uncollected(each))
+        output.say("Nothing is collected while the daemon is down. `paintonce status` starts it.")
+    elif (not note or note.uncollected is None) and paths.database.exists():
+        output.say(
+            "It left no record of what is uncollected, so paid results may be waiting, and can expire. "
+            "`paintonce status` starts it."
+        )
+
+
+def _describe_uncollected(each: Uncollected) -> str:
+    counts = [(each.paid, "paid result"), (each.perhaps_paid, "perhaps-paid result")]
+    what = " and ".join(output.count(number, noun) for number, noun in counts if number)
+    if each.expires_at is None:
+        expiry = "How long results last there is not known"
+    elif (seconds := each.expires_at - time.time()) > 0:
+        expiry = f"The first may expire in {output.duration(seconds)}, at {output.when(each.expires_at)}"
+    else:
+        expiry = f"The first may have expired at {output.when(each.expires_at)}"
+    return f"Uncollected at {each.queue}: {what}. {expiry}."
+
+
+def _ask_running(paths: Paths, method: Method[Nothing, R]) -> R | None:
+    """None if there is no daemon, also if it ends meanwhile. A `Client` would wait for the next one."""
+    call = Call(method, Nothing())
+    while channel := launch.dial_running(paths):
+        session = Session("cli", {})
+        with suppress(ConnectionError), channel:
+            channel.sendall(session.request(call)[1])
+            while data := channel.recv(1 << 16):
+                for reply in session.receive(data):
+                    answer: R = result(call, reply)
+                    return answer
+    return None
 
 
 def stop_daemon(paths: Paths, *, now: bool = False) -> bool:
@@ -109,8 +169,9 @@ def stop_daemon(paths: Paths, *, now: bool = False) -> bool:
             output.note(
                 f"Waiting for {jobs}, so that nothing paid for is lost (--now does not wait):\n  {busy}"
             )
-    with suppress(ProcessLookupError):
-        select.select([os.pidfd_open(stopping.pid)], [], [])
+    for pid in filter(None, (stopping.pid, stopping.supervisor_pid)):
+        with suppress(ProcessLookupError):
+            select.select([os.pidfd_open(pid)], [], [])
     return True
 
 

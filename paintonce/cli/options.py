@@ -44,18 +44,20 @@ model_option = partial(click.option, "--model", "-m", type=option_types.TEXT, me
 priority_option = partial(click.option, "--priority", type=option_types.PRIORITY, metavar="N")
 
 
-def connect(*, autostart: bool = True) -> Client:
-    client = Client(name="cli", autostart=autostart)
-
-    def mention_version() -> None:
-        if client.greeting and client.greeting.version != __version__:
-            output.note(
-                f"Note: this is paintonce {__version__}, and the running daemon is {client.greeting.version}. "
-                "Run `paintonce daemon stop`; the next command starts the new one."
-            )
-
-    click.get_current_context().call_on_close(mention_version)
+def connect() -> Client:
+    client = Client(name="cli")
+    click.get_current_context().call_on_close(
+        lambda: mention_version(client.greeting.version) if client.greeting else None
+    )
     return client
+
+
+def mention_version(running: str) -> None:
+    if running != __version__:
+        output.note(
+            f"Note: this is paintonce {__version__}, and the running daemon is {running}. "
+            "Run `paintonce daemon stop`; the next command starts the new one."
+        )
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:

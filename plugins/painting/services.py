@@ -1,13 +1,17 @@
 """The long-lived objects that the plugin's jobs and calls share."""
 
-from paintonce.plugins import Caller, Extension, Host
+from collections.abc import Iterable
+
+from paintonce.plugins import Caller, Extension, Host, Reader, Uncollected
 from paintonce.plugins.painting.money.budgets import Budgets
+from paintonce.plugins.painting.providers import lent_keys
 from paintonce.plugins.painting.providers.accounts import Accounts
 from paintonce.plugins.painting.providers.providers import Providers
 from paintonce.plugins.painting.providers.settings import Settings
 from paintonce.plugins.painting.providers.setup_pauses import SetupPauses
 from paintonce.plugins.painting.purchases.circuit_breaker import CircuitBreaker
 from paintonce.plugins.painting.purchases.store import PurchaseStore
+from paintonce.plugins.painting.purchases.uncollected import uncollected
 
 
 class Services(Extension):
@@ -24,12 +28,17 @@ class Services(Extension):
         self.purchases = PurchaseStore(host, self.budgets, self.circuit_breaker)
 
     async def start(self) -> None:
+        for provider, credentials_id, variables in lent_keys.kept(self.host, self.providers):
+            self.accounts.lend(provider, variables, in_place_of=credentials_id)
         self.refresh(None)
 
     def refresh(self, newcomer: Caller | None) -> None:
         self.setup_pauses.review(newcomer)
         if not newcomer:
             self.host.db.write(self.budgets.reconsider, patient=True)
+
+    def uncollected(self, db: Reader) -> Iterable[Uncollected]:
+        return uncollected(self.providers, db)
 
     async def close(self) -> None:
         await self.accounts.network.close()

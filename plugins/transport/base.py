@@ -69,6 +69,7 @@ class Transport(ABC):
     submits_per_second: ClassVar[float | None] = None
     polls_per_second: ClassVar[float | None] = None
     task_lifetime: ClassVar[float] = 24 * 3600  # seconds for which a task is worth polling
+    result_lifetime: ClassVar[float | None] = None  # the fewest seconds for which a result can be fetched
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint

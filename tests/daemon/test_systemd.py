@@ -1,4 +1,4 @@
-"""What can be tried with no service manager. `systemctl` is always a stand-in."""
+"""What can be tried with no service manager. `systemctl` is always a stand-in; tests/systemd has a real one."""
 
 import json
 import os
@@ -134,13 +134,13 @@ def test_install_takes_over_clients_start_no_rival_and_uninstall_undoes_it(
     assert idle_daemon.run("service", "install").returncode == 0
     assert idle_daemon.process.wait(30) == 0
     assert [call.split()[:2] for call in systemctl()] == [
-        ["--user", v] for v in ("daemon-reload", "enable", "restart")
+        ["--user", v] for v in ("daemon-reload", "enable", "stop", "reset-failed", "start")
     ]
 
     (idle_daemon.folder / "broken").touch()
     with pytest.raises(DaemonUnavailable, match=r"no bus.*journalctl"):
         Client(idle_daemon.paths.data).status()
-    assert systemctl()[-1] == "--user start paintonce.socket paintonce.service"
+    assert "--user restart paintonce.socket" in systemctl()
     assert not launch.is_running(idle_daemon.paths)
 
     assert idle_daemon.run("service", "uninstall").returncode == 0

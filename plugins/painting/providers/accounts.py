@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from paintonce.plugins import BadInput, Caller, Host, Reader
 from paintonce.plugins.painting.money import ledger
+from paintonce.plugins.painting.providers import lent_keys
 from paintonce.plugins.painting.providers.endpoint import Account, fingerprint
 from paintonce.plugins.painting.providers.keys import Keys, Variables, is_key, url_of
 from paintonce.plugins.painting.providers.network import Network
@@ -112,9 +113,9 @@ class Accounts:
         return own._replace(proxies=theirs.proxies or own.proxies)
 
     def lend(self, provider: Provider, variables: Variables, *, in_place_of: str | None = None) -> None:
-        self._lent[provider.name][variables.credentials_id if in_place_of is None else in_place_of] = (
-            variables
-        )
+        credentials_id = variables.credentials_id if in_place_of is None else in_place_of
+        self._lent[provider.name][credentials_id] = variables
+        lent_keys.keep(self._host, provider, credentials_id, variables)
 
     def lent(self, provider: Provider, credentials_id: str) -> Variables:
         """The set with that id. If a restart took it, the newest that names the same host stands in."""
