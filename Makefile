@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test check test-install conformance storm fuzz interop bench
+.PHONY: demo test check test-install test-systemd conformance storm fuzz interop bench
 
 demo: .venv/demo.stamp
 	@export PAINTONCE_HOME="$(CURDIR)/demo/home"; \
@@ -20,6 +20,9 @@ check: .venv/test.stamp
 
 test-install: .venv/test.stamp
 	$(PYTEST) -m slow tests/install
+
+test-systemd: .venv/test.stamp
+	$(PYTEST) -rs -m slow tests/systemd
 
 conformance: .venv/test.stamp
 	$(PYTEST) -n 5 -m "" tests/test_conformance.py

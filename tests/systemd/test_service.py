@@ -1,0 +1,166 @@
+"""The installed service under a real user manager."""
+
+import json
+import signal
+import time
+
+import pytest
+
+from paintonce.testing import until
+from tests.simulators.dashscope import DashScopeSimulator
+from tests.simulators.openai import OpenAISimulator
+
+pytestmark = pytest.mark.slow
+
+COMMANDS = [["status"], ["doctor"], ["wait", "abcdef", "--timeout", "5"]]
+PAINT = ["paint", "a fox", "-m", "shop", "-o", "fox.png"]
+
+
+def assert_commands_end_with(manager, *phrases):
+    for words in COMMANDS:
+        began = time.monotonic()
+        done = manager.paintonce(*words, check=False)
+        said = done.stdout + done.stderr
+        assert done.returncode and all(phrase in said for phrase in phrases), said
+        assert time.monotonic() - began < 10
+    assert manager.paintonce("daemon", "status", check=False).returncode == 1
+    manager.paintonce("daemon", "stop")
+
+
+def assert_served(manager, **environ):
+    manager.paintonce("status", **environ)
+    status = json.loads(manager.paintonce("daemon", "status", "--json", **environ))
+    assert status["pid"] == int(manager.show("MainPID"))
+
+
+def test_it_paints_in_its_sandbox_and_tags_its_journal_lines(service):
+    service.paintonce("paint", "a fox", "-m", "sketch", "-o", "fox.jpg")
+    assert (service.user / "fox.jpg").stat().st_size
+    status = service.must("cat", f"/proc/{service.show('MainPID')}/status")
+    assert "NoNewPrivs:\t1" in status and "Seccomp:\t2" in status
+    first = until(service.journal)[0]
+    assert (json.loads(first["MESSAGE"])["event"], first["PRIORITY"]) == ("daemon_ready", "6")
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "hung"])
+def test_a_paid_task_is_collected_with_no_client(service, number):
+    service.drop_in("WatchdogSec=3", "LimitCORE=0")
+    service.systemctl("restart", "paintonce")
+    with service.simulate(DashScopeSimulator, seconds=3600) as vendor:
+        service.paintonce(*PAINT, "--detach")
+        until(lambda: vendor.seen("poll"))
+        service.kill_daemon(number)
+        until(lambda: service.show("NRestarts") == "1")
+        vendor.finish()
+        until((service.user / "fox.png").exists)
+        assert vendor.charges == 1
+
+
+def test_unfinished_work_goes_on_after_a_power_cut_with_no_client(service):
+    service.paintonce("pause", "sketch")
+    service.paintonce("paint", "a fox", "-m", "sketch", "-o", "fox.png", "--detach")
+    service.power_off()
+    service.boot()
+    assert service.show("ActiveState") == "active"
+    service.paintonce("resume", "sketch")
+    until((service.user / "fox.png").exists)
+
+
+def test_a_credential_is_a_key_and_a_missing_one_is_named(service):
+    with service.simulate(OpenAISimulator) as vendor:
+        key = (service.home / "keys/shop").rename(service.user / "shop.key")
+        service.drop_in("LoadCredential=shop:%h/shop.key")
+        service.systemctl("restart", "paintonce")
+        service.paintonce(*PAINT)
+        assert vendor.charges == 1
+    service.paintonce("daemon", "stop")
+    key.unlink()
+    assert_commands_end_with(service, str(key), "systemctl --user edit")
+    service.write(key, "back")
+    assert_served(service)
+
+
+def test_a_moved_interpreter_is_named_and_the_advice_mends_it(manager):
+    (link := manager.user / "venv").symlink_to(manager.installation)
+    manager.must(link / "bin/python", "-m", "paintonce", "service", "install")
+    manager.paintonce("daemon", "stop")
+    link.unlink()
+    assert_commands_end_with(manager, f"{link}/bin/python", "`paintonce service install`")
+    manager.paintonce("service", "install")
+    assert_served(manager)
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("config.toml", "unknown key `colour`"), ("paintonce.db", "is damaged")]
+)
+def test_what_the_daemon_refuses_to_start_with_reaches_the_command(service, name, said):
+    service.paintonce("daemon", "stop")
+    service.write(service.home / name, "colour = 1\n" * (1 if name == "config.toml" else 1000))
+    assert_commands_end_with(service, said)
+    (service.home / name).unlink()
+    assert_served(service)
+
+
+def test_any_other_failure_ends_the_command_too(service):
+    service.paintonce("daemon", "stop")
+    service.drop_in("ExecStartPre=/bin/false")
+    assert_commands_end_with(service, "journalctl")
+
+
+def test_a_crash_loop_ends_and_the_next_command_tries_again(service):
+    service.paintonce("daemon", "stop")
+    service.drop_in("ExecStartPre=/bin/test -e %h/mended", "RestartSec=0.6")
+    service.run("systemctl", "--user", "start", "paintonce")
+    until(lambda: service.show("ActiveState") == "failed")
+    service.write(service.user / "mended", "")
+    assert_served(service)
+
+
+@pytest.mark.parametrize("then", ["a command", "systemctl start", "never stopped"])
+def test_the_documented_restore_works(service, then):
+    job = service.paintonce("paint", "a fox", "-m", "sketch", "--detach")
+    service.paintonce("wait", job)
+    service.paintonce("backup", "saved")
+    if then != "never stopped":
+        service.paintonce("daemon", "stop")
+    service.must("mv", service.home, "aside")
+    service.must("cp", "-r", "saved", service.home)
+    until(lambda: service.show("ActiveState") == "inactive")
+    if then == "systemctl start":
+        service.systemctl("start", "paintonce")
+    assert json.loads(service.paintonce("show", job, "--json"))["state"] == "completed"
+    assert_served(service)
+
+
+def test_another_home_takes_the_service_only_when_told_to(service):
+    other, pid = {"PAINTONCE_HOME": service.user / "other"}, service.show("MainPID")
+    for verb in ("install", "uninstall"):
+        done = service.paintonce("service", verb, check=False, **other)
+        assert (done.returncode, str(service.home) in done.stderr, service.show("MainPID")) == (2, True, pid)
+    service.paintonce("service", "install", "--yes", **other)
+    assert_served(service, **other)
+    service.paintonce("service", "uninstall", **other)
+    assert service.show("LoadState") == "not-found"
+
+
+@pytest.mark.parametrize("cut_off", [False, True])
+def test_a_stop_waits_for_a_submit_and_one_that_is_cut_off_is_not_sent_again(service, cut_off):
+    service.drop_in(f"TimeoutStopSec={1 if cut_off else 660}")
+    with service.simulate(OpenAISimulator) as vendor:
+        hold = vendor.hold("submit")
+        job = service.paintonce(*PAINT, "--detach")
+        assert hold.reached.wait(30)
+        service.systemctl("stop", "--no-block", "paintonce")
+        until(lambda: service.show("ActiveState") == ("failed" if cut_off else "deactivating"))
+        hold.release()
+        ended = json.loads(service.paintonce("wait", job, "--json", check=False).stdout)
+        assert (ended["billed"], vendor.charges) == ("maybe" if cut_off else "yes", 1)
+
+
+def test_a_long_plan_stops_asking_for_the_service_once_it_is_installed(manager):
+    manager.write(manager.user / "rows.txt", "".join(f"mug {number}\n" for number in range(50)))
+    with manager.simulate(OpenAISimulator):
+        for needed in (True, False):
+            plan = manager.paintonce("batch", "rows.txt", "-m", "shop", "--dry-run", "--json")
+            assert ("service install" in plan, "enable-linger" in plan) == (needed, True)
+            manager.paintonce("service", "install")
