@@ -39,6 +39,7 @@ class Bfl(Transport):
     explain = staticmethod(fastapi.explain)
     reserved = flux.RESERVED
     concurrency = 24
+    result_lifetime = 600
 
     def submit(self, order: Order) -> httpx.Request:
         return self.request("POST", f"/v1/{quote(order.model.name)}", json=flux.body(order))

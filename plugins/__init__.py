@@ -15,6 +15,7 @@ from paintonce.ipc.jobs import Pause as Pause
 from paintonce.ipc.jobs import Selection as Selection
 from paintonce.ipc.jobs import State as State
 from paintonce.ipc.upkeep import Check as Check
+from paintonce.ipc.upkeep import Uncollected as Uncollected
 from paintonce.ipc.wire import Method as Method
 from paintonce.ipc.wire import Params as Params
 from paintonce.plugins.handler import Capacity as Capacity
