@@ -70,8 +70,12 @@ class User:
         self.recover(job, "after a cancel")
 
     def _recover_during_cancel(self, job: Job, weather: Weather) -> None:
-        # Only a task can be called off at the vendor.
-        until(lambda: (now := self._client.get(job.id)).task_id or now.finished or now.paused, _PATIENCE)
+        # Only a task can be called off at the vendor. Stops in quick succession can keep one from being found.
+        deadline = time.monotonic() + self._late
+        until(
+            lambda: (now := self._client.get(job.id)).task_id or now.finished or time.monotonic() > deadline,
+            _PATIENCE,
+        )
         with ThreadPoolExecutor(1) as aside:
             cancel = aside.submit(self._cancel, job, weather)
             until(lambda: job.prompt in weather.cancel_calls or cancel.done(), _PATIENCE)

@@ -64,6 +64,7 @@ class Resubmission(Struct):
 class Resubmit(Params, kw_only=True):
     ids: list[str]  # from a `Resubmission`; each buys at most once, however often it is named
     batch: str | None = None  # whose budget pays, if not that of each painting's own batch
+    approved_price: Price | None = None  # refuse if it would now cost more
 
 
 class FileRef(Params):

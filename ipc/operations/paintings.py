@@ -16,7 +16,7 @@ from paintonce.ipc.arguments import (
 )
 from paintonce.ipc.jobs import Affected, Job
 from paintonce.ipc.operations import Operation
-from paintonce.ipc.paintings import Estimate, ModelInfo, ProviderInfo, Resubmission, SpendKey, Spent
+from paintonce.ipc.paintings import Estimate, ModelInfo, Price, ProviderInfo, Resubmission, SpendKey, Spent
 from paintonce.ipc.session import Steps, ask
 from paintonce.ipc.wire import Nothing
 
@@ -68,9 +68,13 @@ class PaintingOperations:
         return ask(paintings.QUOTE_RESUBMIT, select(ids, filter))
 
     @Operation
-    def resubmit(self, ids: Iterable[str], *, batch: str | None = None) -> Steps[Affected]:
+    def resubmit(
+        self, ids: Iterable[str], *, batch: str | None = None, approved_price: Price | None = None
+    ) -> Steps[Affected]:
         """Pay again for failed paintings. Each id buys once, however often it is passed."""
-        return ask(paintings.RESUBMIT, paintings.Resubmit(ids=many(ids), batch=batch))
+        return ask(
+            paintings.RESUBMIT, paintings.Resubmit(ids=many(ids), batch=batch, approved_price=approved_price)
+        )
 
     @Operation
     def trace(self, file: AnyPath) -> Steps[Job]:

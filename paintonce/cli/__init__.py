@@ -14,9 +14,11 @@ from paintonce.cli import output
 
 _MODULES = {
     "paint": ("paint", "wait"),
-    "batch": ("batch", "export", "sheet"),
+    "batch": ("batch",),
+    "reports": ("export", "sheet"),
     "job_listing": ("status", "ls", "show", "spend"),
-    "job_actions": ("cancel", "recover", "resubmit", "rm", "pause", "resume"),
+    "job_actions": ("cancel", "recover", "resubmit", "pause", "resume"),
+    "remove": ("rm",),
     "providers": ("models", "keys"),
     "maintenance": ("plugins", "doctor", "gc", "backup"),
     "integrations": ("completions", "mcp"),

@@ -9,7 +9,7 @@ from paintonce.plugins.painting.batches import Batches
 from paintonce.plugins.painting.batches.admission import finish_interrupted
 from paintonce.plugins.painting.providers import catalog
 from paintonce.plugins.painting.purchases import recover, reports, resubmit
-from paintonce.plugins.painting.requests import admission
+from paintonce.plugins.painting.requests import admission, estimate
 from paintonce.plugins.painting.services import Services
 
 
@@ -25,7 +25,7 @@ class Calls(Extension):
         services, batches = self._services, self._batches
         return {
             calls.PAINT: partial(admission.paint, services),
-            calls.ESTIMATE: partial(admission.estimate, services),
+            calls.ESTIMATE: partial(estimate.estimate, services),
             calls.RECOVER: partial(recover.recover, services),
             calls.QUOTE_RESUBMIT: partial(resubmit.quote_resubmit, services),
             calls.RESUBMIT: partial(resubmit.resubmit, services),

@@ -1,10 +1,9 @@
-"""Check and price a request, then record the painting, its destination and its job together."""
+"""Record a checked request as a painting, with its destination and its job."""
 
 import asyncio
 import os
 
-from paintonce.ipc.paintings import Estimate, Paint
-from paintonce.ipc.paintings import Painting as Request
+from paintonce.ipc.paintings import Paint
 from paintonce.plugins import (
     Caller,
     Conflict,
@@ -23,17 +22,12 @@ from paintonce.plugins.painting.money import ledger
 from paintonce.plugins.painting.money.budgets import Budget, is_for_budget
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.requests import checks, destinations, identity, paintings
+from paintonce.plugins.painting.requests.estimate import check_and_price
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.services import Services
-from paintonce.plugins.transport import Model, Money, Quote
-
-
-async def estimate(services: Services, request: Request, caller: Caller) -> Estimate:
-    provider, model = choose_model(services.host, services.accounts, request.model, caller)
-    spec, quote = await _check(services, request, caller, provider, model, checks.Inputs())
-    return Estimate(f"{provider.name}/{spec.model}", ledger.total([quote]))
+from paintonce.plugins.transport import Money, Quote
 
 
 async def paint(services: Services, request: Paint, caller: Caller) -> Job:
@@ -45,11 +39,11 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
         _require_repeat(services, host.db, earlier, request, provider, asked)
         return host.jobs.view(host.db, [earlier])[0]
 
-    spec, quote = await _check(services, request, caller, provider, model, inputs)
+    spec, quote = await check_and_price(services, request, caller, provider, model, inputs)
     asked = checks.as_asked(request, model.name, inputs)
     own_budget = _check_budgets(services, request, caller, provider, spec, quote)
     credentials_id = services.accounts.authorize(provider, caller)
-    into_folder = request.out is not None and await destinations.check(host.db, request.out, spec.n)
+    into_folder = await destinations.check(host, request, caller)
     stored = await inputs.store(host.files, [image.name for image in spec.inputs])
     mended = services.setup_pauses.mended()
     if request.refuse_if_paused:
@@ -78,25 +72,6 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
 
     number = await host.db.write(admit)
     return host.jobs.view(host.db, [number])[0]
-
-
-async def _check(
-    services: Services,
-    request: Request,
-    caller: Caller,
-    provider: Provider,
-    model: Model,
-    inputs: checks.Inputs,
-) -> tuple[Spec, Quote]:
-    checks.check_prompt(request.prompt, provider, model)
-    if request.images or request.mask:
-        spec = await asyncio.to_thread(checks.check_options, request, provider, model, inputs)
-    else:
-        spec = checks.check_options(request, provider, model, inputs)
-    transport, order = services.accounts.checker(provider, caller), spec.order(model)
-    transport.check(order)
-    quote = provider.quote(transport, order)
-    return spec, ledger.with_overrun(services.host.db, provider.name, model.name, quote)
 
 
 def _keyed(services: Services, db: Reader, key: str | None) -> int | None:

@@ -9,7 +9,8 @@ import tempfile
 import unicodedata
 from contextlib import suppress
 
-from paintonce.plugins import BadInput, Reader
+from paintonce.ipc.paintings import Paint
+from paintonce.plugins import BadInput, Caller, Host, Reader
 from paintonce.plugins.painting.requests.images import WRITABLE
 from paintonce.plugins.painting.sql import first
 
@@ -66,8 +67,11 @@ def is_folder(out: str) -> bool:
     return False
 
 
-async def check(db: Reader, out: str, count: int) -> bool:
-    """Refuse a place where `count` pictures could not be saved. Says whether it is a folder."""
+async def check(host: Host, request: Paint, caller: Caller) -> bool:
+    """Refuse a place where the pictures could not be saved. Says whether it is a folder."""
+    db, out, count = host.db, request.out, request.n
+    if out is None:
+        return False
     if is_folder(out):
         await asyncio.to_thread(require_writable, out)
         return True

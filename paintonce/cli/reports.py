@@ -1,0 +1,76 @@
+"""`export` and `sheet`."""
+
+from pathlib import Path
+
+import click
+import msgspec
+
+from paintonce import BadInput
+from paintonce.cli import option_types, options, output
+
+
+@click.command()
+@click.argument("name", metavar="BATCH")
+@click.option("--out", "-o", type=option_types.REPORT, help="Default: stdout.")
+@click.option(
+    "--format", type=click.Choice(["csv", "jsonl"]), help="Default: by the ending of --out, or csv."
+)
+@options.json_option
+def export(name: str, out: Path | None, format: str | None) -> None:
+    """Write a batch's own rows, with each one's file, state, cost and error.
+
+    \b
+    Examples:
+      paintonce export products -o results.csv
+      paintonce export products --format jsonl
+    """
+    from paintonce.reports.export import as_csv, as_records
+
+    if out and out.suffix.lower() in (".xlsx", ".xls", ".ods", ".tsv"):
+        raise BadInput(
+            f"export writes CSV or JSONL, not {out.suffix}.",
+            f"Name it {out.with_suffix('.csv')}; spreadsheets open that.",
+        )
+    if out and out.exists() and not _is_export(out):
+        raise BadInput(f"{out} exists, and is not an earlier export.", "Choose another name.")
+    records = as_records(*options.connect().batch_results(name))
+    jsonl = (
+        format == "jsonl"
+        or output.wants_json()
+        or (not format and out and out.suffix.lower() in (".jsonl", ".json"))
+    )
+    if not out:
+        return output.emit(records) if jsonl else output.document(as_csv(records))
+    # Excel reads UTF-8 only after a byte order mark.
+    data = msgspec.json.Encoder().encode_lines(records) if jsonl else as_csv(records).encode("utf-8-sig")
+    try:
+        out.write_bytes(data)
+    except OSError as error:
+        raise BadInput(
+            f"The export cannot be saved as {out}: {error.strerror}.", "Choose another place with --out."
+        ) from None
+    return output.verbatim(str(out))
+
+
+@click.command()
+@click.argument("name", metavar="BATCH")
+@click.option("--out", "-o", type=option_types.REPORT, help="Default: beside the pictures.")
+@options.json_option
+def sheet(name: str, out: Path | None) -> None:
+    """Write an offline HTML contact sheet: prompts down, models and seeds across.
+
+    \b
+    Example:
+      paintonce sheet grid -o grid.html
+    """
+    from paintonce.reports.sheet import write_sheet
+
+    client = options.connect()
+    page = write_sheet(client.batch_status(name), *client.batch_results(name), out)
+    output.result({"path": str(page)}, str(page), output.verbatim)
+
+
+def _is_export(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.readline(1 << 20)
+    return not head or all(word in head for word in (b"billed", b"state", b"job"))

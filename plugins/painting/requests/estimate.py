@@ -1,0 +1,41 @@
+"""Check and price one request, without making it."""
+
+import asyncio
+
+from paintonce.ipc.paintings import Estimate
+from paintonce.ipc.paintings import Painting as Request
+from paintonce.plugins import (
+    Caller,
+)
+from paintonce.plugins.painting.money import ledger
+from paintonce.plugins.painting.providers.providers import Provider
+from paintonce.plugins.painting.requests import checks
+from paintonce.plugins.painting.requests.models import choose_model
+from paintonce.plugins.painting.requests.spec import Spec
+from paintonce.plugins.painting.services import Services
+from paintonce.plugins.transport import Model, Quote
+
+
+async def estimate(services: Services, request: Request, caller: Caller) -> Estimate:
+    provider, model = choose_model(services.host, services.accounts, request.model, caller)
+    spec, quote = await check_and_price(services, request, caller, provider, model, checks.Inputs())
+    return Estimate(f"{provider.name}/{spec.model}", ledger.total([quote]))
+
+
+async def check_and_price(
+    services: Services,
+    request: Request,
+    caller: Caller,
+    provider: Provider,
+    model: Model,
+    inputs: checks.Inputs,
+) -> tuple[Spec, Quote]:
+    checks.check_prompt(request.prompt, provider, model)
+    if request.images or request.mask:
+        spec = await asyncio.to_thread(checks.check_options, request, provider, model, inputs)
+    else:
+        spec = checks.check_options(request, provider, model, inputs)
+    transport, order = services.accounts.checker(provider, caller), spec.order(model)
+    transport.check(order)
+    quote = provider.quote(transport, order)
+    return spec, ledger.with_overrun(services.host.db, provider.name, model.name, quote)
