@@ -113,7 +113,7 @@ class AiHubMix(Transport):
             # Polling a task that has already ended is free, and keeps its id for a later recovery.
             return Task(body["id"])
         if body.get("error") and not body.get("data"):
-            return openai.failure(body)
+            return openai.failure(body, order)
         match route(self, order):
             case "flux":
                 accepted = body["output"][0]

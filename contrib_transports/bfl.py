@@ -57,7 +57,7 @@ class Bfl(Transport):
         else:
             response = await self.send("GET", "/v1/get_result", params={"id": task.id})
         state = flux.read_poll(self, response)
-        if isinstance(state, Done):
+        if isinstance(state, Done | Failed):
             return replace(state, cost=_cost(read_json(response)) or task.cost)
         return state
 

@@ -157,12 +157,11 @@ def _flat(order: Order, way: str) -> dict[str, Any]:
 
 def _result(body: Any) -> Done | Failed:
     output, usage = body["output"], body.get("usage") or {}
-    return outcome(
-        dashscope.sources(output),
-        output,
-        billed_count=usage.get("output_image_count") or usage.get("image_count"),
-        note="; ".join(filter(None, map(_reason, output.get("results") or ()))),
-    )
+    count = usage.get("output_image_count") or usage.get("image_count", usage.get("output_image_count"))
+    note = "; ".join(filter(None, map(_reason, output.get("results") or ())))
+    result = outcome(dashscope.sources(output), output, billed_count=count, note=note)
+    # Only the images that it counts are billed.
+    return Failed(result.error, "no") if isinstance(result, Failed) and count == 0 else result
 
 
 def _reason(item: dict[str, Any]) -> str:

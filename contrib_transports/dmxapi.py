@@ -82,7 +82,7 @@ class DmxApi(Transport):
         if links := _images(body):
             return outcome(links, body)
         if body.get("error"):
-            return openai.failure(body)
+            return openai.failure(body, order)
         match route(self, order):
             case "flux":
                 # `polling_url` is BFL's, where our key must not go, and `cost` is not DMXAPI's price.
@@ -91,7 +91,9 @@ class DmxApi(Transport):
                 return gemini.read(body)
         upstream = (body.get("extra") or {}).get("output") or {}
         if upstream.get("task_status", "SUCCEEDED") != "SUCCEEDED":
-            return openai.failure({"message": f"The upstream task is {upstream['task_status']}."} | upstream)
+            return openai.failure(
+                {"message": f"The upstream task is {upstream['task_status']}."} | upstream, order
+            )
         return outcome((), upstream or body["output" if "output" in body else "data"])
 
     async def poll(self, task: Task, order: Order) -> Running | Done | Failed:

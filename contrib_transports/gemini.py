@@ -58,8 +58,8 @@ class Gemini(Transport):
     def read_submit(self, response: httpx.Response, order: Order) -> Done | Failed:
         reply = read_json(response)
         outcome = gemini.read(reply)
-        if isinstance(outcome, Done):
-            return replace(outcome, cost=_used(order, reply.get("usageMetadata") or {}))
+        with suppress(LookupError, TypeError, AttributeError):
+            return replace(outcome, cost=_used(order, reply["usageMetadata"], outcome))
         return outcome
 
     def quote(self, order: Order) -> Quote:
@@ -99,11 +99,16 @@ class Gemini(Transport):
         return error
 
 
-def _used(order: Order, usage: Any) -> Money | None:
+def _used(order: Order, usage: Any, outcome: Done | Failed) -> Money | None:
     details = usage.get("candidatesTokensDetails") or ()
     image = sum(detail.get("tokenCount", 0) for detail in details if detail.get("modality") == "IMAGE")
-    text = usage.get("candidatesTokenCount", image) - image + usage.get("thoughtsTokenCount", 0)
-    return _price(order, input=usage.get("promptTokenCount", 0), text=text, image=image) if image else None
+    prompt, output = usage.get("promptTokenCount", 0), usage.get("candidatesTokenCount", image)
+    if isinstance(outcome, Failed) and not details and str(outcome.error).startswith("IMAGE_"):
+        image = output  # a picture was drawn and then withheld
+    text = output - image + usage.get("thoughtsTokenCount", 0)
+    # Gateways that do not count tokens report zeros.
+    counted = min(prompt, text, image) >= 0 and (image if isinstance(outcome, Done) else prompt)
+    return _price(order, input=prompt, text=text, image=image) if counted else None
 
 
 def _price(order: Order, **tokens: int) -> Money | None:

@@ -18,7 +18,7 @@ def outcome(
     """The verdict on a reply that claims success. `words` are shown if it holds no image."""
     pictures = [Picture(source, seed=seed) for source in sources if source]
     if not pictures:
-        return Failed(NoImage(f"The reply holds no image: {str(words)[:500]}"), "maybe")
+        return Failed(NoImage(f"The reply holds no image: {str(words)[:500]}"), "maybe", facts.get("cost"))
     return Done(pictures, **facts)
 
 

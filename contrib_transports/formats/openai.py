@@ -114,15 +114,17 @@ def sources(items: list[dict[str, Any]] | None) -> list[str | None]:
 
 def read(body: Any, order: Order) -> Done | Failed:
     if not body.get("data") and body.get("error"):
-        return failure(body)
-    return outcome(sources(body["data"]), body["data"], cost=_cost(body.get("usage"), order))
+        return failure(body, order)
+    found = sources(body["data"])
+    return outcome(found, body["data"], cost=_cost(body.get("usage"), order, has_image=any(found)))
 
 
-def failure(body: Any) -> Failed:
-    """An error inside a 200, which says nothing about the bill."""
+def failure(body: Any, order: Order) -> Failed:
+    """An error inside a 200. Only its usage says anything about the bill."""
     code, message = explain(body)
     kind = Blocked if CODES.get(code) is Blocked else TaskFailed
-    return Failed(kind(f"{code}: {message}" if code else message), "maybe")
+    cost = _cost(body.get("usage"), order, has_image=False)
+    return Failed(kind(f"{code}: {message}" if code else message), "maybe", cost)
 
 
 def explain(body: Any) -> tuple[str, str]:
@@ -169,16 +171,20 @@ def _output_tokens(order: Order, size: Size, quality: str) -> int:
     return round(tokens * factor)
 
 
-def _cost(usage: Any, order: Order) -> Money | None:
+def _cost(usage: Any, order: Order, *, has_image: bool) -> Money | None:
     if not is_metered(order):
         return None
     try:
-        inputs = usage["input_tokens_details"]
-        cost = _price(order, inputs["text_tokens"], inputs["image_tokens"], usage["output_tokens"])
-    except (LookupError, TypeError):
+        output, inputs = usage["output_tokens"], usage.get("input_tokens_details")
+        if inputs:
+            text, pixels = inputs["text_tokens"], inputs["image_tokens"]
+        else:  # input of an unknown kind is taken at its dearest
+            text, pixels = (0, usage["input_tokens"]) if order.images else (usage["input_tokens"], 0)
+        # Gateways that do not count tokens report zeros.
+        counted = min(text, pixels, output) >= 0 and (output if has_image else text + pixels + output)
+        return _price(order, text, pixels, output) if counted else None
+    except (LookupError, TypeError, AttributeError):
         return None
-    # Gateways that do not count tokens report zeros.
-    return cost if usage["output_tokens"] > 0 else None
 
 
 def _price(order: Order, text: int, pixels: int, output: int) -> Money:

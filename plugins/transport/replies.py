@@ -109,6 +109,7 @@ class Failed(Struct, frozen=True):
 
     error: VendorError
     billed: Billed = "yes"  # "no" only where the vendor documents that this failure is free
+    cost: Money | None = None  # the whole charge, if the vendor reports it or the usage behind it
 
 
 def read_json(response: httpx.Response) -> Any:

@@ -127,7 +127,9 @@ async def record_failure(
     purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, reading: Failed | Done
 ) -> Fail:
     if isinstance(reading, Done):
-        reading = Failed(NoImage(reading.note or "the reply holds nothing that is an image"), "maybe")
+        reading = Failed(
+            NoImage(reading.note or "the reply holds nothing that is an image"), "maybe", reading.cost
+        )
     error, submission = reading.error, purchase.submission
     if submission.attached:
         # The id may have been wrong, and the real task may still be found.
@@ -139,7 +141,8 @@ async def record_failure(
     trusted = not purchase.quote.free and (reading.billed == "no" or not submission.task)
     stage = purchase.stage if failures.lookup(error.code).fetchable else Stage.FAILED
     billed = reading.billed if trusted else purchase.billed
-    await purchases.save(purchase, stage=stage, billed=billed, note=vendor.account.scrub(error))
+    cost = reading.cost or purchase.cost
+    await purchases.save(purchase, stage=stage, billed=billed, cost=cost, note=vendor.account.scrub(error))
     return failures.verdict(vendor, error, key_changed=submission.origin != vendor.origin)
 
 
