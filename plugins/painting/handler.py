@@ -20,6 +20,7 @@ from paintonce.plugins import (
     Transaction,
 )
 from paintonce.plugins.painting.migrations import MIGRATIONS
+from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.purchases import circuit_breaker, collect, failures, records, remove, views
 from paintonce.plugins.painting.purchases.deliver import deliver
@@ -85,7 +86,8 @@ class Generate(Handler[Work, None]):
                     return purchase
                 vendor = self._reopen(painting, purchase)
             else:
-                vendor, purchase = await submit(self._services, context, painting, turn)
+                with spool.holding():
+                    vendor, purchase = await submit(self._services, context, painting, turn)
             if purchase.stage is Stage.INTENDED:
                 purchase = await find(self._purchases, vendor, purchase, _FIND_DELAYS, reread=resumed)
             if purchase.stage is Stage.ACCEPTED:

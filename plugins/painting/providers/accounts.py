@@ -52,7 +52,7 @@ class Vendor(NamedTuple):
 
 class Accounts:
     def __init__(self, host: Host, providers: Providers) -> None:
-        self.network = Network()
+        self.network = Network(spool_folder=host.paths.data)
         self.keys = Keys(host)
         self.wanting_key: set[str] = set()  # providers whose paid tasks cannot be polled
         self._host = host

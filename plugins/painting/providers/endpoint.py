@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 import httpx
 from yarl import URL
 
+from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.network import Answer, BeforeSend, Forbidden, Network, OverLimit
 from paintonce.plugins.painting.providers.proxies import Proxies
 from paintonce.plugins.painting.providers.settings import ProviderSettings
@@ -52,6 +53,7 @@ class Account:
         self.fingerprint = fingerprint(key)
         self.timeout = settings.timeout
         self.transport = transport(self)
+        self.spool = network.spool
         self._network = network
         hidden = [value for name, value in settings.headers.items() if _SECRET_HEADER.search(name)]
         self._secrets = [secret for secret in (key, *hidden) if secret]
@@ -80,6 +82,7 @@ class Account:
         kept = [header for header in answer.raw_headers if header[0].lower() != b"content-encoding"]
         response = httpx.Response(answer.status, headers=kept, stream=httpx.ByteStream(body), request=request)
         response.read()
+        spool.note_response(response)
         return response
 
     async def download(self, link: str) -> Answer:

@@ -6,6 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -14,6 +15,7 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from paintonce.plugins import VERSION
+from paintonce.plugins.painting.providers.spool import Body, Spool
 
 BeforeSend = Callable[[], Awaitable[None]]
 
@@ -103,7 +105,8 @@ def _public_socket(target: aiohttp.AddrInfoType) -> socket.socket:
 
 
 class Network:
-    def __init__(self, resolver: AbstractResolver | None = None) -> None:
+    def __init__(self, resolver: AbstractResolver | None = None, *, spool_folder: Path | None = None) -> None:
+        self.spool = Spool(spool_folder)
         self._resolver = resolver
         self._sessions: dict[tuple[str | None, bool, bool], aiohttp.ClientSession] = {}
 
@@ -127,15 +130,14 @@ class Network:
             _before_send.set(before_send)
         session = self._session(proxy, public_only and not proxy, before_send is not None)
         try:
-            async with (
-                _deadline(seconds),
-                session.request(
+            with self.spool.receive() as received:
+                request = session.request(
                     method, url, headers=headers, data=body or None, allow_redirects=False
-                ) as response,
-            ):
-                return Answer(
-                    response.status, response.headers, response.raw_headers, await _read(response, max_bytes)
                 )
+                async with _deadline(seconds), request as response:
+                    await _receive(response, received, max_bytes)
+                # Outside the deadline, as this may wait for memory.
+                return Answer(response.status, response.headers, response.raw_headers, await received.read())
         except aiohttp.ClientHttpProxyError as error:
             # Its text holds the proxy's URL, password included.
             raise NetworkError(f"the proxy answered HTTP {error.status}") from None
@@ -181,17 +183,14 @@ class Network:
                 headers={"User-Agent": f"paintonce/{VERSION}"},
                 skip_auto_headers=["Content-Type"],
                 timeout=aiohttp.ClientTimeout(sock_connect=20),
-                read_bufsize=1 << 20,
+                read_bufsize=1 << 17,  # each connection may buffer twice this, outside the spool
             )
         return self._sessions[key]
 
 
-async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
-    chunks: list[bytes] = []
-    size = 0
-    while (response.content_length or 0) <= max_bytes and size <= max_bytes:
+async def _receive(response: aiohttp.ClientResponse, body: Body, max_bytes: int) -> None:
+    while (response.content_length or 0) <= max_bytes and body.size <= max_bytes:
         if not (chunk := await response.content.readany()):
-            return b"".join(chunks)
-        chunks.append(chunk)
-        size += len(chunk)
+            return
+        await body.add(chunk)
     raise OverLimit(f"the answer is larger than the limit of {max_bytes // 10**6} MB")

@@ -9,15 +9,16 @@ import anyio
 from msgspec.structs import replace
 
 from paintonce.plugins import Fail, JobContext
+from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import Forbidden, NetworkError, OverLimit
 from paintonce.plugins.painting.purchases import replies
 from paintonce.plugins.painting.purchases.poll import poll_once
-from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.records import Purchase, Result
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.purchases.store import PurchaseStore
 from paintonce.plugins.painting.requests import images
-from paintonce.plugins.transport import Done, Expired
+from paintonce.plugins.transport import Done, Expired, Task
 
 _MOST_REFUSALS = 5
 _NEW_LINK_SECONDS = 30  # a file host can lag behind the vendor, and a link this young has not expired
@@ -51,13 +52,20 @@ async def download(
         context.report_progress(None, said, trouble=True)
         # Some vendors sign a fresh link at every poll.
         if task and (refusals or tries % 4 == 3 or not seconds):
-            reading = await poll_once(context, vendor, task)
-            if isinstance(reading, Done):
-                purchase = await replies.record_done(purchases, vendor, purchase, reading) or purchase
+            purchase = await _renew_links(purchases, context, vendor, purchase, task)
         await anyio.sleep(min(0.1 * 2 ** min(tries, 12), 3 if is_early else 15))
     if error is None:
         await purchases.save(purchase, stage=Stage.LOST)
     raise _failure(vendor, error)
+
+
+async def _renew_links(
+    purchases: PurchaseStore, context: JobContext[Any], vendor: Vendor, purchase: Purchase, task: Task
+) -> Purchase:
+    with spool.holding():
+        if isinstance(reading := await poll_once(context, vendor, task), Done):
+            return await replies.record_done(purchases, vendor, purchase, reading) or purchase
+    return purchase
 
 
 async def _download_missing(
@@ -65,27 +73,36 @@ async def _download_missing(
 ) -> tuple[Purchase, Exception | None]:
     """Also gives the error that is most likely to pass, if there was any."""
     errors: list[Exception] = []
-    results = list(purchase.results)
     for position, result in enumerate(purchase.results):
         if purchase.stage is not Stage.READY or result.image or not result.link:
             continue
-        # The limit also bounds the bytes that wait in memory for the disk.
-        async with vendor.traffic.downloads:
-            try:
-                data = await _fetch(vendor, result.link)
-                if not (named := await replies.name_image(purchases.files, data)):
-                    raise _Refused(f"the file host sent something that is not an image: {data[:60]!r}")
-            except (NetworkError, Forbidden, _Refused) as error:
-                if result.flagged:
-                    results[position] = replace(result, link=None)
-                    purchase = await purchases.save_results(purchase, results, {})
-                else:
-                    errors.append(error)
-                continue
-            image, file = named
-            results[position] = replace(result, image=image)
-            purchase = await purchases.save_results(purchase, results, {file: data})
+        try:
+            async with vendor.traffic.downloads:
+                with spool.holding():
+                    purchase = await _download_one(purchases, vendor, purchase, position, result.link)
+        except (NetworkError, Forbidden, _Refused) as error:
+            if result.flagged:
+                purchase = await purchases.save_results(purchase, _amended(purchase, position, link=None), {})
+            else:
+                # Its traceback would keep the bytes in memory until the next try.
+                errors.append(error.with_traceback(None))
     return purchase, max(errors, key=lambda error: isinstance(error, NetworkError), default=None)
+
+
+async def _download_one(
+    purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, position: int, link: str
+) -> Purchase:
+    data = await _fetch(vendor, link)
+    if not (named := await replies.name_image(purchases.files, data)):
+        raise _Refused(f"the file host sent something that is not an image: {data[:60]!r}")
+    image, file = named
+    return await purchases.save_results(purchase, _amended(purchase, position, image=image), {file: data})
+
+
+def _amended(purchase: Purchase, position: int, **changes: Any) -> list[Result]:
+    results = list(purchase.results)
+    results[position] = replace(results[position], **changes)
+    return results
 
 
 async def _fetch(vendor: Vendor, link: str) -> bytes:

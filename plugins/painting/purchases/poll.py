@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from paintonce.plugins import BadInput, JobContext
+from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.purchases import records, replies
 from paintonce.plugins.painting.purchases.records import Purchase
@@ -37,12 +38,13 @@ async def poll(
     watch = vendor.traffic.schedules[order.model.name, order.size, order.n].watch(age)
     while True:
         await watch.due()
-        reading = await poll_once(context, vendor, submission.task)
+        with spool.holding():
+            reading = await poll_once(context, vendor, submission.task)
+            if isinstance(reading, Done):
+                watch.done()
+                if done := await replies.record_done(services.purchases, vendor, purchase, reading):
+                    return done
         times_lost = times_lost + 1 if isinstance(reading, Failed) and isinstance(reading.error, Lost) else 0
-        if isinstance(reading, Done):
-            watch.done()
-            if done := await replies.record_done(services.purchases, vendor, purchase, reading):
-                return done
         if isinstance(reading, Done | Failed) and not 0 < times_lost < _AGREEING_POLLS:
             raise await replies.record_failure(services.purchases, vendor, purchase, reading)
         if isinstance(reading, Running):

@@ -1,6 +1,5 @@
 """Record what the vendor said, before anything else is done about it."""
 
-import asyncio
 import base64
 import binascii
 import re
@@ -8,6 +7,8 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
+from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
 import anyio
@@ -15,6 +16,7 @@ import httpx
 from msgspec.structs import replace
 
 from paintonce.plugins import Fail, Files, StoredFile
+from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.purchases import failures
 from paintonce.plugins.painting.purchases.records import Purchase, Result
@@ -35,7 +37,7 @@ async def read_reply(
     transport, order = vendor.account.transport, vendor.order
     try:
         if len(response.content) > _LARGE_REPLY_BYTES:
-            reading = await asyncio.to_thread(transport.read_submit, response, order)
+            reading = await spool.in_reader(partial(transport.read_submit, response, order))
         else:
             reading = transport.read_submit(response, order)
     except Exception:
@@ -61,10 +63,7 @@ async def find(
     """After a submit with no usable answer: read the kept reply again, then ask the vendor for the task."""
     transport, submission = vendor.account.transport, purchase.submission
     if reread and submission.reply and (kept := purchases.files.path(submission.reply)).exists():
-        body = await asyncio.to_thread(kept.read_bytes)
-        request = httpx.Request("POST", vendor.account.base_url)
-        response = httpx.Response(200, content=body, request=request)
-        purchase = await read_reply(purchases, vendor, purchase, response)
+        purchase = await _reread(purchases, vendor, purchase, kept)
         if purchase.stage is not Stage.INTENDED:
             return purchase
     if not transport.can_find(vendor.order):
@@ -75,6 +74,13 @@ async def find(
             if task := await transport.find(vendor.order, submission.sent_at):
                 return await record_task(purchases, purchase, task)
     raise failures.unconfirmed(vendor.name, purchase.note)
+
+
+async def _reread(purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, kept: Path) -> Purchase:
+    with spool.holding():
+        request = httpx.Request("POST", vendor.account.base_url)
+        response = httpx.Response(200, content=await vendor.account.spool.load(kept), request=request)
+        return await read_reply(purchases, vendor, purchase, response)
 
 
 async def record_task(purchases: PurchaseStore, purchase: Purchase, task: Task) -> Purchase:
@@ -103,7 +109,9 @@ async def record_done(
             results.append(purchase.results[position])
         elif isinstance(source, str) and source.startswith(("https://", "http://")):
             results.append(replace(result, link=source))
-        elif named := await name_image(purchases.files, data := await asyncio.to_thread(_inline, source)):
+        elif named := await name_image(
+            purchases.files, data := await spool.in_reader(partial(_inline, source))
+        ):
             image, file = named
             results.append(replace(result, image=image))
             inline[file] = data
@@ -166,6 +174,9 @@ def _inline(source: object) -> bytes:
         head, _, source = source.partition(",")
         if "base64" not in head:
             return unquote_to_bytes(source)
+    with suppress(binascii.Error, ValueError):
+        if "-" not in source and "_" not in source:
+            return binascii.a2b_base64(source)  # the usual form, read without a copy
     with suppress(binascii.Error, ValueError):
         # Takes both alphabets, line breaks and missing padding.
         return base64.urlsafe_b64decode(source + "==")
