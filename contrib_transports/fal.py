@@ -132,12 +132,17 @@ class Fal(Transport):
     @classmethod
     def unlisted(cls, name: str) -> Model:
         wire = {"image_list": "image_urls"} if name.endswith("/edit") else {"image_fields": ["image_url"]}
+        # Under the wrong name a mask might be ignored, and the whole picture repainted.
+        other_name = name.startswith(
+            ("fal-ai/fooocus", "fal-ai/gpt-image", "fal-ai/iclight", "fal-ai/z-image")
+        )
         return assumed(
             name,
             aspects=("any",),
             images=(0, 16 if "image_list" in wire else 1),
             mask="white",
-            wire={"mask_field": "mask_url", **wire},
+            max_total_image_bytes=cls.models[cls.default_model].max_total_image_bytes,
+            wire={"mask_field": "mask_image_url" if other_name else "mask_url", **wire},
         )
 
     @classmethod

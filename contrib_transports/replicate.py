@@ -141,7 +141,7 @@ class Replicate(Transport):
             name,
             aspects=("any",),
             images=(0, 1),
-            mask="white",
+            mask="black" if name.startswith("ideogram-ai/") else "white",
             wire={"image_fields": ["image"]},
         )
 

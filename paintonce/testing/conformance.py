@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import ClassVar
 
 import pytest
+from PIL import Image
 
 from paintonce.ipc.jobs import Job, State
+from paintonce.testing import masks
 from paintonce.testing.daemon import Daemon, until
 from paintonce.testing.faults import Cut, Drop, Fault, Hold, Refuse, Replace, Reply
 from paintonce.testing.simulator import Refusal, Sale, Simulator
@@ -137,6 +139,29 @@ class Conformance:
         if not any(model.name == trial.model and model.max_count > 1 for model in trial.client.models()):
             pytest.skip("this model makes one image at a time")
         trial.assert_delivered(trial.paint(n=2), n=2)
+
+    def test_the_marked_area_is_the_one_repainted(self, trial: Trial, tmp_path: Path) -> None:
+        vendor = trial.vendor
+        trial.daemon.use(vendor, trial.name, options={**vendor.options, **vendor.mask_options})
+        listed = [
+            m.name
+            for m in trial.client.models()
+            if m.name.startswith(f"{trial.name}/") and "mask" in m.supports
+        ]
+        if not vendor.masks:
+            pytest.skip("the simulator's `masks` is empty" if listed else "this vendor takes no mask")
+        assert {name.partition("/")[2] for name in listed} <= vendor.masks.keys()
+        photo, mask, marked = tmp_path / "photo.jpg", tmp_path / "mask.png", Image.new("L", (512, 512))
+        Image.new("RGB", marked.size, "teal").save(photo)
+        marked.paste(255, (0, 0, 200, 100))
+        marked.save(mask)
+        for model, marking in vendor.masks.items():
+            vendor.calls.clear()
+            job = trial.client.paint("a red fox", model=f"{trial.name}/{model}", images=[photo], mask=mask)
+            job = trial.wait(job)
+            assert (model, job.state, job.error) == (model, State.COMPLETED, None)
+            (sent,) = masks.pngs_in(vendor.calls)
+            assert masks.repainted(sent, marking).tobytes() == marked.tobytes(), model
 
     # A kill at every step
 

@@ -23,6 +23,7 @@ from paintonce.testing.faults import Cut, Drip, Drop, Fault, Hold, Refuse, Repla
 
 Step = Literal["submit", "poll", "download", "cancel", "other"]
 Refusal = Literal["busy", "bad_key", "no_credit", "blocked", "bad_request"]
+Marking = Literal["white", "black", "alpha"]
 _Handler = TypeVar("_Handler", bound=Callable[..., Reply])
 
 
@@ -101,6 +102,8 @@ class Simulator:
     free: ClassVar[bool] = False
     prefix: ClassVar[str] = ""  # the path in the provider's base_url
     options: ClassVar[Mapping[str, Any]] = {}  # the provider's `options` in the config
+    masks: ClassVar[Mapping[str, Marking]] = {}  # by model: what the vendor itself says is repainted
+    mask_options: ClassVar[Mapping[str, Any]] = {}  # further `options`, if a mask needs any
 
     def __init__(self, *, seconds: float = 0, image_bytes: int = 0) -> None:
         self.key = f"sk-{uuid.uuid4().hex}"

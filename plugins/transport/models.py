@@ -33,8 +33,12 @@ class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_seed: int | None = None  # None: the model takes no seed
     negative: bool = False
     images: tuple[int, int] = (0, 0)  # fewest and most input images
-    max_image_bytes: int | None = None
-    mask: Literal["white", "alpha"] | None = None  # how the vendor marks the area to repaint
+    max_image_bytes: int | None = None  # a larger input image is made to fit,
+    max_image_side: int | None = None  # as is one with a longer side
+    max_image_pixels: int | None = None  # or more pixels,
+    max_total_image_bytes: int | None = None  # and as are all of a request's together
+    output_format: str = ""  # what it makes unless the parameter of that name is set; empty if not known
+    mask: Literal["white", "black", "alpha"] | None = None  # how the vendor marks the area to repaint
     max_prompt: int | None = None  # characters
     price: str | None = None  # per image, when no rule matches
     prices: tuple[PriceRule, ...] = ()  # the first match wins

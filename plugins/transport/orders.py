@@ -18,7 +18,10 @@ class Size(NamedTuple):
 
 
 class InputImage(Struct, frozen=True):
-    """`data` is filled for `prepare` and `submit` only; elsewhere it is empty."""
+    """`data` is filled for `prepare` and `submit` only, with an upright PNG, JPEG or WebP of that `size`.
+
+    Elsewhere `data` is empty, and the rest describes the user's own file.
+    """
 
     media_type: str
     size: Size

@@ -15,6 +15,7 @@ def error(status, code, message):
 class AiHubMixSimulator(Simulator):
     transport = "aihubmix"
     model = "qwen-image-2.0"
+    masks = dict.fromkeys(("gpt-image-2", "gpt-image-2.5-flare", "gpt-image-2.5-sunburst"), "alpha")
 
     def authorized(self, call):
         header = {"ideogram": "Api-Key", "gemini": "x-goog-api-key"}.get(call.path.split("/")[1])

@@ -16,6 +16,7 @@ FIELDS = {
 class BflSimulator(Simulator):
     transport = "bfl"
     model = "flux-2-pro"
+    masks = {"flux-pro-1.0-fill": "white"}
 
     def authorized(self, call):
         return call.headers.get("x-key") == self.key

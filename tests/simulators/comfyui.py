@@ -1,4 +1,5 @@
 import uuid
+from pathlib import Path
 
 from paintonce.testing.faults import Reply
 from paintonce.testing.simulator import Simulator, route
@@ -38,6 +39,11 @@ def values(graph, name):
 class ComfyUISimulator(Simulator):
     transport = "comfyui"
     model = "auto"
+    masks = {"auto": "alpha"}  # as LoadImage reads one
+    mask_options = {
+        "workflow": str(Path(__file__).with_name("comfyui_inpainting.json")),
+        "inputs": {"prompt": "2.text", "image": "3.image", "mask": "4.image"},
+    }
     finds_tasks = True
     free = True
     version = "0.3.64"

@@ -50,6 +50,7 @@ def choices(links):
 class DashScopeSimulator(Simulator):
     transport = "dashscope"
     model = "wan2.2-t2i-flash"
+    masks = {"wanx2.1-imageedit": "white"}
     waiting = "PENDING"  # set to RUNNING for unfinished tasks that can no longer be cancelled
 
     def refusal(self, kind):

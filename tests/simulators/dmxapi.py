@@ -12,6 +12,7 @@ def completed(*content):
 class DmxApiSimulator(Simulator):
     transport = "dmxapi"
     model = "flux-2-pro"
+    masks = {"gpt-image-2": "alpha", "gpt-image-2-ssvip": "alpha"}
 
     def authorized(self, call):
         header = {"flux": "x-key", "v1beta": "x-goog-api-key"}.get(call.path.split("/")[1])

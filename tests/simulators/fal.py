@@ -21,6 +21,7 @@ NOT_FOUND = Reply({"status": "NOT_FOUND"}, 404)
 class FalSimulator(Simulator):
     transport = "fal"
     model = "fal-ai/flux/dev"
+    masks = {"fal-ai/flux-pro/v1/fill": "white"}
     finds_tasks = True
     page_size = 100
     started = False  # whether unfinished requests have left the queue

@@ -55,6 +55,16 @@ def sell(vendor, fields):
 class OpenAISimulator(Simulator):
     transport = "openai"
     model = "gpt-image-2.6-flare"
+    masks = dict.fromkeys(
+        (
+            "gpt-image-2",
+            "gpt-image-2.5-flare",
+            "gpt-image-2.5-sunburst",
+            "gpt-image-2.6-flare",
+            "gpt-image-2.6-sunburst",
+        ),
+        "alpha",
+    )
     tasks = False
     prefix = "/v1"
 

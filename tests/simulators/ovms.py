@@ -12,6 +12,7 @@ class OvmsSimulator(Simulator):
 
     transport = "ovms"
     model = "OpenVINO/stable-diffusion-v1-5-int8-ov"
+    masks = {"OpenVINO/stable-diffusion-v1-5-int8-ov": "white", "OpenVINO/FLUX.1-schnell-int4-ov": "white"}
     tasks = False
     free = True
     prefix = "/v3"

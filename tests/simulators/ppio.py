@@ -31,6 +31,7 @@ def error(status, reason, message):
 class PpioSimulator(Simulator):
     transport = "ppio"
     model = "z-image-turbo"
+    masks = {"sd_xl_base_1.0.safetensors": "white"}
 
     def refusal(self, kind):
         return {

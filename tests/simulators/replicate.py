@@ -10,6 +10,8 @@ INPUTS = {
     "black-forest-labs/flux-schnell": FLUX,
     "black-forest-labs/flux-dev": FLUX + " image prompt_strength",
     "black-forest-labs/flux-kontext-pro": "prompt seed aspect_ratio input_image output_format",
+    "black-forest-labs/flux-fill-pro": "prompt seed image mask",
+    "ideogram-ai/ideogram-v2": "prompt seed image mask",
     "google/nano-banana": "prompt aspect_ratio image_input",
 }
 COMMUNITY = "prompt seed negative_prompt width height num_outputs image mask"
@@ -22,6 +24,7 @@ def problem(status, detail):
 class ReplicateSimulator(Simulator):
     transport = "replicate"
     model = "black-forest-labs/flux-dev"
+    masks = {"black-forest-labs/flux-fill-pro": "white", "ideogram-ai/ideogram-v2": "black"}
     finds_tasks = True
     page_size = 100
 

@@ -10,6 +10,7 @@ NOT_FOUND = Reply({"error": "job not found"}, 404)
 class SdCppSimulator(Simulator):
     transport = "sdcpp"
     model = "loaded"
+    masks = {"loaded": "white", "sdapi": "white"}
     free = True
     started = False  # whether unfinished jobs are generating
 

@@ -15,6 +15,7 @@ from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.lookup import Progress, look_up
 from paintonce.plugins.painting.batches.outputs import Outputs
+from paintonce.plugins.painting.batches.picture_notes import picture_notes
 from paintonce.plugins.painting.batches.reboot_note import reboot_note
 from paintonce.plugins.painting.money import ledger
 from paintonce.plugins.painting.money.budgets import Budget
@@ -88,6 +89,7 @@ class Planner:
             samples=[_sample(cell) for cell in (unsent or cells)[:_SAMPLES]],
             notes=[*request.table.notes, *self._vendor_notes(unsent), *self._budget_notes(price)],
         )
+        self.plan.notes += picture_notes(unsent, self.expander.providers, self.expander.inputs)
         self.plan.notes += reboot_note(services, caller, self.providers, price)
 
     def _progress(self, cell: PlannedCell) -> Progress:

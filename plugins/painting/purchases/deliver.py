@@ -12,6 +12,7 @@ import anyio.lowlevel
 from msgspec.structs import replace
 
 from paintonce.plugins import Fail, Host, JobContext, Transaction
+from paintonce.plugins.painting.purchases import conversion
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.purchases.store import PurchaseStore
@@ -104,7 +105,7 @@ async def _in_format(stored: Path, ending: str) -> _Content:
     wanted = ending[1:].lower()
     if not wanted or images.WRITABLE[wanted] == images.WRITABLE.get(real):
         return _Content(stored, sha, ending or f".{real}")
-    if converted := await asyncio.to_thread(images.convert, stored, wanted):
-        note = f"The vendor sent {real.upper()}, which was converted. The original is in the store."
+    converted, note = await conversion.convert(stored, wanted)
+    if converted:
         return _Content(converted, hashlib.sha256(converted).hexdigest(), ending, note)
-    return _Content(stored, sha, f".{real}", f"The vendor sent {real.upper()}, so the file has that ending.")
+    return _Content(stored, sha, f".{real}", note)

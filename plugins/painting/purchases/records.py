@@ -51,6 +51,7 @@ class Details(Struct, frozen=True, omit_defaults=True):
     note: str = ""  # on images that are missing, or on why there is no answer
     overdue: bool = False
     seconds: float | None = None  # from sending to hearing that it was ready
+    input_notes: tuple[str, ...] = ()  # on what was done to the input images for sending
 
 
 class Purchase(Details, frozen=True, kw_only=True):

@@ -19,7 +19,7 @@ from paintonce.plugins.painting.providers.pacing import Turn
 from paintonce.plugins.painting.purchases import failures, replies
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
 from paintonce.plugins.painting.purchases.stages import Stage
-from paintonce.plugins.painting.requests import images
+from paintonce.plugins.painting.requests import outgoing
 from paintonce.plugins.painting.requests.paintings import Painting, Work
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import BadKey, Busy, NoCredit, Task, TaskFailed, Unclear, VendorError
@@ -60,7 +60,7 @@ async def submit(
 async def _send(services: Services, context: JobContext[Work], vendor: Vendor, turn: Turn) -> Purchase:
     """Whatever this raises, other than `Fail`, means that nothing was charged."""
     account, purchase = vendor.account, _intent(context.number, vendor)
-    request = await _build(services, vendor)
+    request, purchase = await _build(services, vendor, purchase)
     recorded = False
     await anyio.lowlevel.checkpoint_if_cancelled()
     with anyio.CancelScope() as scope:
@@ -117,19 +117,21 @@ def _reserve(
     return objection or services.purchases.add(tx, replace(purchase, quote=quote), job)
 
 
-async def _build(services: Services, vendor: Vendor) -> httpx.Request | Task:
+async def _build(
+    services: Services, vendor: Vendor, purchase: Purchase
+) -> tuple[httpx.Request | Task, Purchase]:
     transport, order = vendor.account.transport, vendor.order
     try:
         if not order.images:
-            return transport.submit(await transport.prepare(order))
-        order = await asyncio.to_thread(images.with_bytes, order, vendor.painting.spec, services.host.files)
+            return transport.submit(await transport.prepare(order)), purchase
+        order, notes = await outgoing.with_bytes(order, vendor.painting.spec, services.host.files)
         # Encoding sixteen photos would hold up every other job.
         request = await asyncio.to_thread(transport.submit, await transport.prepare(order))
         if isinstance(request, httpx.Request):
             await asyncio.to_thread(request.read)
     except BadInput as error:
         raise Fail(error.code, error.message, error.next_step) from None
-    return request
+    return request, replace(purchase, input_notes=notes)
 
 
 def _intent(job: int, vendor: Vendor) -> Purchase:

@@ -113,6 +113,7 @@ def _notes(spec: Spec, purchase: Purchase) -> Iterator[str]:
     results = purchase.results
     if purchase.submission.origin.transport == "sketch":
         yield "Drawn offline by the built-in sketch, which is no AI model."
+    yield from purchase.input_notes
     if purchase.overdue and not results:
         yield "The task is overdue."
     if results and len(results) != spec.n:

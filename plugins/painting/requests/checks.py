@@ -1,65 +1,27 @@
 """Holding a request against what its model takes. Nothing is dropped or coerced: it fits or is refused."""
 
-import asyncio
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
 import msgspec
 from msgspec.structs import replace
 
 from paintonce.ipc.paintings import Painting as Request
-from paintonce.plugins import BadInput, Files, StoredFile
+from paintonce.plugins import BadInput
 from paintonce.plugins.painting.providers.providers import Provider
-from paintonce.plugins.painting.requests import images, sizes
-from paintonce.plugins.painting.requests.spec import Image, Spec
+from paintonce.plugins.painting.requests import masks, sizes
+from paintonce.plugins.painting.requests.inputs import Inputs as Inputs
+from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.transport import Model
 
 MAX_PROMPT_CHARACTERS = 100_000
 MAX_PARAMS_BYTES = 100_000
 
 
-class Inputs:
-    """Reads each input file once, however many rows use it."""
-
-    def __init__(self) -> None:
-        self._paths: dict[str, str] = {}  # by name in the store
-        self._read: dict[str, tuple[Image, int] | BadInput] = {}
-        self._masks: set[str] = set()
-
-    def image(self, path: str) -> tuple[Image, int]:
-        if path not in self._read:
-            try:
-                image, data = images.read_input(path)
-                self._read[path], self._paths[image.name] = (image, len(data)), path
-            except BadInput as fault:
-                self._read[path] = fault
-        if isinstance(read := self._read[path], BadInput):
-            raise read.with_traceback(None)
-        return read
-
-    def mask(self, path: str) -> Image:
-        mask, _ = self.image(path)
-        if path not in self._masks:
-            images.convert_mask(Path(path).read_bytes(), "white")
-            self._masks.add(path)
-        return mask
-
-    async def store(self, files: Files, names: Iterable[str]) -> dict[str, StoredFile]:
-        stored = {}
-        for name in set(names):
-            path = self._paths[name]
-            _, data = await asyncio.to_thread(images.read_input, path)
-            stored[name] = await files.put(data, name.rpartition(".")[2])
-            if stored[name].name != name:
-                raise BadInput(f"{path} changed while it was being read.", "Try again.")
-        return stored
-
-
 def check_options(request: Request, provider: Provider, model: Model, inputs: Inputs) -> Spec:
     """Check everything but the prompt, and name every fault at once."""
     name = f"{provider.name}/{model.name}"
     faults = list(_simple_faults(request, provider, model, name))
-    size = aspect = mask = None
+    size = aspect = None
     pictures = []
     try:
         size, aspect = sizes.choose(request, model, name)
@@ -67,21 +29,14 @@ def check_options(request: Request, provider: Provider, model: Model, inputs: In
         faults.append(fault)
     for path in request.images[: model.images[1]]:
         try:
-            picture, length = inputs.image(path)
-            if model.max_image_bytes and length > model.max_image_bytes:
-                raise BadInput(
-                    f"{path} is over the {model.max_image_bytes:,} bytes that {name} takes.",
-                    "Make it smaller.",
-                )
-            pictures.append(picture)
+            pictures.append(inputs.photo(path))
         except BadInput as fault:
             faults.append(fault)
     try:
-        mask = inputs.mask(request.mask) if request.mask and model.mask else None
-        if mask and pictures and mask.size != pictures[0].size:
-            raise BadInput(
-                f"The mask {request.mask} is not the same size as the first input image.", "Resize it."
-            )
+        if request.mask and model.mask:
+            mask = inputs.mask(request.mask)
+            if pictures and len(pictures) == len(request.images):
+                masks.require_same_size(mask.size, pictures[0].size, request.mask)
     except BadInput as fault:
         faults.append(fault)
     if faults:
@@ -99,8 +54,8 @@ def as_asked(request: Request, model: str, inputs: Inputs) -> Spec:
         aspect=None if request.aspect is None else sizes.lowest_terms(request.aspect),
         seed=request.seed,
         negative=request.negative or None,
-        images=tuple(inputs.image(path)[0] for path in request.images),
-        mask=inputs.image(request.mask)[0] if request.mask else None,
+        images=tuple(inputs.image(path) for path in request.images),
+        mask=inputs.image(request.mask) if request.mask else None,
         params=request.params,
     )
 

@@ -1,0 +1,64 @@
+"""What a plan says about changes to the pictures that go out and come back."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from paintonce.plugins.painting.batches.cells import PlannedCell
+from paintonce.plugins.painting.providers.providers import Provider
+from paintonce.plugins.painting.requests import destinations, masks
+from paintonce.plugins.painting.requests.images import WRITABLE
+from paintonce.plugins.painting.requests.inputs import Inputs
+
+_MOST_KINDS = 5
+
+
+def picture_notes(
+    unsent: Sequence[PlannedCell], providers: Mapping[str, Provider], inputs: Inputs
+) -> list[str]:
+    return [*_going_out(unsent, providers, inputs), *_coming_back(unsent, providers)]
+
+
+def _going_out(
+    unsent: Sequence[PlannedCell], providers: Mapping[str, Provider], inputs: Inputs
+) -> Iterator[str]:
+    edits = {(c.provider, c.spec.model, c.spec.images, c.spec.mask): c for c in unsent if c.spec.images}
+    paths: dict[str, set[str]] = defaultdict(set)  # by what is done to them
+    guesses = set()
+    for cell in edits.values():
+        model = providers[cell.provider].model(cell.spec.model)
+        for path, change in inputs.changes(cell.spec, model):
+            paths[change].add(path)
+        if cell.spec.mask:
+            guesses.add(masks.guess_note(model, f"{cell.provider}/{model.name}"))
+    kinds = sorted(paths, key=lambda change: -len(paths[change]))
+    for change in kinds[:_MOST_KINDS]:
+        count, example = len(paths[change]), min(paths[change])
+        which = f"{count:,} input images, such as {example}," if count > 1 else f"The input image {example}"
+        yield f"{which} will be {change} for sending."
+    if others := set().union(*(paths[change] for change in kinds[_MOST_KINDS:])):
+        yield f"Other input images will be converted or shrunk too: {len(others):,}."
+    yield from sorted(guesses - {""})
+
+
+def _coming_back(unsent: Sequence[PlannedCell], providers: Mapping[str, Provider]) -> Iterator[str]:
+    asked = {
+        (
+            c.provider,
+            c.spec.model,
+            str(c.spec.params.get("output_format", "")),
+            destinations.split(c.destination)[1],
+        )
+        for c in unsent
+    }
+    endings = set()
+    for name, model, chosen, ending in asked:
+        comes_as = chosen or providers[name].model(model).output_format
+        converts = ending and WRITABLE[ending[1:].lower()] != WRITABLE.get(comes_as.lower())
+        if converts and providers[name].transport_name != "sketch":
+            endings.add(ending.lower())
+    if endings:
+        yield (
+            f"A picture that comes in another format is converted to {' or '.join(sorted(endings))}. It keeps its AI "
+            "label, but any signed content credentials (C2PA) stay with the original in the store. "
+            "Leave the ending out to keep them."
+        )
