@@ -34,6 +34,8 @@ def body(order: Order) -> dict[str, Any]:
 
 def read(reply: Any) -> Done | Failed:
     """Decide by whether an image is present, because the list of finish reasons keeps growing."""
+    if not reply.keys() & {"candidates", "promptFeedback", "usageMetadata"}:
+        raise ValueError("this is not a reply of generateContent")
     candidate = (reply.get("candidates") or [{}])[0]
     # Thoughts can hold drafts of the image.
     parts = [part for part in (candidate.get("content") or {}).get("parts") or () if not part.get("thought")]

@@ -52,6 +52,7 @@ CODES: Mapping[str, type[VendorError]] = {
     "model_not_found": BadRequest,
 }
 
+_ITEM_FIELDS = {"b64_json", "base64_json", "url", "revised_prompt"}
 _USUAL_SIZE = Size(1024, 1024)
 _DEAREST_SIZE = Size(2880, 2880)  # the largest square; at equal area, other shapes take fewer tokens
 _MOST_TOKENS_PER_INPUT = 1536
@@ -116,6 +117,8 @@ def read(body: Any, order: Order) -> Done | Failed:
     if not body.get("data") and body.get("error"):
         return failure(body, order)
     found = sources(body["data"])
+    if not any(found) and any(item and not item.keys() & _ITEM_FIELDS for item in body["data"] or ()):
+        raise ValueError("this is not a reply of the Images API")
     return outcome(found, body["data"], cost=_cost(body.get("usage"), order, has_image=any(found)))
 
 

@@ -256,6 +256,22 @@ class Conformance:
             pytest.skip("this vendor sends images inline")
         assert len(trial.vendor.seen("download")) == len(faults) + 1
 
+    def test_a_cut_picture_is_fetched_again_or_is_no_result(
+        self, trial: Trial, monkeypatch: pytest.MonkeyPatch
+    ) -> None:
+        vendor, whole = trial.vendor, trial.vendor.image
+
+        def cut_once(sale: Sale, index: int = 0) -> bytes:
+            monkeypatch.setattr(vendor, "image", whole)
+            return (data := whole(sale, index))[: len(data) // 2]
+
+        monkeypatch.setattr(vendor, "image", cut_once)
+        job = trial.wait(trial.paint())
+        if vendor.tasks or vendor.seen("download"):
+            trial.assert_delivered(job)
+        else:
+            assert trial.assert_failed(job, "NO_IMAGE", charges=1).billed == trial.billed
+
     def test_a_failed_run_is_not_bought_again(self, trial: Trial) -> None:
         trial.vendor.failing = True
         trial.assert_failed(trial.paint(), "VENDOR_FAILED", "NO_IMAGE", "VENDOR_REFUSED", charges=1)

@@ -136,9 +136,8 @@ class Generate(Handler[Work, None]):
             raise Snooze(0)
         # A reply that our own crash lost says nothing about the vendor, and nor does a second look.
         if context.input.buy and not (resumed and problem.code == Unclear.code):
-            for rule in failures.lookup(problem.code).rules:
-                if not rule.billed_only or (own and own.billed != "no"):
-                    await self._services.circuit_breaker.count(rule, painting, context.number, problem)
+            for rule in failures.rules(problem.code, own):
+                await self._services.circuit_breaker.count(rule, painting, context.number, problem)
         # Three images of four are delivered, though the job fails for the fourth.
         best = records.best(records.of_painting(db, painting.number))
         if best and best.good and problem.code != "DELIVERY_FAILED":

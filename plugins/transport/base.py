@@ -26,6 +26,7 @@ from paintonce.plugins.transport.replies import (
     VendorError,
     read_json,
 )
+from paintonce.plugins.transport.words import excerpt
 
 _BY_STATUS: dict[int, type[VendorError]] = {401: BadKey, 402: NoCredit, 403: BadKey, 408: Unclear, 429: Busy}
 # Parsing a URL costs as much as the rest of a request, and most submits go to the same one.
@@ -158,8 +159,7 @@ class Transport(ABC):
         label = f"HTTP {response.status_code} {code}".strip()
         if not message:
             label += f" ({response.headers.get('content-type', 'no content type')})"
-            text = re.sub(r"<[^<>]*>", " ", response.content[:2000].decode(errors="replace"))
-            message = " ".join(text.split())[:200] or response.headers.get("location", "empty body")
+            message = excerpt(response.content) or response.headers.get("location", "empty body")
         kind = self.sort(response.status_code, code, message)
         hint = re.search(self.retry_phrase, message) if self.retry_phrase else None
         return kind(f"{label}: {message}", retry_after=_retry_after(response.headers, hint))

@@ -7,6 +7,8 @@ import hashlib
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from string import punctuation
+from urllib.parse import quote
 
 import httpx
 from yarl import URL
@@ -16,6 +18,7 @@ from paintonce.plugins.painting.providers.network import Answer, BeforeSend, For
 from paintonce.plugins.painting.providers.proxies import Proxies
 from paintonce.plugins.painting.providers.settings import ProviderSettings
 from paintonce.plugins.transport import Transport
+from paintonce.plugins.transport.words import without_data
 
 MAX_REPLY_BYTES = 400_000_000
 MAX_IMAGE_BYTES = 100_000_000
@@ -23,6 +26,7 @@ CALL_SECONDS = 60
 MAX_REDIRECTS = 5
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 _MASK = "[key]"
+_ORIGIN_AND_REST = re.compile(r"((?:[a-zA-Z]+:)?//[^/?#]*|)(.*)", re.DOTALL)
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
 
 
@@ -91,11 +95,11 @@ class Account:
         )
 
     def scrub(self, text: object) -> str:
-        """A vendor's words, fit to store: without the key, and of bounded length."""
+        """A vendor's words, fit to store: without the key, base64 or binary, and of bounded length."""
         words = str(text)
         for secret in self._secrets:
             words = words.replace(secret, _MASK) if len(secret) >= 4 else words
-        return words[:1000].encode(errors="replace").decode()
+        return without_data(words[:4000])[:1000].encode(errors="replace").decode()
 
     async def _exchange(
         self,
@@ -141,8 +145,10 @@ def _origin(url: URL) -> tuple[str, str | None, int | None]:
 
 def _resolve(base: URL, link: str) -> URL:
     try:
-        # A signature covers the query byte for byte, so a link that is already encoded stays as it is.
-        url = URL(link, encoded=link.isascii() and " " not in link)
+        # A signature covers the path and query byte for byte, so only what HTTP cannot carry is escaped.
+        origin, rest = _ORIGIN_AND_REST.findall(link.strip())[0]
+        rest = quote(rest, safe=punctuation, errors="surrogateescape")
+        url = URL(f"{URL(origin)}{rest}", encoded=True)
         return url if url.scheme else base.join(url)
     except ValueError as error:
         raise Forbidden(f"it is not a valid link ({error})") from error

@@ -5,6 +5,7 @@ file instead, and is loaded in its turn. No sender is made to wait, so no paid r
 """
 
 import asyncio
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -25,13 +26,16 @@ LARGE_BYTES = 12_000_000  # one of more than this always does
 # Two allowances, so that a slow sender cannot hold up a reply that has arrived.
 ARRIVING_BYTES = 64_000_000
 LOADED_BYTES = 64_000_000
+_QUICK_BYTES = 256_000
 
 # One thread, because malloc keeps what each thread has freed, and parsing holds the GIL anyway.
 _reader = ThreadPoolExecutor(1, "replies")
 
 
-async def in_reader(work: Callable[[], T]) -> T:
-    """Run something that copies a large reply, off the event loop."""
+async def in_reader(work: Callable[[], T], size: float = math.inf) -> T:
+    """Run something that reads a reply off the event loop, unless its `size` makes it quicker than the detour."""
+    if size <= _QUICK_BYTES:
+        return work()
     return await asyncio.get_running_loop().run_in_executor(_reader, work)
 
 
@@ -164,11 +168,11 @@ _held: ContextVar[Held] = ContextVar("held")
 
 
 @contextmanager
-def holding() -> Iterator[Held]:
+def holding() -> Iterator[None]:
     """Put this around receiving a reply and storing its pictures, which is how long its bytes are in memory."""
     token = _held.set(held := Held())
     try:
-        yield held
+        yield
     finally:
         _held.reset(token)
         held.release()
@@ -177,3 +181,8 @@ def holding() -> Iterator[Held]:
 def note_response(response: httpx.Response) -> None:
     if held := _held.get(None):
         held.response = response
+
+
+def latest_response() -> httpx.Response | None:
+    """In a `holding` block, the answer to the last call that a transport made."""
+    return _held.get().response

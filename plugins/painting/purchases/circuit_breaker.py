@@ -22,6 +22,8 @@ class Rule(NamedTuple):
 
 _RESULT = (Stage.READY, Stage.STORED)
 UNCONFIRMED = Rule("REPEATED_UNCONFIRMED", 5, (Stage.ACCEPTED, *_RESULT))
+# Every further request would be paid for, and answered in the same way.
+UNKNOWN_REPLY = Rule("UNKNOWN_REPLY", 1, ())
 REFUSALS = Rule("REPEATED_REFUSALS", 5, _RESULT, batch_limit=5, same_words=True)
 # One such answer is about its prompt, and a few in a row can be chance.
 PAID_FOR_NOTHING = Rule("REPEATED_NO_IMAGE", 10, _RESULT, batch_limit=10, billed_only=True)

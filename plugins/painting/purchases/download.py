@@ -1,8 +1,8 @@
 """Fetch a purchase's links into the store."""
 
-import asyncio
 import itertools
 import time
+from functools import partial
 from typing import Any
 
 import anyio
@@ -12,13 +12,15 @@ from paintonce.plugins import Fail, JobContext
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import Forbidden, NetworkError, OverLimit
-from paintonce.plugins.painting.purchases import replies
-from paintonce.plugins.painting.purchases.poll import poll_once
+from paintonce.plugins.painting.purchases import replies, wholeness
+from paintonce.plugins.painting.purchases.pictures import Found
+from paintonce.plugins.painting.purchases.poll import look
 from paintonce.plugins.painting.purchases.records import Purchase, Result
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.purchases.store import PurchaseStore
 from paintonce.plugins.painting.requests import images
-from paintonce.plugins.transport import Done, Expired, Task
+from paintonce.plugins.transport import Expired, Task
+from paintonce.plugins.transport.words import excerpt
 
 _MOST_REFUSALS = 5
 _NEW_LINK_SECONDS = 30  # a file host can lag behind the vendor, and a link this young has not expired
@@ -63,8 +65,9 @@ async def _renew_links(
     purchases: PurchaseStore, context: JobContext[Any], vendor: Vendor, purchase: Purchase, task: Task
 ) -> Purchase:
     with spool.holding():
-        if isinstance(reading := await poll_once(context, vendor, task), Done):
-            return await replies.record_done(purchases, vendor, purchase, reading) or purchase
+        found = await look(purchases, context, vendor, task)
+        if isinstance(found, Found) and not found.cut:
+            return await replies.record_done(purchases, vendor, purchase, found)
     return purchase
 
 
@@ -93,9 +96,7 @@ async def _download_one(
     purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, position: int, link: str
 ) -> Purchase:
     data = await _fetch(vendor, link)
-    if not (named := await replies.name_image(purchases.files, data)):
-        raise _Refused(f"the file host sent something that is not an image: {data[:60]!r}")
-    image, file = named
+    image, file = await replies.name_image(purchases.files, data)
     return await purchases.save_results(purchase, _amended(purchase, position, image=image), {file: data})
 
 
@@ -114,9 +115,14 @@ async def _fetch(vendor: Vendor, link: str) -> bytes:
         raise NetworkError(f"the file host answered HTTP {status}")
     if status != 200:
         raise (_Gone if status in (403, 404, 410) else _Refused)(f"the file host answered HTTP {status}")
-    framed = "content-length" in headers or "transfer-encoding" in headers
-    if not framed and await asyncio.to_thread(images.is_cut_short, data):
-        raise NetworkError("the image was cut short")
+    if not images.identify(data):
+        raise _Refused(
+            f"the file host sent something that is not an image: {excerpt(data) or 'an empty body'}"
+        )
+    if not await spool.in_reader(partial(wholeness.is_whole, data), len(data)):
+        # Without a length or chunks, a broken connection looks like the end of the file.
+        framed = "content-length" in headers or "transfer-encoding" in headers
+        raise (_Refused if framed else NetworkError)("the image was cut short")
     return data
 
 

@@ -12,12 +12,19 @@ from paintonce.plugins.painting.purchases.circuit_breaker import (
     PAID_FOR_NOTHING,
     REFUSALS,
     UNCONFIRMED,
+    UNKNOWN_REPLY,
     Rule,
 )
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.transport import BadRequest, Blocked, Expired, Lost, Unclear, VendorError
 
 Verb = Literal["recover", "attach", "resubmit"]
+
+
+class CutShort(VendorError):
+    """A task's poll gave part of a picture. A later one may give all of it."""
+
+    code = "DOWNLOAD_FAILED"
 
 
 class Failure(NamedTuple):
@@ -57,6 +64,7 @@ _OTHER = Failure(True, ("recover", "resubmit"), remedy=None)
 _VERDICTS: dict[type[VendorError], str] = {
     Blocked: "blocked it",
     BadRequest: "refused it",
+    CutShort: "has made the picture, but does not send it whole",
     Lost: "has lost the task",
     Expired: "no longer has the result",
 }
@@ -69,6 +77,14 @@ _WORDS: dict[Verb, str] = {
 
 def lookup(code: str) -> Failure:
     return FAILURES.get(code, _OTHER)
+
+
+def rules(code: str, purchase: Purchase | None) -> list[Rule]:
+    """The circuit breaker's rules under which this failure counts."""
+    if purchase and purchase.unknown_shape and code == Unclear.code:
+        return [UNKNOWN_REPLY]
+    billed = purchase and purchase.billed != "no"
+    return [rule for rule in lookup(code).rules if billed or not rule.billed_only]
 
 
 def next_steps(verbs: Sequence[Verb], job: str, best: Purchase | None, *, has_tasks: bool) -> list[NextStep]:

@@ -7,9 +7,12 @@ from typing import Any
 from paintonce.plugins import BadInput, JobContext
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
-from paintonce.plugins.painting.purchases import records, replies
+from paintonce.plugins.painting.purchases import pictures, records, replies
+from paintonce.plugins.painting.purchases.failures import CutShort
+from paintonce.plugins.painting.purchases.pictures import Found
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.stages import Stage
+from paintonce.plugins.painting.purchases.store import PurchaseStore
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import Busy, Done, Failed, Lost, Running, Task
@@ -29,24 +32,24 @@ async def poll(
     services: Services, context: JobContext[Any], vendor: Vendor, purchase: Purchase, seconds: float, *, resumed: bool
 ) -> Purchase:  # fmt: skip
     """Return once the result's links or images are on disk. Raises `Overdue` after `seconds`."""
-    submission, order = purchase.submission, vendor.order
+    purchases, submission, order = services.purchases, purchase.submission, vendor.order
     assert submission.task
     # By the monotonic clock, which neither a suspend nor a change of the time advances.
-    deadline, times_lost = time.monotonic() + seconds, 0
+    deadline, doubts = time.monotonic() + seconds, 0
     age = max(time.time() - submission.sent_at, 1) if resumed else 0
     context.report_progress(None, f"{vendor.name} is painting")
     watch = vendor.traffic.schedules[order.model.name, order.size, order.n].watch(age)
     while True:
         await watch.due()
         with spool.holding():
-            reading = await poll_once(context, vendor, submission.task)
-            if isinstance(reading, Done):
+            reading = await look(purchases, context, vendor, submission.task)
+            doubts = doubts + 1 if _is_doubtful(reading) else 0
+            believed = not 0 < doubts < _AGREEING_POLLS
+            if isinstance(reading, Found) and believed:
                 watch.done()
-                if done := await replies.record_done(services.purchases, vendor, purchase, reading):
-                    return done
-        times_lost = times_lost + 1 if isinstance(reading, Failed) and isinstance(reading.error, Lost) else 0
-        if isinstance(reading, Done | Failed) and not 0 < times_lost < _AGREEING_POLLS:
-            raise await replies.record_failure(services.purchases, vendor, purchase, reading)
+                return await replies.record_done(purchases, vendor, purchase, reading)
+        if isinstance(reading, Failed) and believed:
+            raise await replies.record_failure(purchases, vendor, purchase, reading)
         if isinstance(reading, Running):
             watch.running()
         else:
@@ -55,12 +58,33 @@ async def poll(
             with suppress(BadInput):
                 vendor = services.accounts.reopen(vendor.painting, submission.origin, submission.token)
         # Only ever just after a poll, so that no verdict rests on the clock alone.
-        if not isinstance(reading, Done | Failed) and time.monotonic() >= deadline:
+        if not isinstance(reading, Found | Failed) and time.monotonic() >= deadline:
             raise Overdue(vendor, purchase, submission.task, reading)
+        del reading  # its pictures must not stay in memory until the next poll
 
 
-async def poll_once(context: JobContext[Any], vendor: Vendor, task: Task) -> Running | Done | Failed | None:
-    """None if the poll itself failed."""
+def _is_doubtful(reading: Running | Found | Failed | None) -> bool:
+    if isinstance(reading, Failed):
+        return isinstance(reading.error, Lost | CutShort)
+    return isinstance(reading, Found) and reading.cut > 0
+
+
+async def look(
+    purchases: PurchaseStore, context: JobContext[Any], vendor: Vendor, task: Task
+) -> Running | Found | Failed | None:
+    """Poll once, inside `spool.holding`. `Found` has a picture at least. None if the poll itself failed."""
+    reading = await _poll_once(context, vendor, task)
+    if isinstance(reading, Running):
+        return reading
+    found = await pictures.from_poll(purchases.files, vendor, reading, spool.latest_response())
+    if found.done.pictures:
+        return found
+    if found.cut:
+        return Failed(CutShort("it is cut short"), cost=found.done.cost)
+    return found.failure if isinstance(reading, Done) else reading
+
+
+async def _poll_once(context: JobContext[Any], vendor: Vendor, task: Task) -> Running | Done | Failed | None:
     account, traffic = vendor.account, vendor.traffic
     try:
         async with traffic.polls:

@@ -1,7 +1,5 @@
 """Record what the vendor said, before anything else is done about it."""
 
-import base64
-import binascii
 import re
 import time
 from collections.abc import Sequence
@@ -9,7 +7,6 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from urllib.parse import unquote_to_bytes
 
 import anyio
 import httpx
@@ -18,43 +15,56 @@ from msgspec.structs import replace
 from paintonce.plugins import Fail, Files, StoredFile
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
-from paintonce.plugins.painting.purchases import failures
+from paintonce.plugins.painting.purchases import empty_replies, failures, pictures
+from paintonce.plugins.painting.purchases.pictures import Found
 from paintonce.plugins.painting.purchases.records import Purchase, Result
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.purchases.store import PurchaseStore
 from paintonce.plugins.painting.requests import images
 from paintonce.plugins.painting.requests.spec import Image
-from paintonce.plugins.transport import Done, Failed, Lost, NoImage, Task
-
-_LARGE_REPLY_BYTES = 256 << 10
-_LONGEST_LINK = 8192
+from paintonce.plugins.transport import Blocked, Done, Failed, Lost, Task, TaskFailed, VendorError
 
 
 async def read_reply(
     purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, response: httpx.Response
 ) -> Purchase:
-    """Read a 2xx answer to the submit. Unless it yields a task or images, it is kept for another reading."""
-    transport, order = vendor.account.transport, vendor.order
+    """Read a 2xx answer to the submit. If it is a refusal that cost nothing, that is raised like any other."""
     try:
-        if len(response.content) > _LARGE_REPLY_BYTES:
-            reading = await spool.in_reader(partial(transport.read_submit, response, order))
-        else:
-            reading = transport.read_submit(response, order)
-    except Exception:
-        reading = None
+        return await _read(purchases, vendor, purchase, response)
+    except VendorError:
+        await purchases.withdraw(purchase)
+        raise
+
+
+async def _read(
+    purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, response: httpx.Response
+) -> Purchase:
+    transport, body, reading = vendor.account.transport, response.content, None
+    with suppress(Exception):
+        reading = await spool.in_reader(partial(transport.read_submit, response, vendor.order), len(body))
     if isinstance(reading, Task):
         return await record_task(purchases, purchase, reading)
-    if isinstance(reading, Done) and (done := await record_done(purchases, vendor, purchase, reading)):
-        return done
-    kept = await purchases.files.name(response.content, "reply")
-    note = f"the reply could not be read, and was kept: {vendor.account.scrub(transport.error(response))}"
+    found = await pictures.from_transport(reading)
+    if found.is_complete:
+        return await record_done(purchases, vendor, purchase, found)
+
+    # Anything unusual is kept first, for another reading.
+    kept = await purchases.files.name(body, "reply")
     submission = replace(purchase.submission, reply=kept.name)
-    purchase = await purchases.save_files(
-        purchase, {kept: response.content}, submission=submission, note=note
-    )
-    if reading and purchase.stage is Stage.INTENDED:
-        raise await record_failure(purchases, vendor, purchase, reading)
-    return purchase
+    purchase = await purchases.save_files(purchase, {kept: body}, submission=submission)
+    if purchase.stage is not Stage.INTENDED:
+        return purchase
+    found = await pictures.with_guess(purchases.files, vendor, reading, found, response)
+    if found.done.pictures:
+        return await record_done(purchases, vendor, purchase, found)
+    failed = found.failure if isinstance(reading, Done) else reading
+    meaning = await spool.in_reader(partial(empty_replies.interpret, transport, response, failed), len(body))
+    if meaning.refusal:
+        raise meaning.refusal
+    if meaning.failed:
+        raise await record_failure(purchases, vendor, purchase, meaning.failed)
+    note = vendor.account.scrub(meaning.words)
+    return await purchases.save(purchase, note=note, unknown_shape=meaning.unknown_shape)
 
 
 async def find(
@@ -80,7 +90,12 @@ async def _reread(purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, 
     with spool.holding():
         request = httpx.Request("POST", vendor.account.base_url)
         response = httpx.Response(200, content=await vendor.account.spool.load(kept), request=request)
-        return await read_reply(purchases, vendor, purchase, response)
+        try:
+            return await _read(purchases, vendor, purchase, response)
+        except VendorError as refusal:
+            # This job may be one that never buys, so it ends here.
+            error = refusal if isinstance(refusal, Blocked) else TaskFailed(str(refusal))
+            raise await record_failure(purchases, vendor, purchase, Failed(error, "no")) from None
 
 
 async def record_task(purchases: PurchaseStore, purchase: Purchase, task: Task) -> Purchase:
@@ -97,34 +112,26 @@ async def record_task(purchases: PurchaseStore, purchase: Purchase, task: Task) 
     )
 
 
-async def record_done(
-    purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, done: Done
-) -> Purchase | None:
-    """Store inline images and note links. None if there is neither."""
-    results, inline = [], {}
+async def record_done(purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, found: Found) -> Purchase:
+    """Store inline images and note links."""
+    done, results, inline = found.done, [], {}
     for position, picture in enumerate(done.pictures):
         result = Result(flagged=bool(picture.flagged), seed=_whole_number(picture.seed))
-        source = picture.source
         if position < len(purchase.results) and purchase.results[position].image:
             results.append(purchase.results[position])
-        elif isinstance(source, str) and source.startswith(("https://", "http://")):
-            results.append(replace(result, link=source))
-        elif named := await name_image(
-            purchases.files, data := await spool.in_reader(partial(_inline, source))
-        ):
-            image, file = named
+        elif isinstance(picture.source, str):
+            results.append(replace(result, link=picture.source))
+        else:
+            image, file = await name_image(purchases.files, picture.source)
             results.append(replace(result, image=image))
-            inline[file] = data
-        elif isinstance(source, str) and _may_be_link(source):
-            results.append(replace(result, link=source))
-    if not results:
-        return None
+            inline[file] = picture.source
     billed_count = _whole_number(done.billed_count)
     return await purchases.save_results(
         purchase,
         results,
         inline,
         note=vendor.account.scrub(done.note),
+        guess=vendor.account.scrub(found.guess),
         seconds=purchase.seconds or round(max(time.time() - purchase.submission.sent_at, 0), 3),
         cost=done.cost or purchase.cost,
         share=Decimal(billed_count) / vendor.order.n if billed_count else purchase.share,
@@ -132,12 +139,8 @@ async def record_done(
 
 
 async def record_failure(
-    purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, reading: Failed | Done
+    purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, reading: Failed
 ) -> Fail:
-    if isinstance(reading, Done):
-        reading = Failed(
-            NoImage(reading.note or "the reply holds nothing that is an image"), "maybe", reading.cost
-        )
     error, submission = reading.error, purchase.submission
     if submission.attached:
         # The id may have been wrong, and the real task may still be found.
@@ -154,10 +157,10 @@ async def record_failure(
     return failures.verdict(vendor, error, key_changed=submission.origin != vendor.origin)
 
 
-async def name_image(files: Files, data: bytes) -> tuple[Image, StoredFile] | None:
-    """What the bytes will be in the store, if they are an image."""
-    if not (kind := images.identify(data)):
-        return None
+async def name_image(files: Files, data: bytes) -> tuple[Image, StoredFile]:
+    """What a whole image will be in the store."""
+    kind = images.identify(data)
+    assert kind
     extension, media_type = kind
     file = await files.name(data, extension)
     return Image(file.name, media_type, images.measure(data)), file
@@ -165,25 +168,3 @@ async def name_image(files: Files, data: bytes) -> tuple[Image, StoredFile] | No
 
 def _whole_number(value: object) -> int | None:
     return int(str(value)) if re.fullmatch(r"[0-9]{1,19}", str(value)) else None
-
-
-def _inline(source: object) -> bytes:
-    if not isinstance(source, str):
-        return source if isinstance(source, bytes) else b""
-    if source.startswith("data:"):
-        head, _, source = source.partition(",")
-        if "base64" not in head:
-            return unquote_to_bytes(source)
-    with suppress(binascii.Error, ValueError):
-        if "-" not in source and "_" not in source:
-            return binascii.a2b_base64(source)  # the usual form, read without a copy
-    with suppress(binascii.Error, ValueError):
-        # Takes both alphabets, line breaks and missing padding.
-        return base64.urlsafe_b64decode(source + "==")
-    return b""
-
-
-def _may_be_link(source: str) -> bool:
-    if len(source) >= _LONGEST_LINK or source.startswith("data:"):
-        return False
-    return bool(re.search(r"^/|[.:?]", source))

@@ -114,6 +114,8 @@ def _notes(spec: Spec, purchase: Purchase) -> Iterator[str]:
     if purchase.submission.origin.transport == "sketch":
         yield "Drawn offline by the built-in sketch, which is no AI model."
     yield from purchase.input_notes
+    if purchase.guess:
+        yield purchase.guess
     if purchase.overdue and not results:
         yield "The task is overdue."
     if results and len(results) != spec.n:

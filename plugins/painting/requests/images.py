@@ -31,15 +31,6 @@ def measure(data: bytes) -> Size | None:
     return None
 
 
-def is_cut_short(data: bytes) -> bool:
-    """For a download that ended only with its connection, the picture itself must show that it is whole."""
-    try:
-        open_picture(data).load()
-    except Exception:
-        return measure(data) is not None
-    return False
-
-
 def open_picture(data: bytes) -> "PIL.Image.Image":
     """Reads the header only. `pixels.py` decodes."""
     import PIL.Image

@@ -1,0 +1,146 @@
+"""The shared reader: look for the picture in a whole reply, when the transport has found none.
+
+It would rather miss a picture, whose reply is kept, than deliver one that is not the result.
+"""
+
+import html
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from paintonce.plugins.painting.purchases import framing, sources, wholeness
+from paintonce.plugins.painting.purchases.framing import words
+from paintonce.plugins.painting.requests import images
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Words of a field's name, a part's type or an event's name, under which nothing is the result.
+_ELSEWHERE = _set(
+    """input inputs request req prompt echo params parameters args arguments reference references ref init mask
+    user system error errors refusal refused rejected blocked flagged nsfw censored placeholder
+    partial partials preview previews progress draft drafts intermediate thought thoughts thinking reasoning
+    thumbnail thumbnails thumb icon logo avatar qr qrcode help docs grounding"""
+)
+# Words of a field that marks its whole object as such when it is true.
+_MARKS = _set("thought partial preview draft flagged nsfw blocked censored filtered moderated")
+_UNFINISHED = _set("pending queue queued submitted starting running processing progress")
+_WITHHELD = _set(
+    "safety filter filtered blocked moderated prohibited recitation blocklist spii rejected nsfw"
+)
+_IMAGE = _set("image images img imgs picture pictures pic photo photos")
+_RESULT = _IMAGE | _set("data output outputs result results sample samples artifact artifacts generations")
+_LINK = _RESULT | _set(
+    "url urls uri link links src href file files download signed public cdn generated content list"
+)
+
+_IMAGE_ENDING = re.compile(r"\.(png|jpe?g|webp|gif|avif|svg)([?#]|$)", re.IGNORECASE)
+# How PNG, JPEG, WebP and GIF begin in base64.
+BASE64_START = r"iVBORw0KGg|[/_]9j[/_]|UklGR|R0lGOD"
+_IN_TEXT = re.compile(
+    rf"""(?P<base64>(?:(?<=;base64,)(?!data:)|(?<![\w+/-])(?={BASE64_START}))[\w+/\\\r\n-]+=*)
+    | !\[(?P<title>[^\[\]]{{0,200}})\]\(<?(?P<markdown>https?://(?:[^\s()<>]|\([^\s()]*\))+)
+    | <img\b[^<>]{{0,200}}?\bsrc=["'](?P<tag>https?://[^"'<>]+)""",
+    re.VERBOSE | re.ASCII,
+)
+_THINKING = re.compile(r"<think(?:ing)?>.*?(?:</think(?:ing)?>|$)", re.DOTALL)
+
+
+class Find(NamedTuple):
+    source: bytes | str  # a whole picture, or a link
+    path: tuple[str, ...]  # the fields that lead to it
+
+
+def search(body: bytes, wanted: int, own: Collection[bytes]) -> list[Find]:
+    """The pictures in a reply, in order. `own` are the request's input images, which a relay may echo."""
+    parts = [value for label, value in framing.parts(body) if not words(label) & _ELSEWHERE]
+    objects = list(framing.objects(parts))
+    # A chat's stream can end in its filter's verdict, and breaks its text at any character.
+    deltas = [each for each in objects if isinstance(each.get("delta"), dict)]
+    if any(map(_is_marked, deltas)):
+        return []
+    streamed = "".join(text for each in deltas if isinstance(text := each["delta"].pop("content", ""), str))
+    found = [*_walk(parts, ()), *_walk(streamed, ("delta", "content"))]
+    found = list({find.source: find for find in found if find.source not in own}.values())
+    # A link beside inline pictures is most likely a copy of one.
+    found = [find for find in found if isinstance(find.source, bytes)] or found[:wanted]
+    for flags in filter(any, _lists_of_flags(objects)):
+        if len(flags) != len(found):
+            return []
+        return [find for find, flagged in zip(found, flags, strict=True) if not flagged]
+    return found
+
+
+def is_unfinished(item: dict[str, Any]) -> bool:
+    states = (value for name, value in item.items() if words(name) & {"status", "state"})
+    return any(isinstance(state, str) and words(state) & _UNFINISHED for state in states)
+
+
+def _walk(value: Any, path: tuple[str, ...]) -> Iterator[Find]:
+    if isinstance(value, dict) and not (_is_marked(value) or is_unfinished(value)):
+        for name, item in value.items():
+            if not words(name) & _ELSEWHERE and not (
+                words(name) & {"source", "original"} and words(name) & _IMAGE
+            ):
+                yield from _walk(item, (*path, name))
+    elif isinstance(value, list) and value and all(type(item) is int and 0 <= item < 256 for item in value):
+        yield from _walk(bytes(value), path)  # a Node Buffer
+    elif isinstance(value, list):
+        for item in value:
+            yield from _walk(item, path)
+    elif isinstance(value, str) and sources.is_web_link(value) and len(value.split()) == 1:
+        if _is_image_field(path, value.strip()):
+            yield Find(value.strip(), path)
+    elif isinstance(value, str | bytes) and (data := _picture(value)):
+        yield Find(data, path)
+    elif isinstance(value, str):
+        for label, part in framing.in_text(_THINKING.sub("", value)):
+            if not words(label) & _ELSEWHERE:
+                yield from _in_prose(part, path) if isinstance(part, str) else _walk(part, path)
+
+
+def _in_prose(text: str, path: tuple[str, ...]) -> Iterator[Find]:
+    for match in _IN_TEXT.finditer(text):
+        if run := match["base64"]:
+            # A line break either wraps the picture or ends it.
+            if data := _picture(run.splitlines()[0]) or _picture(run):
+                yield Find(data, path)
+        elif not words(match["title"] or "") & {"preview", "partial", "thumbnail", "input", "logo"}:
+            yield Find(match["markdown"] or html.unescape(match["tag"]), path)
+
+
+def _picture(source: str | bytes) -> bytes | None:
+    data = sources.inline(source)
+    # Some formats' signatures are so short that ordinary words decode to them.
+    is_real = data and (images.measure(data) or b"<svg" in data[:4096])
+    return data if data and is_real and wholeness.is_whole(data) else None
+
+
+def _is_marked(item: dict[str, Any]) -> bool:
+    """Whether an object says of itself that it is a draft, an echo or a picture that a filter withheld."""
+    for name, value in item.items():
+        said = words(name)
+        if (value is True and said & _MARKS) or (value is False and said & {"final", "safe"}):
+            return True
+        if said >= {"partial", "index"}:
+            return True
+        if isinstance(value, str) and (
+            (name in ("type", "role", "event", "object", "kind") and words(value) & _ELSEWHERE)
+            or (said & {"reason", "status"} and words(value) & _WITHHELD)
+        ):
+            return True
+    return False
+
+
+def _lists_of_flags(objects: list[dict[str, Any]]) -> Iterator[list[bool]]:
+    for name, value in (field for each in objects for field in each.items()):
+        if isinstance(value, list) and words(name) & _MARKS and all(isinstance(v, bool) for v in value):
+            yield value
+
+
+def _is_image_field(path: tuple[str, ...], link: str) -> bool:
+    field, parent = (words(path[index]) if len(path) >= -index else set() for index in (-1, -2))
+    named = field <= _LINK and (field | parent) & _RESULT
+    return bool(named or ((field <= _LINK or field & _IMAGE) and _IMAGE_ENDING.search(link)))
