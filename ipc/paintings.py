@@ -30,6 +30,7 @@ class Paint(Painting, kw_only=True):
     metadata: dict[str, Any] = {}
     refuse_if_paused: bool = False
     daily_budget: list[str] | None = None  # caps this client's day; an empty list allows free providers only
+    replace_own_only: bool = False  # never replace a picture that another client asked for
 
 
 class Price(Struct):
@@ -45,6 +46,37 @@ class Price(Struct):
 class Estimate(Struct):
     model: str
     price: Price
+
+
+class Identity(Struct):
+    """A request in its one true spelling."""
+
+    digest: str  # equal for two requests that ask for the same picture
+    model: str
+    aliases: list[str]  # the model's other names
+    size: str | None
+    aspect: str | None
+
+
+class Preview(Struct):
+    """What `paint` would send and pay. Nothing has been sent."""
+
+    model: str
+    price: Price
+    method: str | None = None  # None: the provider works on this machine
+    url: str | None = None
+    content_type: str | None = None
+    body: Any = None  # JSON, or a form's fields. A label stands for each image
+    notes: list[str] = []
+
+
+class Removal(Struct):
+    """What `remove` would do. Nothing has been removed."""
+
+    ended: int  # the jobs that it would forget
+    unfinished: int  # and those that it would leave
+    only_copies: int = 0  # paid pictures in the store that have no unchanged copy where they were delivered
+    uncollected: int = 0  # paid or perhaps-paid requests whose pictures are still being looked for
 
 
 class Recover(Params, kw_only=True):
@@ -76,7 +108,7 @@ SpendKey = Literal["day", "provider", "model", "batch", "client"]
 
 class Spend(Params, kw_only=True):
     by: list[SpendKey] = []
-    since: str | None = None  # YYYY-MM-DD
+    since: str | None = None  # YYYY-MM-DD, or "today" for the daemon's day
     provider: str | None = None
     batch: str | None = None
     client: str | None = None
@@ -120,6 +152,9 @@ class SetKey(Params, kw_only=True):
 
 PAINT = Method("painting.paint", Paint, Job)
 ESTIMATE = Method("painting.estimate", Painting, Estimate, read_only=True)
+IDENTIFY = Method("painting.identify", Painting, Identity, read_only=True)
+PREVIEW = Method("painting.preview", Paint, Preview, read_only=True)
+QUOTE_REMOVE = Method("painting.quote_remove", Selection, Removal, read_only=True)
 RECOVER = Method("painting.recover", Recover, Affected)
 QUOTE_RESUBMIT = Method("painting.quote_resubmit", Selection, Resubmission, read_only=True)
 RESUBMIT = Method("painting.resubmit", Resubmit, Affected)

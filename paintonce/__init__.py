@@ -19,7 +19,16 @@ from paintonce.ipc.errors import (
 )
 from paintonce.ipc.jobs import Affected, Cost, File, History, Job, NextStep, Pause, Progress, State
 from paintonce.ipc.money import Money
-from paintonce.ipc.paintings import Estimate, ModelInfo, Price, ProviderInfo, Resubmission, Spent
+from paintonce.ipc.paintings import (
+    Estimate,
+    ModelInfo,
+    Preview,
+    Price,
+    ProviderInfo,
+    Removal,
+    Resubmission,
+    Spent,
+)
 
 if TYPE_CHECKING:
     from paintonce.async_client import AsyncClient
@@ -56,10 +65,12 @@ __all__ = [
     "Pause",
     "Paused",
     "Plan",
+    "Preview",
     "Price",
     "Problem",
     "Progress",
     "ProviderInfo",
+    "Removal",
     "Resubmission",
     "Spent",
     "State",

@@ -47,10 +47,12 @@ class Agent:
 
 
 @asynccontextmanager
-async def connect(daemon, budget=PLENTY, name="mcp", folder=None):
+async def connect(daemon, budget=PLENTY, name="mcp", default_folder=False):
     async with (
         AsyncClient(daemon.paths.data, name=name, autostart=False, environ={}) as client,
-        Client(server.make_server(client, list(budget), str(folder or daemon.out))) as session,
+        Client(
+            server.make_server(client, list(budget), None if default_folder else str(daemon.out))
+        ) as session,
     ):
         yield Agent(session)
 

@@ -16,7 +16,17 @@ from paintonce.ipc.arguments import (
 )
 from paintonce.ipc.jobs import Affected, Job
 from paintonce.ipc.operations import Operation
-from paintonce.ipc.paintings import Estimate, ModelInfo, Price, ProviderInfo, Resubmission, SpendKey, Spent
+from paintonce.ipc.paintings import (
+    Estimate,
+    ModelInfo,
+    Preview,
+    Price,
+    ProviderInfo,
+    Removal,
+    Resubmission,
+    SpendKey,
+    Spent,
+)
 from paintonce.ipc.session import Steps, ask
 from paintonce.ipc.wire import Nothing
 
@@ -33,6 +43,7 @@ class PaintingOperations:
         metadata: Mapping[str, Any] | None = None,
         refuse_if_paused: bool = False,
         daily_budget: Sequence[str] | None = None,
+        replace_own_only: bool = False,
         **options: Unpack[PictureOptions],
     ) -> Steps[Job]:
         """Start a painting and return at once. Without `out`, a file or folder, it stays in the store."""
@@ -44,6 +55,7 @@ class PaintingOperations:
             metadata=dict(metadata or {}),
             refuse_if_paused=refuse_if_paused,
             daily_budget=None if daily_budget is None else many(daily_budget),
+            replace_own_only=replace_own_only,
             **with_absolute_paths(options),
         )
         return ask(paintings.PAINT, request)
@@ -52,6 +64,21 @@ class PaintingOperations:
     def estimate(self, prompt: str, **options: Unpack[PictureOptions]) -> Steps[Estimate]:
         """Check and price a painting without making it."""
         return ask(paintings.ESTIMATE, paintings.Painting(prompt=prompt, **with_absolute_paths(options)))
+
+    @Operation
+    def preview(
+        self, prompt: str, *, out: AnyPath | None = None, **options: Unpack[PictureOptions]
+    ) -> Steps[Preview]:
+        """The price, and the request as `paint` would send it. It sends nothing, and needs no key."""
+        place = None if out is None else absolute(out)
+        return ask(
+            paintings.PREVIEW, paintings.Paint(prompt=prompt, out=place, **with_absolute_paths(options))
+        )
+
+    @Operation
+    def quote_remove(self, ids: Iterable[str] | None = None, **filter: Unpack[Filter]) -> Steps[Removal]:
+        """How many paid pictures `remove` would lose."""
+        return ask(paintings.QUOTE_REMOVE, select(ids, filter))
 
     @Operation
     def recover(

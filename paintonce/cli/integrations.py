@@ -32,11 +32,10 @@ def completions(context: click.Context, shell: str) -> None:
 @click.option(
     "--folder",
     type=click.Path(exists=True, file_okay=False),
-    default=".",
-    help="The only place for files. Default: here.",
+    help="The only place for files. Default: here, or ~/Pictures/paintonce if here is your home or above it.",
 )
 @click.option("--name", default="mcp", help="Servers with one name share their jobs and their daily cap.")
-def mcp(budget: tuple[str, ...], folder: str, name: str) -> None:
+def mcp(budget: tuple[str, ...], folder: str | None, name: str) -> None:
     """Serve agents over the Model Context Protocol, on stdin and stdout.
 
     \b

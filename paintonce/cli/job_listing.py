@@ -153,7 +153,7 @@ def show(target: str) -> None:
     type=click.Choice(get_args(SpendKey)),
     help="What to group by. Repeat it for more. Default: day and model.",
 )
-@click.option("--since", metavar="YYYY-MM-DD", help="Only from this day on.")
+@click.option("--since", metavar="YYYY-MM-DD", help="Only from this day on. `today` works too.")
 @options.provider_option
 @options.batch_option
 @options.client_option

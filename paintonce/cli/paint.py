@@ -1,15 +1,20 @@
 """`paint` and `wait`."""
 
+import codecs
+import json
 import shlex
+import sys
 import time
 from typing import Any
 
 import click
 
-from paintonce import Paused
+from paintonce import BadInput, Client, Paused
 from paintonce.cli import option_types, options, output, selection, waiting
 from paintonce.ipc.batches import parse_value
 from paintonce.ipc.session import deadline_after
+
+_MAX_STDIN_BYTES = 1_000_000  # more than the longest prompt takes in any encoding
 
 
 class _OnePrompt(click.Command):
@@ -46,19 +51,28 @@ class _OnePrompt(click.Command):
     help="The same key gives the same job, and buys nothing more.",
 )
 @options.priority_option(default=0, help="Higher goes first.")
+@click.option("--dry-run", is_flag=True, help="Show the price and the request, and send nothing.")
 @options.picture_options
 @click.pass_context
-def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detach: bool, **rest: Any) -> None:
-    """Make a picture, and print its path.
+def paint(
+    context: click.Context, /, prompt: str, params: tuple[str, ...], detach: bool, dry_run: bool, **rest: Any
+) -> None:
+    """Make a picture, and print its path. With - for the prompt, it is read from stdin.
 
     \b
     Examples:
       paintonce paint "a lighthouse at dusk" -o first.png
       paintonce paint "a red fox" -m fal/flux-dev --aspect 16:9 --seed 7
       paintonce paint "make it night" -m openai --image day.png -p quality=low
+      paintonce paint - -m fal --dry-run < prompt.txt
     """
-    client, asked_at = options.connect(), time.time()
     parsed = {name: parse_value(text) for name, text in options.named_values(params).items()}
+    if prompt == "-":
+        prompt = _read_prompt()
+    client, asked_at = options.connect(), time.time()
+    if dry_run:
+        _show_request(client, prompt, params=parsed, **rest)
+        return
     job = client.paint(prompt, params=parsed, refuse_if_paused=not detach, **rest)
     if job.created_at < asked_at:
         output.note(
@@ -81,6 +95,45 @@ def paint(context: click.Context, /, prompt: str, params: tuple[str, ...], detac
                 code=reason.code,
             )
     context.exit(waiting.report_jobs([job]))
+
+
+def _read_prompt() -> str:
+    if sys.stdin and sys.stdin.isatty():
+        output.note("Type the prompt, and end it with Ctrl-D on a line of its own.")
+    with options.asking():
+        try:
+            data = sys.stdin.buffer.read(_MAX_STDIN_BYTES + 1) if sys.stdin else b""
+        except KeyboardInterrupt:
+            raise click.Abort from None
+    if len(data) > _MAX_STDIN_BYTES:
+        raise BadInput(f"The prompt on stdin is over the limit of {_MAX_STDIN_BYTES:,} bytes.", "Shorten it.")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        prompt = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        prompt = None
+    if prompt is None or "\0" in prompt:
+        raise BadInput(
+            "The prompt on stdin is not UTF-8 text.", "Save it as UTF-8. Give a picture with --image."
+        )
+    if not prompt.strip():
+        raise BadInput("The prompt on stdin is empty.", "Pipe one in, or give it in place of the -.")
+    return prompt.rstrip("\r\n")
+
+
+def _show_request(client: Client, prompt: str, key: str | None, priority: int, **picture: Any) -> None:
+    preview = client.preview(prompt, **picture)
+    if key and (earlier := client.jobs(key=key)):
+        preview.notes.append(f"That key belongs to job {earlier[0].id}, so paint would send and buy nothing.")
+    if output.wants_json():
+        output.emit([preview])
+        return
+    output.say(f"{preview.model} would cost {output.price(preview.price)}.")
+    if preview.method:
+        output.verbatim(f"\n{preview.method} {preview.url}\nContent-Type: {preview.content_type}\n")
+        output.verbatim(json.dumps(preview.body, indent=2, ensure_ascii=False))
+    for note in (*preview.notes, "Nothing was sent."):
+        output.note(note)
 
 
 @click.command()

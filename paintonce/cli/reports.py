@@ -7,6 +7,7 @@ import msgspec
 
 from paintonce import BadInput
 from paintonce.cli import option_types, options, output
+from paintonce.ipc.paths import Paths
 
 
 @click.command()
@@ -24,15 +25,13 @@ def export(name: str, out: Path | None, format: str | None) -> None:
       paintonce export products -o results.csv
       paintonce export products --format jsonl
     """
-    from paintonce.reports.export import as_csv, as_records
+    from paintonce.reports.export import as_csv, as_records, save
 
     if out and out.suffix.lower() in (".xlsx", ".xls", ".ods", ".tsv"):
         raise BadInput(
             f"export writes CSV or JSONL, not {out.suffix}.",
             f"Name it {out.with_suffix('.csv')}; spreadsheets open that.",
         )
-    if out and out.exists() and not _is_export(out):
-        raise BadInput(f"{out} exists, and is not an earlier export.", "Choose another name.")
     records = as_records(*options.connect().batch_results(name))
     jsonl = (
         format == "jsonl"
@@ -43,12 +42,7 @@ def export(name: str, out: Path | None, format: str | None) -> None:
         return output.emit(records) if jsonl else output.document(as_csv(records))
     # Excel reads UTF-8 only after a byte order mark.
     data = msgspec.json.Encoder().encode_lines(records) if jsonl else as_csv(records).encode("utf-8-sig")
-    try:
-        out.write_bytes(data)
-    except OSError as error:
-        raise BadInput(
-            f"The export cannot be saved as {out}: {error.strerror}.", "Choose another place with --out."
-        ) from None
+    save(out, data, Paths.find().data / "exports")
     return output.verbatim(str(out))
 
 
@@ -68,9 +62,3 @@ def sheet(name: str, out: Path | None) -> None:
     client = options.connect()
     page = write_sheet(client.batch_status(name), *client.batch_results(name), out)
     output.result({"path": str(page)}, str(page), output.verbatim)
-
-
-def _is_export(path: Path) -> bool:
-    with path.open("rb") as file:
-        head = file.readline(1 << 20)
-    return not head or all(word in head for word in (b"billed", b"state", b"job"))

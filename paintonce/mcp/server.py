@@ -26,7 +26,7 @@ _TOOLS: dict[str, type[msgspec.Struct]] = {
 }
 
 
-def serve(budget: list[str], folder: str, name: str) -> None:
+def serve(budget: list[str], folder: str | None, name: str) -> None:
     """Serve until stdin closes. `budget` is a daily cap that all servers called `name` share."""
     if len({Money.parse(amount).currency for amount in budget}) < len(budget):
         raise BadInput("--budget names one currency twice.", "Give one amount per currency.")
@@ -35,15 +35,16 @@ def serve(budget: list[str], folder: str, name: str) -> None:
         raise BadInput(f"The name {name!r} is not free for a server.", "Choose another --name.")
 
     async def run() -> None:
-        async with AsyncClient(name=name) as client, stdio_server() as (incoming, outgoing):
+        async with AsyncClient(name=name) as client:
             server = make_server(client, budget, folder)
-            await server.run(incoming, outgoing, server.create_initialization_options())
+            async with stdio_server() as (incoming, outgoing):
+                await server.run(incoming, outgoing, server.create_initialization_options())
 
     asyncio.run(run())
 
 
-def make_server(client: AsyncClient, budget: list[str], path: str) -> Server[Any]:
-    folder = Folder(path)
+def make_server(client: AsyncClient, budget: list[str], path: str | None) -> Server[Any]:
+    folder = Folder(path, client.paths)
     tools = Tools(client, budget, folder)
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:

@@ -1,7 +1,6 @@
 """What the six tools do."""
 
 import asyncio
-import datetime
 import time
 from contextlib import suppress
 
@@ -69,19 +68,18 @@ class Tools:
 
     async def _start_or_join(self, call: arguments.Paint) -> tuple[Job, bool]:
         client, look, out = self._client, self._look(call), self._folder.destination(call.out)
-        identity = await asyncio.to_thread(repeats.identity, client.name, self._folder.root, call, look, out)
-        tries = await client.jobs(client=client.name, metadata={"call": identity}, limit=None)
-        for job in tries:
-            if not repeats.came_to_nothing(job):
-                return await self._fetch_if_missing(job), True
+        found = await repeats.look_up(client, self._folder, call, look, out)
+        if isinstance(found, Job):
+            return await self._fetch_if_missing(found), True
+        look["model"] = found.model
         job = await client.paint(
             call.prompt,
             out=out,
-            # Calls that race see the same last try, so they make the same key and get one job.
-            key=f"mcp-{identity}-{tries[0].id if tries else 'first'}",
-            metadata={"call": identity, "variation": call.variation},
+            key=found.key,
+            metadata=found.metadata,
             refuse_if_paused=True,
             daily_budget=self._budget,
+            replace_own_only=True,
             **look,
         )
         return job, False
@@ -133,7 +131,7 @@ class Tools:
         return result
 
     async def _allowance(self) -> Facts:
-        spent = await self._client.spend(client=self._client.name, since=datetime.date.today().isoformat())
+        spent = await self._client.spend(client=self._client.name, since="today")
         return {
             "daily_budget": self._budget or "none, so only free models serve",
             "spent_today": [

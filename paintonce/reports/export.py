@@ -1,14 +1,19 @@
 """The user's own rows, each with what became of it."""
 
 import csv
+import hashlib
 import io
+import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from paintonce.ipc.batches import Cell, Layout
+from paintonce.ipc.errors import BadInput
 from paintonce.ipc.jobs import File, Job
 from paintonce.ipc.tables import column_key
+from paintonce.reports.saving import require_replaceable, write_whole
 
 _RESULTS = ("file", "state", "billed", "cost", "currency", "estimated", "model", "seed", "error", "job")
 # What a spreadsheet would run. A plain signed number is only a number.
@@ -53,6 +58,31 @@ def as_csv(records: Sequence[dict[str, object]]) -> str:
     )
     csv.writer(text).writerows([_inert(value) for value in row] for row in rows)
     return text.getvalue()
+
+
+def save(out: Path, data: bytes, hashes: Path) -> None:
+    """A CSV has no room for its own hash, so the folder `hashes` holds a small file for each export."""
+    try:
+        path = Path(os.path.realpath(out.parent), out.name)
+        record, new = hashes / hashlib.sha256(os.fsencode(path)).hexdigest(), hashlib.sha256(data).hexdigest()
+        # Replacing a file with the same bytes loses nothing, whoever wrote it.
+        ours = [new, *(record.read_text("ascii").split() if record.exists() else [])]
+        require_replaceable(path, "an export", lambda file: _sha256(file) in ours)
+        hashes.mkdir(exist_ok=True)
+        # Until the new file is in place, an interruption must leave the old one known.
+        write_whole(record, " ".join(ours).encode())
+        write_whole(path, data)
+        write_whole(record, new.encode())
+    except (OSError, ValueError) as error:
+        raise BadInput(
+            f"The export cannot be saved as {out}: {getattr(error, 'strerror', error)}.",
+            "Choose another place with --out.",
+        ) from None
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _cost(job: Job) -> tuple[str | None, str | None, bool | None]:

@@ -1,5 +1,6 @@
 """An offline contact sheet: prompts down, models and seeds across."""
 
+import hashlib
 import os
 import re
 import statistics
@@ -15,10 +16,11 @@ from paintonce.ipc.batches import BatchStatus, Cell, Layout
 from paintonce.ipc.errors import BadInput
 from paintonce.ipc.jobs import File, Job, State
 from paintonce.reports.costs import describe_cost
-from paintonce.reports.sheet_thumbnails import refresh_thumbnails, write_whole
+from paintonce.reports.saving import require_replaceable, write_whole
+from paintonce.reports.sheet_thumbnails import refresh_thumbnails
 
-# How an earlier sheet is told from a file of the user's.
-_SIGNATURE = b"<!doctype html><!-- paintonce contact sheet -->\n"
+# The first line holds the SHA-256 of the rest, so an unedited sheet is known wherever it has been moved.
+_FIRST_LINE = "<!doctype html><!-- paintonce contact sheet {} -->\n"
 
 
 class Picture(NamedTuple):
@@ -65,14 +67,14 @@ def write_sheet(status: BatchStatus, layout: Layout, cells: list[Cell], out: Pat
             page.parent.mkdir(parents=True, exist_ok=True)
         # A browser follows ".." by the letter, so links must start from the real folder.
         page = Path(os.path.realpath(page.parent), page.name)
-        if os.path.lexists(page) and not _is_sheet(page):
-            raise BadInput(f"{page} exists, and is not an earlier sheet.", "Choose another name with --out.")
-        thumbnails = refresh_thumbnails(
-            page.with_name(f"{page.name}.thumbnails"),
-            (file.path for cell in cells for file in cell.job.files),
-        )
+        require_replaceable(page, "a sheet", _is_unedited)
+        folder = page.with_name(f"{page.name}.thumbnails")
+        if folder.is_symlink():
+            raise BadInput(f"{folder} is a link, which is never followed.", "Choose another name with --out.")
+        thumbnails = refresh_thumbnails(folder, (file.path for cell in cells for file in cell.job.files))
         frames = {cell.position: _frame(cell.job, thumbnails, page.parent) for cell in cells}
-        write_whole(page, _SIGNATURE + _render(status, layout, frames).encode(errors="replace"))
+        rest = _render(status, layout, frames).encode(errors="replace")
+        write_whole(page, _FIRST_LINE.format(hashlib.sha256(rest).hexdigest()).encode() + rest)
     except (OSError, ValueError) as error:
         raise BadInput(
             f"The sheet cannot be saved as {page}: {getattr(error, 'strerror', error)}.",
@@ -81,11 +83,10 @@ def write_sheet(status: BatchStatus, layout: Layout, cells: list[Cell], out: Pat
     return page
 
 
-def _is_sheet(path: Path) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_SIGNATURE)) == _SIGNATURE
+def _is_unedited(page: Path) -> bool:
+    with page.open("rb") as file:
+        first_line = file.readline(200)
+        return first_line == _FIRST_LINE.format(hashlib.file_digest(file, "sha256").hexdigest()).encode()
 
 
 def _render(status: BatchStatus, layout: Layout, frames: Mapping[int, Frame]) -> str:

@@ -4,7 +4,6 @@ import hashlib
 import io
 import os
 import re
-import secrets
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,6 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from PIL import Image, ImageOps
+
+from paintonce.reports.saving import write_whole
 
 SIDE = 400
 # Pillow's other decoders are rarely used, and one of them starts Ghostscript.
@@ -45,16 +46,6 @@ def refresh_thumbnails(folder: Path, pictures: Iterable[str]) -> dict[str, Path 
         if _OURS.fullmatch(stale.name):
             stale.unlink(missing_ok=True)
     return made
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """An interrupted write must not leave half a file, which the next run would trust."""
-    part = path.with_name(f".paintonce-{secrets.token_hex(8)}.part")
-    try:
-        part.write_bytes(data)
-        part.replace(path)
-    finally:
-        part.unlink(missing_ok=True)
 
 
 def _cached(folder: Path, picture: str) -> Path | None:

@@ -8,8 +8,8 @@ from paintonce.plugins import Caller, Check, Extension, Host, Methods
 from paintonce.plugins.painting.batches import Batches
 from paintonce.plugins.painting.batches.admission import finish_interrupted
 from paintonce.plugins.painting.providers import catalog
-from paintonce.plugins.painting.purchases import recover, reports, resubmit
-from paintonce.plugins.painting.requests import admission, estimate
+from paintonce.plugins.painting.purchases import losses, recover, reports, resubmit
+from paintonce.plugins.painting.requests import admission, estimate, preview
 from paintonce.plugins.painting.services import Services
 
 
@@ -26,6 +26,9 @@ class Calls(Extension):
         return {
             calls.PAINT: partial(admission.paint, services),
             calls.ESTIMATE: partial(estimate.estimate, services),
+            calls.IDENTIFY: partial(estimate.identify, services),
+            calls.PREVIEW: partial(preview.preview, services),
+            calls.QUOTE_REMOVE: partial(losses.quote_remove, services.host),
             calls.RECOVER: partial(recover.recover, services),
             calls.QUOTE_RESUBMIT: partial(resubmit.quote_resubmit, services),
             calls.RESUBMIT: partial(resubmit.resubmit, services),

@@ -53,16 +53,16 @@ class Planner:
         repeated = len(cells) - len({cell.identity for cell in cells})
         # Rows beyond the limit have not left the sheet: those that the batch already has stay in it.
         beyond = self.expander.expand(range(limit, rows), Faults()) if earlier else []
-        self._outputs = Outputs(db, cells + beyond, earlier)
+        self._outputs = Outputs(services.host, db, cells + beyond, earlier)
         self._outputs.number_repeats(cells + beyond)
         self.cells = cells + [cell for cell in beyond if cell.identity in earlier_identities]
         self._known = look_up(services.host, db, [cell.identity for cell in self.cells])
 
         counts = Counter(self._classify(cell) for cell in cells)
-        self._outputs.check(cells, self.buying, request.table.lines, faults)
         self._require_writable(cells)
         # Running the batch lets all its queued work go on, so what waits beyond the limit is priced too.
         unsent = [c for c in self.cells if c.position in self.buying or self._progress(c) is Progress.QUEUED]
+        self._outputs.check(cells, {cell.position for cell in unsent}, request.table.lines, faults)
         for cell in unsent:
             if cell.position in self.expander.outdated:
                 faults.add(request.table.lines[cell.row], self.expander.outdated[cell.position])

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import itertools
 import os
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from paintonce.plugins import Fail, Host, JobContext, Transaction
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.purchases.store import PurchaseStore
-from paintonce.plugins.painting.requests import destinations, images, paintings
+from paintonce.plugins.painting.requests import destinations, images, ownership, paintings
 from paintonce.plugins.painting.requests.paintings import Painting, Work
 from paintonce.plugins.painting.sql import column
 
@@ -50,7 +51,8 @@ async def deliver(
             if any(os.path.lexists(path) for path in column(host.db, _DELIVERED, delivery)):
                 continue
             try:
-                place = await _place(host, image.name, destinations.numbered(destination, position, count))
+                path = destinations.numbered(destination, position, count)
+                place = await _place(host, painting.number, image.name, path)
             except OSError as error:
                 said = f"The picture is safe in the store, but cannot be saved at {destination}"
                 raise Fail("DELIVERY_FAILED", f"{said}: {error.strerror}.") from None
@@ -66,13 +68,15 @@ async def deliver(
     context.on_finish(finish)
 
 
-async def _place(host: Host, image: str, wanted: str) -> tuple[str, str, str]:
+async def _place(host: Host, painting: int, image: str, wanted: str) -> tuple[str, str, str]:
     """Write one file, and give its path, its SHA-256 and anything that the user should know."""
     stem, ending = destinations.split(wanted)
     content = await _in_format(host.files.path(image), ending)
+    if isinstance(content.source, bytes):
+        await host.db.write(partial(ownership.note_conversion, painting, content.sha256), patient=True)
     for number in itertools.count(1):
         path = f"{stem}~{number}{content.ending}" if number > 1 else stem + content.ending
-        if (replaced := await _write(host, path, content)) is not None:
+        if (replaced := await _write(host, painting, path, content)) is not None:
             break
     notes = [content.note]
     if replaced:
@@ -82,17 +86,19 @@ async def _place(host: Host, image: str, wanted: str) -> tuple[str, str, str]:
     return path, content.sha256, " ".join(note for note in notes if note)
 
 
-async def _write(host: Host, path: str, content: _Content) -> bool | None:
+async def _write(host: Host, painting: int, path: str, content: _Content) -> bool | None:
     """Whether an earlier picture was replaced. None if the name is taken by a file that is not ours."""
     try:
         await host.files.write(path, content.source)
     except FileExistsError:
         found = await asyncio.to_thread(destinations.content_of, path)
+        only_of = ownership.kept_to(host.db, painting)
+        if ownership.objection(host, host.db, path, found, only_of):
+            # The user's copy of this very picture will do. Another client's must not change hands.
+            return False if found == content.sha256 and only_of is None else None
         # The same bytes are this very delivery, made just before a crash.
         if found == content.sha256:
             return False
-        if not found or found != destinations.delivered_as(host.db, path):
-            return None
         await host.files.write(path, content.source, replace=True)
         return True
     return False

@@ -14,11 +14,15 @@ from paintonce.plugins.painting.sql import column
 
 
 async def spend(services: Services, query: Spend, caller: Caller) -> list[Spent]:
-    if query.since:
+    if query.since == "today":
+        query.since = ledger.today()
+    elif query.since:
         try:
             query.since = datetime.date.fromisoformat(query.since).isoformat()
         except ValueError:
-            raise BadInput(f"{query.since!r} is not a date.", "Write it as 2027-01-31.") from None
+            raise BadInput(
+                f"{query.since!r} is not a date.", "Write it as 2027-01-31, or as today."
+            ) from None
     return await services.host.db.scan(lambda db: ledger.report(db, query))
 
 

@@ -21,7 +21,7 @@ from paintonce.plugins import (
 from paintonce.plugins.painting.money import ledger
 from paintonce.plugins.painting.money.budgets import Budget, is_for_budget
 from paintonce.plugins.painting.providers.providers import Provider
-from paintonce.plugins.painting.requests import checks, destinations, identity, paintings
+from paintonce.plugins.painting.requests import checks, destinations, identity, ownership, paintings
 from paintonce.plugins.painting.requests.estimate import check_and_price
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.requests.paintings import Painting
@@ -43,7 +43,7 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
     asked = checks.as_asked(request, model.name, inputs)
     own_budget = _check_budgets(services, request, caller, provider, spec, quote)
     credentials_id = services.accounts.authorize(provider, caller)
-    into_folder = await destinations.check(host, request, caller)
+    into_folder = await ownership.check_destination(host, request, caller)
     stored = await inputs.store(host.files, [image.name for image in spec.inputs])
     mended = services.setup_pauses.mended()
     if request.refuse_if_paused:
@@ -66,6 +66,8 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
         if mended:
             host.jobs.resume(tx, mended)
         (number,) = paintings.add_paintings(host, tx, [painting], stored, options, caller.client)
+        if request.replace_own_only:
+            ownership.keep_to_own(tx, number, caller.client)
         if request.out is not None:
             _add_destination(tx, number, spec, request.out, into_folder=into_folder)
         return number

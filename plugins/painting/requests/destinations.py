@@ -1,6 +1,5 @@
 """Where pictures go. A destination is a file's path; without an image ending it gets the vendor's."""
 
-import asyncio
 import hashlib
 import os
 import re
@@ -9,14 +8,13 @@ import tempfile
 import unicodedata
 from contextlib import suppress
 
-from paintonce.ipc.paintings import Paint
-from paintonce.plugins import BadInput, Caller, Host, Reader
+from paintonce.plugins import BadInput
 from paintonce.plugins.painting.requests.images import WRITABLE
-from paintonce.plugins.painting.sql import first
 
 # A file name holds 255 bytes. The rest is for a number and an ending.
 MAX_NAME_BYTES = 230
 _SLUG_BYTES = 60
+_VENDORS_ENDINGS = (".png", ".jpg", ".webp", ".svg", ".gif", ".avif", ".bmp", ".tif")
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f/\\:*?"<>|\u202a-\u202e\u2066-\u2069]')
 
 
@@ -52,6 +50,16 @@ def numbered(destination: str, position: int, count: int) -> str:
     return f"{stem}-{position + 1}{ending}" if count > 1 else destination
 
 
+def endings(destination: str) -> tuple[str, ...]:
+    """What may yet be added to a destination's name."""
+    return ("",) if split(destination)[1] else _VENDORS_ENDINGS
+
+
+def possible_paths(destination: str, count: int) -> list[str]:
+    names = [numbered(destination, position, count) for position in range(count)]
+    return [name + ending for name in names for ending in endings(destination)]
+
+
 def is_folder(out: str) -> bool:
     """Whether `out` means a folder. Raises if it names a kind of file that we do not write."""
     if not os.path.isabs(out) or "\0" in out:
@@ -64,28 +72,6 @@ def is_folder(out: str) -> bool:
             f"Pictures cannot be saved as {ending}.",
             "End the name in .png, .jpg or .webp, or a folder's in /.",
         )
-    return False
-
-
-async def check(host: Host, request: Paint, caller: Caller) -> bool:
-    """Refuse a place where the pictures could not be saved. Says whether it is a folder."""
-    db, out, count = host.db, request.out, request.n
-    if out is None:
-        return False
-    if is_folder(out):
-        await asyncio.to_thread(require_writable, out)
-        return True
-    if len(os.path.basename(out).encode()) > MAX_NAME_BYTES:
-        raise BadInput(f"The file name is over {MAX_NAME_BYTES} bytes.", "Choose a shorter one.")
-    paths = [numbered(os.path.normpath(out), position, count) for position in range(count)]
-    ours = {path: delivered_as(db, path) for path in paths}
-
-    def probe() -> None:
-        require_writable(os.path.dirname(out))
-        for path, sha in ours.items():
-            require_vacant(path, sha)
-
-    await asyncio.to_thread(probe)
     return False
 
 
@@ -117,20 +103,6 @@ def content_of(path: str) -> str | None:
             with open(path, "rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()
     return None
-
-
-def delivered_as(db: Reader, path: str) -> str | None:
-    row = first(db, "SELECT sha256 FROM delivery WHERE path = ?", (path,))
-    return row[0] if row else None
-
-
-def require_vacant(path: str, ours: str | None) -> None:
-    if os.path.lexists(path) and (ours is None or content_of(path) != ours):
-        raise BadInput(
-            f"{path} exists, and is not a picture as paintonce delivered it.",
-            "Move it away, or choose another name.",
-            code="BAD_DESTINATION",
-        )
 
 
 def _cut(text: str, size: int) -> str:

@@ -1,15 +1,14 @@
-"""Check and price one request, without making it."""
+"""Check, price or identify one request, without making it."""
 
 import asyncio
 
-from paintonce.ipc.paintings import Estimate
+from paintonce.ipc.paintings import Estimate, Identity
 from paintonce.ipc.paintings import Painting as Request
-from paintonce.plugins import (
-    Caller,
-)
+from paintonce.plugins import Caller
 from paintonce.plugins.painting.money import ledger
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.requests import checks
+from paintonce.plugins.painting.requests.identity import identity
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.services import Services
@@ -20,6 +19,19 @@ async def estimate(services: Services, request: Request, caller: Caller) -> Esti
     provider, model = choose_model(services.host, services.accounts, request.model, caller)
     spec, quote = await check_and_price(services, request, caller, provider, model, checks.Inputs())
     return Estimate(f"{provider.name}/{spec.model}", ledger.total([quote]))
+
+
+async def identify(services: Services, request: Request, caller: Caller) -> Identity:
+    """It checks nothing against the model's facts, which may have changed since the picture was bought."""
+    provider, model = choose_model(services.host, services.accounts, request.model, caller)
+    asked = await asyncio.to_thread(checks.as_asked, request, model.name, checks.Inputs())
+    return Identity(
+        digest=identity(provider.name, asked),
+        model=f"{provider.name}/{model.name}",
+        aliases=[f"{provider.name}/{alias}" for alias in model.aliases],
+        size=asked.size.text() if asked.size else None,
+        aspect=asked.aspect,
+    )
 
 
 async def check_and_price(
