@@ -121,7 +121,7 @@ def test_a_file_whose_delivery_was_not_recorded_is_still_ours(direct, ending):
     out = f"{direct.out}/{{sku}}{ending}"
     plan, _ = direct.run_batch([{"prompt": "a fox", "sku": "a"}], out=out)
     (path,) = direct.files
-    direct.vendor.image = lambda sale, index=0: picture(colour="teal")
+    direct.vendor.image = lambda sale, index=0: picture(colour="orange")
     before = path.read_bytes()
     # As a crash leaves it between the file and the commit.
     with closing(sqlite3.connect(direct.daemon.paths.database, timeout=30)) as db, db:
