@@ -14,7 +14,7 @@ import msgspec
 from paintonce.ipc.paintings import Paint, Preview
 from paintonce.plugins import BadInput, Caller
 from paintonce.plugins.painting.money import ledger
-from paintonce.plugins.painting.requests import checks, images, ownership
+from paintonce.plugins.painting.requests import checks, outgoing, ownership
 from paintonce.plugins.painting.requests.estimate import check_and_price
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.services import Services
@@ -46,10 +46,13 @@ async def preview(services: Services, request: Paint, caller: Caller) -> Preview
     if provider.needs_key and not services.accounts.is_set_up(provider, caller):
         shown.notes.append(f"{provider.name} has no key yet.")
 
-    # Nothing refers to these, so the sweep takes them once they are let go.
-    stored = await inputs.store(host.files, [image.name for image in spec.inputs])
-    order = await asyncio.to_thread(images.with_bytes, spec.order(model, str(uuid.uuid4())), spec, host.files)
-    del stored
+    order = spec.order(model, str(uuid.uuid4()))
+    if spec.images:
+        shown.notes += [f"{path} would be {change}." for path, change in inputs.changes(spec, model)]
+        # Nothing refers to these copies, so the sweep takes them once they are let go.
+        stored = await inputs.store(host.files, [image.name for image in spec.inputs])
+        order, _ = await outgoing.with_bytes(order, spec, host.files)
+        del stored
     endpoint = services.accounts.checker(provider, caller).endpoint
     await _describe(shown, provider.transport(_Offline(endpoint.base_url, endpoint.options)), order)
     return shown
