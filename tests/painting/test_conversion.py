@@ -20,7 +20,9 @@ def converted(shop, image, format, ending, **options):
     return Image.open(shop.out / f"a.{ending}"), " ".join(job.notes)
 
 
-@pytest.mark.parametrize(("mode", "format"), [("RGBA", "PNG"), ("LA", "PNG"), ("RGBA", "GIF"), ("RGBA", "WEBP")])
+@pytest.mark.parametrize(
+    ("mode", "format"), [("RGBA", "PNG"), ("LA", "PNG"), ("RGBA", "GIF"), ("RGBA", "WEBP")]
+)
 def test_transparency_goes_onto_white_in_a_jpeg(direct, mode, format):
     cutout = Image.new("RGBA", (64, 64), (0, 0, 0, 0))
     cutout.paste((0, 0, 0, 255), (16, 16, 48, 48))
