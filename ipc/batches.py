@@ -1,7 +1,7 @@
 """The calls for batches: a table and templates go in, and each cell becomes a painting."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -106,6 +106,17 @@ class Cause(Struct):
     next_steps: list[NextStep] = []  # for the batch's jobs that have the problem's code
 
 
+class Shortfall(Struct):
+    """Pictures that are not what was asked for, though their rows may count as done."""
+
+    kind: Literal["wrong_size", "missing", "flagged"]
+    count: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.count:,} x {self.kind.replace('_', ' ')}: {self.message}"
+
+
 class BatchStatus(Struct):
     name: str
     paintings: int
@@ -118,6 +129,7 @@ class BatchStatus(Struct):
     failures: list[Cause]
     trouble: str  # why its oldest unfinished job is being kept waiting, if it is
     folder: str
+    shortfalls: list[Shortfall] = []
 
 
 class Layout(Struct):

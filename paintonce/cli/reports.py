@@ -33,7 +33,10 @@ def export(name: str, out: Path | None, format: str | None) -> None:
         )
     if out and out.exists() and not _is_export(out):
         raise BadInput(f"{out} exists, and is not an earlier export.", "Choose another name.")
-    records = as_records(*options.connect().batch_results(name))
+    client = options.connect()
+    records = as_records(*client.batch_results(name))
+    for shortfall in client.batch_status(name).shortfalls:
+        output.note(str(shortfall))
     jsonl = (
         format == "jsonl"
         or output.wants_json()

@@ -116,6 +116,9 @@ def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
         write(f"Pictures are in {status.folder}")
     if status.trouble:
         write(f"Delayed: {status.trouble}")
+    if status.shortfalls:
+        write("\n".join(["", *map(str, status.shortfalls)]))
+        write(f"  To see which rows: the notes in `paintonce export {shlex.quote(status.name)}`.")
     for cause in status.failures:
         write(
             f"\n{cause.count:,} x {cause.problem.code}: {cause.problem.message}\n  {cause.problem.next_step}"

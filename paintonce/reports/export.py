@@ -10,7 +10,7 @@ from paintonce.ipc.batches import Cell, Layout
 from paintonce.ipc.jobs import File, Job
 from paintonce.ipc.tables import column_key
 
-_RESULTS = ("file", "state", "billed", "cost", "currency", "estimated", "model", "seed", "error", "job")
+_RESULTS = ("file", "state", "billed", "cost", "currency", "estimated", "model", "seed", "error", "job", "notes")
 # What a spreadsheet would run. A plain signed number is only a number.
 _FORMULA = re.compile(r"(?![+-]?[\d.,]+$)\s*[=+\-@＝＋－＠]|[\t\r]")
 
@@ -40,6 +40,7 @@ def as_records(layout: Layout, cells: Sequence[Cell]) -> list[dict[str, object]]
                 seed,
                 problem and f"{problem.code}: {problem.message}",
                 job.id,
+                " ".join(job.notes) or None,
             )
             records.append(dict(zip(header, [*row, *results], strict=True)))
             cost = None, None, None

@@ -18,7 +18,7 @@ from paintonce.plugins import Caller, NotFound, Problem, Reader, State, as_json
 from paintonce.plugins.painting.batches.admission import HELD
 from paintonce.plugins.painting.money import ledger
 from paintonce.plugins.painting.money.budgets import Budget
-from paintonce.plugins.painting.purchases import failures
+from paintonce.plugins.painting.purchases import failures, shortfalls
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import AMONG, column, first
 
@@ -132,6 +132,7 @@ class BatchReports:
             spent=ledger.report(db, Spend(batch=name)),
             budget=list(budget.amounts.values()) if budget else [],
             failures=[self._cause(db, name, count, examples[code]) for code, count in causes.most_common()],
+            shortfalls=shortfalls.of_batch(db, name),
             trouble=trouble,
             folder=_common_folder(db, name),
         )

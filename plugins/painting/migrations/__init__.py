@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from paintonce.plugins import Reader
+from paintonce.plugins.painting.purchases import shortfalls
 
 _VERDICTS = ("CONTENT_BLOCKED", "VENDOR_REFUSED", "VENDOR_FAILED", "NO_IMAGE")
 _PURCHASES = """SELECT purchase.job, details, job.error ->> 'code', job.error ->> 'next_step',
@@ -58,4 +59,4 @@ def _script(name: str) -> str:
     return Path(__file__).with_name(name).read_text("utf-8")
 
 
-MIGRATIONS = (_script("001.sql"), _script("002.sql"), _give_purchases_stages, _note_models_and_shapes)
+MIGRATIONS = (_script("001.sql"), _script("002.sql"), _give_purchases_stages, _note_models_and_shapes, _script("shortfalls.sql"), shortfalls.record_all)

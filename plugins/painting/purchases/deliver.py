@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import itertools
 import os
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import anyio.lowlevel
 from msgspec.structs import replace
 
 from paintonce.plugins import Fail, Host, JobContext, Transaction
-from paintonce.plugins.painting.purchases import conversion
+from paintonce.plugins.painting.purchases import conversion, shortfalls
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.purchases.store import PurchaseStore
@@ -44,6 +45,7 @@ async def deliver(
     count = max(painting.spec.n, len(purchase.results))
     written: list[tuple[object, ...]] = []
     context.on_finish(lambda tx: tx.executemany(_RECORD, written))
+    context.on_finish(partial(shortfalls.record, painting.number, painting.spec, purchase))
     with anyio.CancelScope(shield=True):
         for destination, (position, image) in itertools.product(wanted, purchase.good.items()):
             delivery = painting.number, destination, position, image.name

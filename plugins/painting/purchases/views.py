@@ -8,7 +8,7 @@ import msgspec
 from paintonce.ipc.jobs import Cost, File
 from paintonce.plugins import Files, Host, Job, Problem, Reader, State, as_json
 from paintonce.plugins.painting.providers.providers import Providers
-from paintonce.plugins.painting.purchases import failures, records
+from paintonce.plugins.painting.purchases import failures, records, shortfalls
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.requests.paintings import paintings_of
 from paintonce.plugins.painting.requests.spec import Spec, decode_spec
@@ -110,19 +110,9 @@ def _options(spec: Spec, files: Files) -> dict[str, object]:
 
 
 def _notes(spec: Spec, purchase: Purchase) -> Iterator[str]:
-    results = purchase.results
     if purchase.submission.origin.transport == "sketch":
         yield "Drawn offline by the built-in sketch, which is no AI model."
     yield from purchase.input_notes
-    if purchase.overdue and not results:
+    if purchase.overdue and not purchase.results:
         yield "The task is overdue."
-    if results and len(results) != spec.n:
-        yield f"The vendor made {len(results)} of {spec.n} images. {purchase.note}".strip()
-    if flagged := sum(result.flagged for result in results):
-        yield f"The vendor's filter flagged {flagged} of {len(results)} images. Those stay in the store, undelivered."
-    for size in {image.size for image in purchase.good.values() if image.size}:
-        width, _, height = (spec.aspect or "").partition(":")
-        if spec.size and size != spec.size:
-            yield f"Asked for {spec.size.text()}, and got {size.text()}."
-        elif height and abs(size.width * int(height) / (size.height * int(width) or 1) - 1) > 0.05:
-            yield f"Asked for the aspect {spec.aspect}, and got {size.text()}."
+    yield from shortfalls.notes(spec, purchase)
