@@ -10,7 +10,19 @@ from paintonce.ipc.batches import Cell, Layout
 from paintonce.ipc.jobs import File, Job
 from paintonce.ipc.tables import column_key
 
-_RESULTS = ("file", "state", "billed", "cost", "currency", "estimated", "model", "seed", "error", "job", "notes")
+_RESULTS = (
+    "file",
+    "state",
+    "billed",
+    "cost",
+    "currency",
+    "estimated",
+    "model",
+    "seed",
+    "error",
+    "job",
+    "notes",
+)
 # What a spreadsheet would run. A plain signed number is only a number.
 _FORMULA = re.compile(r"(?![+-]?[\d.,]+$)\s*[=+\-@＝＋－＠]|[\t\r]")
 

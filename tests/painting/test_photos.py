@@ -200,7 +200,7 @@ def test_a_50_megapixel_photo_is_shrunk_only_for_a_model_that_needs_it(direct, t
     Image.new("L", (8160, 6144), 90).save(photo := direct.folder / "phone.jpg")
     assert sent_by(direct, photo)[1] == photo.read_bytes()
     plan = tasks.batch(["a"], models=[f"{tasks.name}/wanx2.1-imageedit"], images=[str(photo)], dry_run=True)
-    assert any(f"{photo} will be shrunk to 4096x3084" in note for note in plan.notes)
+    assert any(f"{photo} will be shrunk to fit in 4096x3084" in note for note in plan.notes)
 
 
 def test_photos_share_the_bytes_of_a_request_and_keep_their_transparency(direct):

@@ -51,7 +51,7 @@ def test_flagged_pictures_are_counted(open_shop):
     with FalSimulator() as vendor:
 
         def flag_the_second(call):
-            if call.step == "poll" and "/status" not in call.path:
+            if call.method == "GET" and call.path.rpartition("/")[2] in vendor.sales:
                 images = [{"url": link} for link in vendor.links(*vendor.sales.values())]
                 return Replace(Reply({"images": images, "has_nsfw_concepts": [False, True]}))
             return None

@@ -34,7 +34,7 @@ def _going_out(
     for change in kinds[:_MOST_KINDS]:
         count, example = len(paths[change]), min(paths[change])
         which = f"{count:,} input images, such as {example}," if count > 1 else f"The input image {example}"
-        yield f"{which} will be {change} for sending."
+        yield f"{which} will be {change}."
     if others := set().union(*(paths[change] for change in kinds[_MOST_KINDS:])):
         yield f"Other input images will be converted or shrunk too: {len(others):,}."
     yield from sorted(guesses - {""})

@@ -59,4 +59,11 @@ def _script(name: str) -> str:
     return Path(__file__).with_name(name).read_text("utf-8")
 
 
-MIGRATIONS = (_script("001.sql"), _script("002.sql"), _give_purchases_stages, _note_models_and_shapes, _script("shortfalls.sql"), shortfalls.record_all)
+MIGRATIONS = (
+    _script("001.sql"),
+    _script("002.sql"),
+    _give_purchases_stages,
+    _note_models_and_shapes,
+    _script("shortfalls.sql"),
+    shortfalls.record_all,
+)

@@ -64,9 +64,9 @@ def record_all(db: Reader) -> None:
 def of_batch(db: Reader, batch: str) -> list[Shortfall]:
     ((wrong_size, missing, flagged, example),) = db.execute(_COUNT, (batch,))
     counted = [
-        Shortfall("wrong_size", wrong_size, f"Not the size that was asked for. For example: {example}"),
+        Shortfall("wrong_size", wrong_size, f"For example: {example}"),
         Shortfall("missing", missing, "The vendor made fewer pictures than were asked for."),
-        Shortfall("flagged", flagged, "Flagged by the vendor's filter, and kept in the store, undelivered."),
+        Shortfall("flagged", flagged, "The vendor's filter held them back. They stay in the store."),
     ]
     return [each for each in counted if each.count]
 

@@ -37,7 +37,7 @@ class Inputs:
         paths = [self._paths[image.name] for image in spec.images]
         for path, fit in zip(paths, outgoing.fit([*map(self.photo, paths)], model), strict=True):
             if fit.changes:
-                yield path, " and ".join(fit.changes)
+                yield path, fit.in_words()
 
     async def store(self, files: Files, names: Iterable[str]) -> dict[str, StoredFile]:
         stored = {}

@@ -26,6 +26,10 @@ class Fit(NamedTuple):
     max_bytes: int
     changes: tuple[str, ...]  # in words; with none, the pixels go as they are
 
+    def in_words(self) -> str:
+        *first, last = self.changes
+        return f"{', '.join(first)} and {last}" if first else last
+
 
 def fit(given: Sequence[Photo], model: Model) -> list[Fit]:
     """For the input images of one request."""
@@ -55,7 +59,7 @@ def _fit(photo: Photo, model: Model, max_bytes: int) -> Fit:
         math.sqrt((model.max_image_pixels or math.inf) / (width * height)),
     )
     size = _scaled(photo.size, scale) if scale < 1 else photo.size
-    changes = [*photo.changes, f"shrunk to {size.text()}"] if scale < 1 else [*photo.changes]
+    changes = [*photo.changes, f"shrunk to fit in {size.text()}"] if scale < 1 else [*photo.changes]
     limit = f"{max_bytes / 1e6:.3g} MB"
     if photo.length > max_bytes and not changes:
         changes.append(f"compressed or shrunk to fit in {limit}")
@@ -78,7 +82,7 @@ def _with_bytes(order: Order, spec: Spec, files: Files) -> tuple[Order, tuple[st
     fits = fit(given, order.model)
     sent = tuple(map(_to_send, spec.images, paths, fits))
     notes = [
-        f"Input image {number} was {' and '.join(one.changes)}, and sent at {image.size.text()}."
+        f"Input image {number} was {one.in_words()}. It was sent at {image.size.text()}."
         for number, (one, image) in enumerate(zip(fits, sent, strict=True), 1)
         if one.changes
     ]
