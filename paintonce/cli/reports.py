@@ -7,7 +7,6 @@ import msgspec
 
 from paintonce import BadInput
 from paintonce.cli import option_types, options, output
-from paintonce.ipc.paths import Paths
 
 
 @click.command()
@@ -32,7 +31,10 @@ def export(name: str, out: Path | None, format: str | None) -> None:
             f"export writes CSV or JSONL, not {out.suffix}.",
             f"Name it {out.with_suffix('.csv')}; spreadsheets open that.",
         )
-    records = as_records(*options.connect().batch_results(name))
+    client = options.connect()
+    records = as_records(*client.batch_results(name))
+    for shortfall in client.batch_status(name).shortfalls:
+        output.note(str(shortfall))
     jsonl = (
         format == "jsonl"
         or output.wants_json()
@@ -42,7 +44,7 @@ def export(name: str, out: Path | None, format: str | None) -> None:
         return output.emit(records) if jsonl else output.document(as_csv(records))
     # Excel reads UTF-8 only after a byte order mark.
     data = msgspec.json.Encoder().encode_lines(records) if jsonl else as_csv(records).encode("utf-8-sig")
-    save(out, data, Paths.find().data / "exports")
+    save(out, data, client.paths.data / "exports")
     return output.verbatim(str(out))
 
 
