@@ -9,6 +9,7 @@ In a test file:
 """
 
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
@@ -260,10 +261,12 @@ class Conformance:
         self, trial: Trial, monkeypatch: pytest.MonkeyPatch
     ) -> None:
         vendor, whole = trial.vendor, trial.vendor.image
+        served: Counter[int] = Counter()
 
         def cut_once(sale: Sale, index: int = 0) -> bytes:
-            monkeypatch.setattr(vendor, "image", whole)
-            return (data := whole(sale, index))[: len(data) // 2]
+            served[index] += 1
+            data = whole(sale, index)
+            return data if served[index] > 1 else data[: len(data) // 2]
 
         monkeypatch.setattr(vendor, "image", cut_once)
         job = trial.wait(trial.paint())

@@ -202,6 +202,7 @@ def test_an_error_inside_a_200_is_free_only_if_nothing_shows_otherwise(direct):
         ({"error": {"code": "rate_limit_exceeded"}}, "maybe"),
         ({"error": {"code": "unheard_of"}}, "maybe"),
         ({"code": 500, "msg": "It broke."}, "maybe"),
+        (b'{"data": [{"b64_js', "maybe"),
         (credit | {"usage": {"total_tokens": 7}}, "maybe"),
         (credit | {"task_id": "t-7"}, "maybe"),
         (credit | {"image": b64(OTHER[:-20])}, "maybe"),

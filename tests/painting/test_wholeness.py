@@ -12,7 +12,7 @@ from paintonce.plugins.painting.purchases import sources
 from paintonce.plugins.painting.purchases.wholeness import is_whole
 from paintonce.testing import Replace, Reply, until
 from tests.painting.conftest import content, inline, only_sale, picture
-from tests.simulators.sdcpp import SdCppSimulator
+from tests.simulators.dashscope import answer
 
 SVG = (
     b'<?xml version="1.0"?><svg xmlns="http://www.w3.org/2000/svg"><svg><text>\xc3\xa9</text></svg><g/></svg>'
@@ -103,12 +103,10 @@ def test_a_cut_inline_picture_gives_way_to_its_link(direct):
 
 
 @pytest.mark.slow
-def test_a_task_whose_polls_stay_cut_is_still_collected(open_shop):
-    with SdCppSimulator() as vendor:
-        shop, whole = open_shop(vendor), vendor.image
-        vendor.image = lambda sale, index=0: whole(sale, index)[:-20]
-        job = shop.paint()
-        assert (job.error.code, shop.files) == ("DOWNLOAD_FAILED", [])
-        vendor.image = whole
-        shop.client.recover([job.id])
-        assert until(lambda: shop.files)[0].read_bytes() == whole(only_sale(vendor))
+def test_a_task_whose_polls_stay_cut_is_still_collected(tasks):
+    results = [{"url": b64encode(picture()[:-20]).decode()}]
+    cut = Replace(answer({"task_status": "SUCCEEDED", "results": results}))
+    tasks.vendor.chaos = lambda call: cut if call.step == "poll" else None
+    assert (tasks.paint().error.code, tasks.files) == ("DOWNLOAD_FAILED", [])
+    tasks.vendor.chaos = lambda call: None
+    assert until(lambda: tasks.files)[0].read_bytes() == tasks.vendor.image(only_sale(tasks.vendor))

@@ -1,5 +1,6 @@
 """What a 2xx answer to a submit means when it gives neither a task nor a picture."""
 
+import json
 import re
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -43,7 +44,7 @@ def interpret(transport: Transport, response: httpx.Response, failed: Failed | N
         if stated and task:
             failed = Failed(type(failed.error)(f"{failed.error} ({task})"), failed.billed, failed.cost)
         return Meaning(str(failed.error), failed=failed)
-    if stated and not task:
+    if not task and (stated or _is_damaged(response.content)):
         return Meaning(f"the reply could not be read, and was kept: {error}")
     return Meaning(
         f"the reply has a shape that paintonce does not know, and was kept. {named}{error}",
@@ -55,7 +56,18 @@ def _is_error(part: Any) -> bool:
     if not isinstance(part, dict):
         return False
     code = str(part.get("code", part.get("reason"))).lower()
-    return bool(part.get("error") or part.get("errors") or code not in _SUCCESS_CODES)
+    coded = code not in _SUCCESS_CODES and part.keys() & {"message", "msg"} and not part.get("data")
+    return bool(part.get("error") or part.get("errors") or coded)
+
+
+def _is_damaged(body: bytes) -> bool:
+    """Nothing, or JSON that breaks off. That is an accident, and the next reply may well be sound."""
+    text = body.decode(errors="replace").lstrip()
+    try:
+        json.JSONDecoder().raw_decode(text)
+    except (ValueError, RecursionError):
+        return text[:1] in ("", "{")
+    return False
 
 
 def _task_in(objects: list[dict[str, Any]]) -> tuple[str, bool]:

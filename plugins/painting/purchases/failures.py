@@ -21,12 +21,6 @@ from paintonce.plugins.transport import BadRequest, Blocked, Expired, Lost, Uncl
 Verb = Literal["recover", "attach", "resubmit"]
 
 
-class CutShort(VendorError):
-    """A task's poll gave part of a picture. A later one may give all of it."""
-
-    code = "DOWNLOAD_FAILED"
-
-
 class Failure(NamedTuple):
     fetchable: bool  # the purchase stays open, and `painting.collect` goes on looking
     verbs: tuple[Verb, ...]  # the free ones first
@@ -64,7 +58,6 @@ _OTHER = Failure(True, ("recover", "resubmit"), remedy=None)
 _VERDICTS: dict[type[VendorError], str] = {
     Blocked: "blocked it",
     BadRequest: "refused it",
-    CutShort: "has made the picture, but does not send it whole",
     Lost: "has lost the task",
     Expired: "no longer has the result",
 }

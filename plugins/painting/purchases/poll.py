@@ -4,11 +4,10 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from paintonce.plugins import BadInput, JobContext
+from paintonce.plugins import BadInput, Fail, JobContext
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.purchases import pictures, records, replies
-from paintonce.plugins.painting.purchases.failures import CutShort
 from paintonce.plugins.painting.purchases.pictures import Found
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.stages import Stage
@@ -46,6 +45,8 @@ async def poll(
             doubts = doubts + 1 if _is_doubtful(reading) else 0
             believed = not 0 < doubts < _AGREEING_POLLS
             if isinstance(reading, Found) and believed:
+                if not reading.done.pictures:
+                    raise Fail("DOWNLOAD_FAILED", f"The picture was made, but {vendor.name} sends it cut short.")
                 watch.done()
                 return await replies.record_done(purchases, vendor, purchase, reading)
         if isinstance(reading, Failed) and believed:
@@ -65,22 +66,20 @@ async def poll(
 
 def _is_doubtful(reading: Running | Found | Failed | None) -> bool:
     if isinstance(reading, Failed):
-        return isinstance(reading.error, Lost | CutShort)
+        return isinstance(reading.error, Lost)
     return isinstance(reading, Found) and reading.cut > 0
 
 
 async def look(
     purchases: PurchaseStore, context: JobContext[Any], vendor: Vendor, task: Task
 ) -> Running | Found | Failed | None:
-    """Poll once, inside `spool.holding`. `Found` has a picture at least. None if the poll itself failed."""
+    """Poll once, inside `spool.holding`. `Found` has a picture, if only a cut one. None if the poll itself failed."""
     reading = await _poll_once(context, vendor, task)
     if isinstance(reading, Running):
         return reading
     found = await pictures.from_poll(purchases.files, vendor, reading, spool.latest_response())
-    if found.done.pictures:
+    if found.done.pictures or found.cut:
         return found
-    if found.cut:
-        return Failed(CutShort("it is cut short"), cost=found.done.cost)
     return found.failure if isinstance(reading, Done) else reading
 
 

@@ -61,7 +61,8 @@ def search(body: bytes, wanted: int, own: Collection[bytes]) -> list[Find]:
     deltas = [each for each in objects if isinstance(each.get("delta"), dict)]
     if any(map(_is_marked, deltas)):
         return []
-    streamed = "".join(text for each in deltas if isinstance(text := each["delta"].pop("content", ""), str))
+    texts = [each["delta"] for each in deltas if isinstance(each["delta"].get("content"), str)]
+    streamed = "".join(delta.pop("content") for delta in texts)
     found = [*_walk(parts, ()), *_walk(streamed, ("delta", "content"))]
     found = list({find.source: find for find in found if find.source not in own}.values())
     # A link beside inline pictures is most likely a copy of one.
