@@ -22,7 +22,7 @@ async def sweep(host: Host, jobs: JobManager, files: FileStore, params: Sweep) -
     numbers = await host.db.scan(lambda db: [number for (number,) in db.execute(_OLD, (cutoff, types))])
     try:
         for step in () if params.dry_run else steps(numbers):
-            await host.db.write(partial(jobs.delete, files=files, numbers=step))
+            await host.db.write(partial(jobs.delete, files=files, numbers=step), use_spare=True)
     except StorageError as error:
         if error.code != "DISK_FULL":
             raise

@@ -18,7 +18,9 @@ from typing import Any, NamedTuple, TypeVar
 import apsw
 import structlog
 
-from paintonce.daemon.schema import connect, damaged, unwritable
+from paintonce.daemon.schema import BUSY_MILLISECONDS, WRITE_ERRORS, connect, damaged
+from paintonce.daemon.spare_room import SpareRoom
+from paintonce.daemon.write_errors import unwritable
 from paintonce.ipc.errors import StorageError
 from paintonce.plugins import Reader, Transaction
 from paintonce.plugins.host import Bindings
@@ -27,7 +29,9 @@ T = TypeVar("T")
 
 _LONGEST_GROUP_SECONDS = 0.02
 _RETRY_SECONDS = 0.5
-_STORAGE_ERRORS = (apsw.FullError, apsw.IOError, apsw.CantOpenError, apsw.ReadOnlyError, apsw.CorruptError)
+_STORAGE_ERRORS = (*WRITE_ERRORS, apsw.CorruptError)
+# A commit that changes nothing succeeds on any disk. This one is as large as a few real ones, and leaves nothing.
+_TRIAL_WRITE = "CREATE TABLE trial_write AS SELECT zeroblob(256 * 1024); DROP TABLE trial_write"
 
 log = structlog.get_logger()
 
@@ -35,6 +39,7 @@ log = structlog.get_logger()
 class _Change(NamedTuple):
     apply: Callable[[Transaction], Any]
     patient: bool
+    use_spare: bool
     result: "asyncio.Future[Any]"
 
 
@@ -52,7 +57,8 @@ class Database:
     def __init__(self, writer: apsw.Connection, on_commit: Callable[[], None] = lambda: None) -> None:
         self._on_commit = on_commit
         self.path = Path(writer.filename)
-        self.trouble: StorageError | None = None
+        self.spare = SpareRoom(self.path.parent)
+        self.trouble: StorageError | None = None  # why the last write failed, until one succeeds
         # Once set, only patient changes are made: they record what has happened, and the others begin things.
         self.refusal: StorageError | None = None
         self.verify: Callable[[], None] = lambda: None  # runs after each commit, and may set `refusal`
@@ -91,9 +97,11 @@ class Database:
         except apsw.CorruptError as error:
             raise self._damaged(error) from error
 
-    def write(self, change: Callable[[Transaction], T], *, patient: bool = False) -> "asyncio.Future[T]":
+    def write(
+        self, change: Callable[[Transaction], T], *, patient: bool = False, use_spare: bool = False
+    ) -> "asyncio.Future[T]":
         result: asyncio.Future[T] = self._loop.create_future()
-        self._waiting.append(_Change(change, patient, result))
+        self._waiting.append(_Change(change, patient, use_spare, result))
         if not self._busy:
             self._busy = True
             self._loop.call_soon(self._begin)
@@ -118,10 +126,13 @@ class Database:
             if self._damage:
                 raise self._damage.with_traceback(None)
             tx.execute("BEGIN IMMEDIATE")
+            changes = self._writer.total_changes()
             while self._waiting and time.monotonic() < deadline:
                 group.append(change := self._waiting.popleft())
                 outcomes.append(self._apply(change, tx))
             self.before_commit(tx)
+            if self.trouble and self._writer.total_changes() == changes:
+                tx.execute(_TRIAL_WRITE)
         except Exception as error:
             self._abort(group, error)
         else:
@@ -154,12 +165,18 @@ class Database:
                 self._loop.call_soon_threadsafe(finish, error)
             else:
                 self._loop.call_soon_threadsafe(finish, None)
+            del finish  # or the last changes would hold their files for as long as the daemon is idle
 
     def _end(
         self, tx: _Transaction, group: list[_Change], outcomes: list[tuple[Any, Exception | None]]
     ) -> None:
-        self.trouble = self._damage
+        if self.trouble and not self._damage:
+            log.info("writing_again")
+            self.trouble = None
+            self._writer.set_busy_timeout(BUSY_MILLISECONDS)
         self.verify()
+        if self.spare.short and not self.refusal:
+            self.spare.take()
         self._on_commit()
         for callback in tx.callbacks:
             try:
@@ -183,23 +200,27 @@ class Database:
     def _abort(self, group: list[_Change], cause: Exception) -> None:
         if not self._thread.is_alive():
             return
-        if self._writer.in_transaction:
-            self._writer.execute("ROLLBACK")
-        if not self.trouble:
-            log.error("write_failed", cause=repr(cause))
         if isinstance(cause, apsw.CorruptError):
             self._damaged(cause)
-        self.trouble = self._damage or unwritable(self.path, cause)
+        trouble = self._damage or unwritable(self.path, cause, self._writer)
+        if not self.trouble:
+            log.error("write_failed", code=trouble.code, cause=repr(cause))
+        self.trouble = trouble
+        if self._writer.in_transaction:
+            self._writer.execute("ROLLBACK")
+        # Waiting for another program's lock at every try would keep the loop from answering anyone.
+        self._writer.set_busy_timeout(0)
         with suppress(apsw.Error, StorageError):
             self.after_rollback(self)
         changes, self._waiting = [*group, *self._waiting], deque()
+        made_room = trouble.code == "DISK_FULL" and any(c.use_spare for c in changes) and self.spare.give_up()
         for change in changes:
-            if change.patient:
+            if change.patient or (made_room and change.use_spare):
                 self._waiting.append(change)
             elif not change.result.cancelled():
-                change.result.set_exception(self.trouble)
+                change.result.set_exception(trouble)
         # Even with nothing waiting: the claims of the lost transaction must be made again.
-        self._loop.call_later(_RETRY_SECONDS, self._begin)
+        self._loop.call_later(0 if made_room else _RETRY_SECONDS, self._begin)
 
     def _damaged(self, cause: apsw.Error) -> StorageError:
         """From here on nothing is written, so that the file stays as a repair would need it."""

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shlex
-import shutil
 import time
 from dataclasses import dataclass, field
 
@@ -16,6 +15,7 @@ from paintonce.daemon.jobs import queries
 from paintonce.daemon.jobs.reader import JobReader
 from paintonce.daemon.registry import Registry
 from paintonce.daemon.schema import damaged
+from paintonce.daemon.write_errors import HOW_TO_FREE
 from paintonce.ipc.paths import Paths
 from paintonce.ipc.upkeep import Plugin, Status, Uncollected
 from paintonce.ipc.wire import Nothing
@@ -37,11 +37,8 @@ class Health:
     started_at: float = field(default_factory=time.time)
 
     async def status(self, params: Nothing, caller: Caller) -> Status:
-        problems = [
-            error.problem for error in (self.config.problem, self.db.refusal, self.db.trouble) if error
-        ]
-        if shortage := self._shortage():
-            problems.append(shortage)
+        problems = [error.problem for error in (self.config.problem, self.db.refusal) if error]
+        problems += self._storage_problems()
         problems += [
             Problem(
                 "PLUGIN_BROKEN", f"The plugin {plugin.name} is broken: {plugin.problem}.", "Its jobs wait."
@@ -70,8 +67,8 @@ class Health:
 
     async def doctor(self, params: Nothing, caller: Caller) -> list[Check]:
         paths = self.paths
-        free = shutil.disk_usage(paths.data).free
-        full = self._shortage() or self.db.trouble
+        if not self.db.refusal:
+            await self.files.try_writing()
         private = (
             paths.socket.exists() and not (paths.socket.stat().st_mode | paths.data.stat().st_mode) & 0o077
         )
@@ -85,11 +82,15 @@ class Health:
             damage = None if verdict == "ok" else damaged(paths.database, verdict)
         except StorageError as error:
             damage = error
+        storage = [
+            Check("disk", False, str(p)) for p in self._storage_problems() if p.code != "DATABASE_DAMAGED"
+        ]
         return [
             Check("config", not self.config.problem, str(config)),
             Check("socket", private, f"{paths.socket}{exposed}"),
             Check("database", not damage, str(damage or paths.database)),
-            Check("disk", not full, str(full or f"{free / 1e9:.1f} GB free in {paths.data}")),
+            *(storage or [Check("disk", True, f"{_size(self.files.free)} free in {paths.data}")]),
+            *([] if damage else await self._store_checks()),
             *(
                 Check(f"plugin {p.name}", not p.problem, p.problem or p.package)
                 for p in self.registry.load_all()
@@ -98,16 +99,41 @@ class Health:
             *(check for extension in self.extensions for check in _checks(extension, caller)),
         ]
 
-    def _shortage(self) -> Problem | None:
+    def _storage_problems(self) -> list[Problem]:
         files = self.files
-        if files.has_room:
-            return None
-        step = "Free some disk space. `paintonce rm`, then `paintonce gc --now`, removes stored images."
-        if files.waiting_for_room:
-            said = f"Results that are only in memory, waiting for room in {files.folder}: {files.waiting_for_room:,}."
-            return Problem("DISK_FULL", said, f"Do not stop the daemon. {step}")
-        said = f"The disk of {files.folder} has less free than `files.keep_free_mb`, so nothing is bought."
-        return Problem("DISK_FULL", said, step)
+        problems = [error.problem for error in (self.db.trouble, files.trouble) if error]
+        if files.waiting_for_room and files.trouble:
+            cause = problems.pop()
+            said = f"{cause.message} Results that are only in memory meanwhile: {files.waiting_for_room:,}."
+            problems.append(Problem(cause.code, said, f"Do not stop the daemon. {cause.next_step}"))
+        if files.free < files.reserve and not any(problem.code == "DISK_FULL" for problem in problems):
+            said = (
+                f"The disk of {files.folder} has less free than `files.keep_free_mb`, so nothing is bought."
+            )
+            problems.append(Problem("DISK_FULL", said, f"Free some disk space. {HOW_TO_FREE}"))
+        return problems
+
+    async def _store_checks(self) -> list[Check]:
+        folder = self.files.folder
+        try:
+            found, database = await self.files.inventory(), self.db.path.stat().st_size
+        except OSError as error:
+            return [Check("store", False, f"{folder} cannot be read: {error.strerror}.")]
+        said = f"{_size(found.size)} in {folder} (files: {found.files:,}), and {_size(database)} of database."
+        if found.loose_size:
+            said += f" `paintonce gc --now` frees {_size(found.loose_size)} that nothing uses."
+        if found.size > found.loose_size:
+            said += f" {HOW_TO_FREE} Delivered files stay."
+        checks = [Check("store", True, said)]
+        if found.missing:
+            sources = ", ".join(" ".join(source) for source in found.missed_by)
+            said = (
+                f"Stored files that are missing or cut short: {found.missing:,}, such as those of {sources}. "
+                f"Copy them to {folder} from a backup. For a painting, `paintonce recover JOB` gets them from a "
+                "delivered copy or the vendor, and `paintonce rm JOB` forgets it."
+            )
+            checks.append(Check("store", False, said))
+        return checks
 
     def _delays(self) -> list[Problem]:
         """Jobs that are being kept waiting, as in a vendor's outage, by queue."""
@@ -129,6 +155,10 @@ class Health:
             )
             for queue, reason in sorted(delayed.items())
         ]
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
 
 
 def _checks(extension: Extension, caller: Caller) -> list[Check]:

@@ -30,7 +30,7 @@ from paintonce.daemon.subscriptions import Subscriptions
 from paintonce.daemon.supervisor import Link
 from paintonce.ipc import upkeep
 from paintonce.ipc.paths import Paths
-from paintonce.plugins import Caller, Extension, Handler, Methods
+from paintonce.plugins import Caller, Extension, Handler, Methods, StorageError
 
 T = TypeVar("T")
 
@@ -55,6 +55,8 @@ class Daemon:
         for kind in list(self._kinds):
             try:
                 migrate_plugin(connection, kind.name, kind.migrations)
+            except StorageError:
+                raise  # the disk is at fault, not the plugin
             except (Exception, SystemExit) as error:
                 self._disable(kind, error)
         self._memory = Memory()
@@ -90,7 +92,7 @@ class Daemon:
                 self._disable(type(extension), error)
         await self.db.write(partial(hold_restored, self.jobs))
         self.jobs.start()
-        self._server = Server(self._methods(), Subscriptions(self.db, self.jobs), self._refresh)
+        self._server = Server(self._methods(), Subscriptions(self.db, self.jobs), self.files, self._refresh)
         await self._server.listen(listener)
         self._sweeper = asyncio.create_task(sweep_forever(self, self.jobs, self.files))
 

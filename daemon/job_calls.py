@@ -14,6 +14,7 @@ from paintonce.daemon.files import FileStore
 from paintonce.daemon.jobs import queries
 from paintonce.daemon.jobs.manager import JobManager, encode_input
 from paintonce.daemon.jobs.queries import AMONG, OPEN
+from paintonce.daemon.jobs.reader import check_reply_size
 from paintonce.ipc import jobs as calls
 from paintonce.ipc.jobs import Affected, Enqueue, History, JobRef, Listing, Scope, Wait
 from paintonce.plugins import (
@@ -60,6 +61,7 @@ class JobCalls:
 
     async def enqueue(self, params: Enqueue, caller: Caller) -> list[Job]:
         inputs = self._validated(params)
+        check_reply_size(len(inputs) * len(queries.labels(params.metadata) or ""))
 
         def add(tx: Transaction) -> tuple[range, bool]:
             if earlier := list(tx.execute("SELECT number FROM job WHERE key = ?", (params.key,))):
@@ -69,7 +71,7 @@ class JobCalls:
 
         numbers, new = await self._db.write(add)
         if not new:
-            return self._jobs.view(self._db, numbers)
+            return list(self._jobs.view_reply(self._db, numbers))
         # As they were accepted. Reading them back would cost as much as writing them.
         now, queue = time.time(), self._jobs.handlers[params.type].queue
         state = State.DELAYED if (params.start_at or 0) > now else State.PENDING
@@ -101,7 +103,7 @@ class JobCalls:
                 ORDER BY number DESC LIMIT :limit""",
                 values,
             )
-            return self._jobs.view(db, [number for (number,) in rows])
+            return list(self._jobs.view_reply(db, [number for (number,) in rows]))
 
         return await self._db.scan(page)
 
@@ -111,9 +113,10 @@ class JobCalls:
             async with asyncio.timeout(params.timeout):
                 await self._jobs.ended(numbers, until_paused=params.until_paused)
         jobs = []
-        for step in steps(numbers, 1000):
-            jobs += self._jobs.view(self._db, step)
-            await asyncio.sleep(0)
+        for job in self._jobs.view_reply(self._db, numbers):
+            jobs.append(job)
+            if len(jobs) % 1000 == 0:
+                await asyncio.sleep(0)
         if len(jobs) < len(numbers):
             raise NotFound("A job was removed while you waited for it.")
         return jobs
@@ -122,7 +125,7 @@ class JobCalls:
         unfinished, ended = await self._choose(selection)
         # Waiting jobs go first, so that none of them takes the place that a cancelled one frees.
         for step in steps(sorted(unfinished, key=self._jobs.runs.__contains__)):
-            await self._db.write(partial(self._jobs.cancel, numbers=step))
+            await self._db.write(partial(self._jobs.cancel, numbers=step), use_spare=True)
         shown = unfinished[:_SHOWN]
         with suppress(TimeoutError):
             async with asyncio.timeout(_CANCEL_SECONDS):
@@ -137,7 +140,8 @@ class JobCalls:
         unfinished, ended = await self._choose(selection)
         for step in steps(ended):
             await self._db.write(
-                partial(self._jobs.delete, files=self._files, numbers=step, batch=selection.batch)
+                partial(self._jobs.delete, files=self._files, numbers=step, batch=selection.batch),
+                use_spare=True,
             )
         skipped = [
             Problem(
@@ -155,7 +159,7 @@ class JobCalls:
             f"Run `paintonce resume {shlex.quote(name)}`.",
         )
         pause = Pause("", name, reason) if self._is_batch(name) else Pause(name, "", reason)
-        await self._db.write(partial(self._jobs.pause, pause=pause))
+        await self._db.write(partial(self._jobs.pause, pause=pause), use_spare=True)
         return pause
 
     async def resume(self, scope: Scope, caller: Caller) -> list[Pause]:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, cast
 
 from paintonce.daemon import systemd
 from paintonce.daemon.pinned import PinnedFile
+from paintonce.daemon.spare_room import SpareRoom
 from paintonce.daemon.supervisor import Link, Supervisor
 from paintonce.ipc import VERSION, last_run, launch
 from paintonce.ipc.errors import DaemonUnavailable, PaintonceError
@@ -54,10 +55,13 @@ def run(paths: Paths, *, detached: bool = False) -> None:
     from paintonce.daemon import logs
     from paintonce.daemon.jobs.crashes import TrackingLoop
 
-    log = logs.configure(paths.log if detached else None)
+    try:
+        log = logs.configure(paths.log if detached else None)
+        loop = TrackingLoop(paths.data)
+    except OSError as error:
+        raise launch.unusable_folder(paths, error) from error
     if link.crash:
         log.warning("daemon_restarted", after=link.crash)
-    loop = TrackingLoop(paths.data)
     serving = loop.create_task(_serve(paths, listener, lock_file, link, ready))
     while not serving.done():
         # asyncio ends the loop when any task raises one of these, and a handler may start tasks.
@@ -67,6 +71,7 @@ def run(paths: Paths, *, detached: bool = False) -> None:
     if isinstance(failure := serving.exception(), PaintonceError):
         uncollected = earlier.uncollected if (earlier := last_run.read(paths)) else None
         last_run.write(paths, LastRun(time.time(), uncollected, failure.problem))
+    SpareRoom(paths.data).take()
     if link.crash:
         log.error("start_failed", exc_info=failure)
     serving.result()
@@ -91,6 +96,7 @@ async def _serve(
     paths.last_run.unlink(missing_ok=True)
     link.started()
     await daemon.start(listener, loop.last_crash)
+    daemon.db.spare.take()
     # What exists now lives as long as the process, so no collection needs to visit it.
     gc.freeze()
     gc.set_threshold(50_000)
@@ -131,7 +137,9 @@ async def _leave_note(daemon: "Daemon") -> None:
     except Exception:
         daemon.log.exception("uncollected_threw")
     else:
+        daemon.db.spare.give_up()
         last_run.write(daemon.paths, LastRun(time.time(), uncollected))
+        daemon.db.spare.take()
 
 
 def _prepare_folder(paths: Paths) -> None:

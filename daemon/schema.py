@@ -5,6 +5,8 @@ from pathlib import Path
 
 import apsw
 
+from paintonce.daemon.spare_room import SpareRoom
+from paintonce.daemon.write_errors import unwritable
 from paintonce.ipc.errors import StorageError
 from paintonce.ipc.paths import Paths
 from paintonce.plugins.handler import Migration
@@ -12,6 +14,8 @@ from paintonce.plugins.handler import Migration
 MIGRATIONS = [script.read_text("utf-8") for script in sorted(Path(__file__).with_name("sql").glob("*.sql"))]
 # A larger file is checked by `doctor` alone, so that start-up time does not grow with the past.
 _CHECKED_AT_START_BYTES = 16 << 20
+BUSY_MILLISECONDS = 2000
+WRITE_ERRORS = (apsw.FullError, apsw.IOError, apsw.CantOpenError, apsw.ReadOnlyError, apsw.BusyError)
 _RESTORE = (
     "Move the data folder aside and put a backup in its place, or repair the file with sqlite3's .recover."
 )
@@ -20,7 +24,7 @@ _RESTORE = (
 def connect(path: Path, *, read_only: bool = False) -> apsw.Connection:
     writing = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE
     connection = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READONLY if read_only else writing)
-    connection.set_busy_timeout(2000)
+    connection.set_busy_timeout(BUSY_MILLISECONDS)
     return connection
 
 
@@ -29,6 +33,8 @@ def open_database(paths: Paths, plugin_migrations: Mapping[str, Sequence[Migrati
     if not size and paths.files.is_dir() and any(paths.files.iterdir()):
         # With a new database, the sweep would take every stored image for an orphan.
         raise damaged(paths.database, f"it is missing or empty, though {paths.files} holds files")
+    SpareRoom(paths.data).give_up()  # the process takes it again once it has started, or failed to
+    connection = None
     try:
         connection = connect(paths.database)
         connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
@@ -56,7 +62,7 @@ def open_database(paths: Paths, plugin_migrations: Mapping[str, Sequence[Migrati
     except (apsw.CorruptError, apsw.NotADBError, apsw.SQLError) as error:
         raise damaged(paths.database, error) from error
     except apsw.Error as error:
-        raise unwritable(paths.database, error) from error
+        raise unwritable(paths.database, error, connection) from error
     connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
     return connection
 
@@ -64,9 +70,12 @@ def open_database(paths: Paths, plugin_migrations: Mapping[str, Sequence[Migrati
 def migrate_plugin(connection: apsw.Connection, name: str, scripts: Sequence[Migration]) -> None:
     version = connection.execute("SELECT version FROM plugin_schema WHERE name = ?", (name,)).get or 0
     if version < len(scripts):
-        with connection:
-            _run(connection, scripts[version:])
-            connection.execute("REPLACE INTO plugin_schema VALUES (?, ?)", (name, len(scripts)))
+        try:
+            with connection:
+                _run(connection, scripts[version:])
+                connection.execute("REPLACE INTO plugin_schema VALUES (?, ?)", (name, len(scripts)))
+        except WRITE_ERRORS as error:
+            raise unwritable(Path(connection.filename), error, connection) from error
 
 
 def _run(connection: apsw.Connection, scripts: Sequence[Migration]) -> None:
@@ -83,12 +92,4 @@ def damaged(path: Path, cause: object) -> StorageError:
         f"The database {path} is damaged ({cause}), and has been left untouched.",
         _RESTORE,
         code="DATABASE_DAMAGED",
-    )
-
-
-def unwritable(path: Path, cause: object) -> StorageError:
-    return StorageError(
-        f"Cannot write in {path.parent} ({cause}).",
-        "Free some disk space, or correct the folder's permissions. Work that was accepted is kept.",
-        code="DISK_FULL",
     )

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 
 import structlog
 
+from paintonce.daemon.files import FileStore
 from paintonce.daemon.subscriptions import Subscriptions
 from paintonce.ipc import PROTOCOL, VERSION
 from paintonce.ipc.errors import BadInput, DaemonUnavailable, NotFound, PaintonceError
@@ -39,10 +40,15 @@ log = structlog.get_logger()
 
 class Server:
     def __init__(
-        self, methods: Methods, subscriptions: Subscriptions, refresh: Callable[[Caller | None], None]
+        self,
+        methods: Methods,
+        subscriptions: Subscriptions,
+        files: FileStore,
+        refresh: Callable[[Caller | None], None],
     ) -> None:
         self.methods = {method.name: (method, serve) for method, serve in methods.items()}
         self.subscriptions = subscriptions
+        self.files = files
         self.refresh = refresh  # called before calls, and with each new client
         self._refreshed = False
         self.connections: set[Connection] = set()
@@ -197,6 +203,11 @@ class Connection(asyncio.Protocol):
             self.send({"id": request.id, "result": await self._call(request)})
         except PaintonceError as error:
             self._fail(request.id, error)
+        except MemoryError:
+            log.error("out_of_memory", method=request.method)
+            said = f"The daemon ran out of memory on {request.method}."
+            step = "Ask for less at once, or raise the daemon's memory limit."
+            self._fail(request.id, PaintonceError(said, step, code="OUT_OF_MEMORY"))
         except Exception as error:
             log.exception("call_failed", method=request.method)
             said = f"The daemon failed on {request.method} with {type(error).__name__}."
@@ -217,9 +228,10 @@ class Connection(asyncio.Protocol):
         method, serve = server.methods[request.method]
         if method.read_only and not self._writable.is_set():
             await self.drain()
-        return await serve(
-            decode(request.params, method.params, "The request"), self._caller or Caller("", {})
-        )
+        with server.files.undo_if_refused():
+            return await serve(
+                decode(request.params, method.params, "The request"), self._caller or Caller("", {})
+            )
 
     def _done(self, task: "asyncio.Task[None]") -> None:
         self._server.tasks.discard(task)

@@ -1,19 +1,20 @@
 """A snapshot, then changes, with no gap. Every event is read afresh, so a job is never seen to go back."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
 import msgspec
 
 from paintonce.daemon.database import Database
-from paintonce.daemon.jobs.queries import AMONG, AMONG_NAMED, OPEN
+from paintonce.daemon.jobs.queries import AMONG_NAMED, OPEN
 from paintonce.daemon.jobs.reader import JobReader
 from paintonce.ipc.jobs import Subscribe
 from paintonce.plugins import Pause, Reader, Selection, as_json, job_id, steps
 
-PAGE_BYTES = 2 << 20  # a page ends with the job that takes it past this
+_PAGE_JOBS = 500
 _PAUSABLE = f"{OPEN} AND state != 'running' AND NOT underway"
 
 
@@ -21,11 +22,14 @@ _PAUSABLE = f"{OPEN} AND state != 'running' AND NOT underway"
 class _Subscriber:
     send: Callable[[object], None]
     drain: Callable[[], Awaitable[None]]
-    cursor: int  # where to resume if the snapshot is cut short
+    cursor: int  # where to resume; it stands still while any job is due
+    started: bool = False  # the snapshot's jobs are known
     synced: bool = False
-    held: set[int] | None = field(default_factory=set)  # changes that came before the first page
-    pauses: set[Pause] = field(default_factory=set)  # begun or ended, and their jobs not yet sent
-    has_pauses: asyncio.Event = field(default_factory=asyncio.Event)
+    due: dict[int, None] = field(
+        default_factory=dict
+    )  # jobs that go out in pages, no faster than they are read
+    pauses: set[Pause] = field(default_factory=set)  # begun or ended, and their jobs not yet due
+    has_work: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class _Topic:
@@ -55,20 +59,33 @@ class _Topic:
             n for (n,) in db.execute(f"SELECT number FROM job WHERE {condition} AND {also}", own | values)
         }
 
-    def read(self, numbers: list[int]) -> msgspec.Raw:
-        return msgspec.Raw(msgspec.msgpack.encode(self._jobs.view(self._db, numbers)))
-
     def changed(self, numbers: Collection[int], pauses: Collection[Pause] = ()) -> None:
         for subscriber in self.subscribers if pauses else ():
             subscriber.pauses.update(pauses)
-            subscriber.has_pauses.set()
-        if numbers := self.matching(numbers):
-            jobs = self.read(numbers)
-            for subscriber in self.subscribers:
-                if subscriber.held is None:
-                    self.send(subscriber, jobs)
-                else:
-                    subscriber.held.update(numbers)
+            subscriber.has_work.set()
+        if not (numbers := self.matching(numbers)):
+            return
+        page = self._jobs.view_page(self._db, numbers)
+        encoded = msgspec.Raw(msgspec.msgpack.encode(page))
+        for subscriber in self.subscribers:
+            if subscriber.started and len(page) == len(numbers):
+                for number in numbers if subscriber.due else ():
+                    subscriber.due.pop(number, None)
+                self.send(subscriber, encoded)
+            else:
+                subscriber.due.update(dict.fromkeys(numbers))
+                subscriber.has_work.set()
+
+    async def catch_up(self, subscriber: _Subscriber) -> None:
+        while subscriber.due or not subscriber.synced:
+            first = list(islice(subscriber.due, _PAGE_JOBS))
+            numbers = self.matching(first)
+            page = self._jobs.view_page(self._db, numbers)
+            for number in set(first).difference(numbers[len(page) :]):
+                del subscriber.due[number]
+            subscriber.synced |= not subscriber.due
+            self.send(subscriber, page)
+            await subscriber.drain()
 
     def removed(self, numbers: Collection[int]) -> None:
         if ids := [job_id(n) for n in numbers if self._numbers is None or n in self._numbers]:
@@ -76,8 +93,9 @@ class _Topic:
                 self.send(subscriber, [], removed=ids)
 
     def send(self, subscriber: _Subscriber, jobs: object, **rest: object) -> None:
-        cursor = self._jobs.notifier.revision if subscriber.synced else subscriber.cursor
-        subscriber.send({"jobs": jobs, "cursor": cursor, "synced": subscriber.synced, **rest})
+        if subscriber.synced and not subscriber.due:
+            subscriber.cursor = self._jobs.notifier.revision
+        subscriber.send({"jobs": jobs, "cursor": subscriber.cursor, "synced": subscriber.synced, **rest})
 
 
 class Subscriptions:
@@ -104,53 +122,30 @@ class Subscriptions:
             return topic.search(db, OPEN) | topic.search(db, "ended > :since", since=since)
 
         try:
-            await self._send_snapshot(
-                topic, subscriber, await self._db.scan(snapshot) if numbers is None else numbers
-            )
-            sending = asyncio.create_task(self._send_pauses(topic, subscriber, numbers))
+            found = await self._db.scan(snapshot) if numbers is None else numbers
+            subscriber.due, subscriber.started = dict.fromkeys(sorted(found.union(subscriber.due))), True
+            await topic.catch_up(subscriber)
+            sending = asyncio.create_task(self._send_backlog(topic, subscriber, numbers))
             try:
                 await (sending if numbers is None else self._jobs.ended(numbers))
             finally:
                 sending.cancel()
+            await topic.catch_up(subscriber)
         finally:
             topic.subscribers.remove(subscriber)
             if not topic.subscribers:
                 notifier.listeners.discard(self._topics.pop(name))
 
-    async def _send_snapshot(self, topic: _Topic, subscriber: _Subscriber, numbers: set[int]) -> None:
-        pages = self._pages(sorted(numbers.union(subscriber.held or ())))
-        subscriber.held = None
-        page = next(pages, [])
-        for following in pages:
-            topic.send(subscriber, topic.read(topic.matching(page)))
-            await subscriber.drain()
-            page = following
-        subscriber.synced = True
-        topic.send(subscriber, topic.read(topic.matching(page)))
-
-    async def _send_pauses(self, topic: _Topic, subscriber: _Subscriber, numbers: set[int] | None) -> None:
-        """One pause can hold any number of jobs, so they go out in pages, no faster than they are read."""
-        while await subscriber.has_pauses.wait():
-            subscriber.has_pauses.clear()
+    async def _send_backlog(self, topic: _Topic, subscriber: _Subscriber, numbers: set[int] | None) -> None:
+        """What is too much for one event: a large commit's jobs, and those of a pause, which can be any number."""
+        while await subscriber.has_work.wait():
+            subscriber.has_work.clear()
+            await topic.catch_up(subscriber)
             while subscriber.pauses:
                 pause = subscriber.pauses.pop()
                 covered = f"{_PAUSABLE} AND :of_queue IN ('', queue) AND :of_batch IN ('', batch)"
                 search = partial(topic.search, also=covered, of_queue=pause.queue, of_batch=pause.batch)
-                for page in self._pages(sorted(numbers or await self._db.scan(search))):
-                    if waiting := topic.matching(page, _PAUSABLE):
-                        topic.send(subscriber, topic.read(waiting))
+                for step in steps(sorted(numbers or await self._db.scan(search))):
+                    subscriber.due.update(dict.fromkeys(topic.matching(step, _PAUSABLE)))
+                    await topic.catch_up(subscriber)
                     await subscriber.drain()
-
-    def _pages(self, numbers: list[int]) -> Iterator[list[int]]:
-        sizes = f"""SELECT number, length(input) + coalesce(length(output), 0) + coalesce(length(labels), 0)
-            FROM job NOT INDEXED WHERE {AMONG} ORDER BY 1"""
-        for step in steps(numbers):
-            page: list[int] = []
-            filled = 0
-            for number, size in self._db.execute(sizes, (as_json(step),)):
-                if filled > PAGE_BYTES:
-                    yield page
-                    page, filled = [], 0
-                page.append(number)
-                filled += size
-            yield page

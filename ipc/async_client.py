@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any, Self, TypeVar, Unpack, cast
 
 from paintonce.ipc.arguments import SubscribeOptions
-from paintonce.ipc.errors import DaemonUnavailable, PaintonceError
+from paintonce.ipc.errors import BadInput, DaemonUnavailable, PaintonceError
 from paintonce.ipc.jobs import Job
 from paintonce.ipc.methods import ClientMethods
 from paintonce.ipc.session import Call, Outage, Session, Steps, Subscription, result
@@ -123,6 +123,8 @@ class BaseAsyncClient(ClientMethods):
                     call = steps.send(await self._ask(call, outage))
                 except ConnectionError as error:
                     await asyncio.sleep(outage.lost(error, call.deadline))
+                except BadInput as error:
+                    call = steps.throw(error)  # the operation may ask in another way
         except StopIteration as done:
             return cast(R, done.value)
 

@@ -127,7 +127,9 @@ class Layout(Struct):
 
 class Cells(Params, kw_only=True):
     name: str
-    start: Annotated[int, Meta(ge=0)] = 0  # position; a page holds up to 2,000
+    start: Annotated[int, Meta(ge=0)] = (
+        0  # position; a page holds up to 2,000 cells, and fewer if they are large
+    )
 
 
 class Cell(Struct):

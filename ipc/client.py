@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from typing import Any, Self, TypeVar, Unpack, cast
 
 from paintonce.ipc.arguments import SubscribeOptions
+from paintonce.ipc.errors import BadInput
 from paintonce.ipc.jobs import Job
 from paintonce.ipc.methods import ClientMethods
 from paintonce.ipc.session import Call, Outage, Session, Steps, Subscription, result
@@ -81,6 +82,8 @@ class BaseClient(ClientMethods):
                     call = steps.send(self._ask(call, outage))
                 except ConnectionError as error:
                     time.sleep(outage.lost(error, call.deadline))
+                except BadInput as error:
+                    call = steps.throw(error)  # the operation may ask in another way
         except StopIteration as done:
             return cast(R, done.value)
 

@@ -10,6 +10,7 @@ from paintonce.ipc.money import Money
 from paintonce.ipc.wire import Method, Nothing, Params
 
 MAX_JOBS_PER_CALL = 10_000
+MAX_REPLY_BYTES = 64 << 20  # of the jobs in one reply
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Key = Annotated[str, Meta(min_length=1, max_length=500)]

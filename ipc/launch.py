@@ -159,7 +159,10 @@ def _start(paths: Paths) -> None:
 
 
 def unusable_folder(paths: Paths, error: OSError) -> DaemonUnavailable:
+    step = (
+        "Free some disk space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Correct its permissions"
+    )
     return DaemonUnavailable(
         f"The data folder {paths.data} cannot be used: {error.strerror or error}.",
-        "Correct its permissions, or set PAINTONCE_HOME to another folder.",
+        f"{step}, or set PAINTONCE_HOME to another folder.",
     )

@@ -44,12 +44,15 @@ class Transaction(Reader, Protocol):
 class Database(Reader, Protocol):
     """The daemon's SQLite file. Reads see only what is on disk. `Jobs` and `Files` stand for its own tables."""
 
-    def write(self, change: Callable[[Transaction], T], *, patient: bool = False) -> Awaitable[T]:
+    def write(
+        self, change: Callable[[Transaction], T], *, patient: bool = False, use_spare: bool = False
+    ) -> Awaitable[T]:
         """Run a short function in a transaction; it is on disk when the result arrives.
 
         On a full disk this raises `StorageError`, or if `patient` runs the function again until it fits.
         It also raises once the data folder has been moved or deleted, unless `patient`. So the write that
-        comes before spending must not be patient.
+        comes before spending must not be patient. `use_spare` is for a change that removes or stops work:
+        on a full disk, it runs again in the room that the daemon has set aside for that.
         """
 
     async def scan(self, query: Callable[[Reader], T]) -> T:
@@ -67,9 +70,15 @@ class StoredFile:
 class Files(Protocol):
     @property
     def has_room(self) -> bool:
-        """False while the disk is nearly full. Start nothing then whose result would have to be kept."""
+        """False while the disk is nearly full or failing. Start nothing then whose result would have to be kept."""
 
-    async def put(self, data: bytes, extension: str, *, patient: bool = False) -> StoredFile: ...
+    async def put(
+        self, data: bytes, extension: str, *, patient: bool = False, bookkeeping: bool = False
+    ) -> StoredFile:
+        """Raises `StorageError` rather than use the room that is kept free, which is for `patient` puts.
+
+        Those wait until they fit. Up to 1 MB of `bookkeeping` may use it too, so that work can still be queued.
+        """
 
     async def name(self, data: bytes, extension: str) -> StoredFile:
         """The first half of `put`. Record the name before `fill`, and no crash can orphan the file."""
@@ -174,6 +183,9 @@ class Jobs(Protocol):
     def resolve(self, db: Reader, ids: Sequence[str]) -> list[int]: ...
 
     def view(self, db: Reader, numbers: Sequence[int]) -> list[Job]: ...
+
+    def view_page(self, db: Reader, numbers: Sequence[int]) -> list[Job]:
+        """The first of the jobs, up to about 2 MiB of them, and at least one."""
 
     def rows(self, db: Reader, numbers: Iterable[int]) -> dict[int, JobRow]: ...
 

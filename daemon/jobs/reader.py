@@ -1,6 +1,6 @@
 """The half of the JobManager that answers questions and changes nothing."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import apsw
@@ -12,8 +12,9 @@ from paintonce.daemon.jobs import pauses, queries
 from paintonce.daemon.jobs.notifier import Notifier
 from paintonce.daemon.jobs.queries import AMONG, AMONG_NAMED
 from paintonce.daemon.jobs.run import Run
-from paintonce.ipc.jobs import TERMINAL, Progress
+from paintonce.ipc.jobs import MAX_REPLY_BYTES, TERMINAL, Progress
 from paintonce.plugins import (
+    BadInput,
     Handler,
     Job,
     Pause,
@@ -24,6 +25,9 @@ from paintonce.plugins import (
     StorageError,
     as_json,
 )
+
+PAGE_BYTES = 2 << 20  # a page ends with the job that takes it past this
+_FEW_JOBS, _MANY_JOBS = 16, 128
 
 log = structlog.get_logger()
 
@@ -74,6 +78,31 @@ class JobReader:
                 _describe(handler, db, group)
         return [jobs[number] for number in numbers if number in jobs]
 
+    def view_page(self, db: Reader, numbers: Sequence[int]) -> list[Job]:
+        page = []
+        for job, filled in self._view_gradually(db, numbers):
+            page.append(job)
+            if filled > PAGE_BYTES:
+                break
+        return page
+
+    def view_reply(self, db: Reader, numbers: Sequence[int]) -> Iterator[Job]:
+        """All of the jobs or an error, as a client would take a short list for the end of its listing."""
+        for job, filled in self._view_gradually(db, numbers):
+            check_reply_size(filled)
+            yield job
+
+    def _view_gradually(self, db: Reader, numbers: Sequence[int]) -> Iterator[tuple[Job, int]]:
+        """Each job, and the bytes so far. Only reading a job shows its size, so large ones are read few at a time."""
+        start, count, filled = 0, _FEW_JOBS, 0
+        while step := numbers[start : start + count]:
+            before = filled
+            for job in self.view(db, step):
+                filled += len(msgspec.msgpack.encode(job))
+                yield job, filled
+            start += count
+            count = _MANY_JOBS if (filled - before) / count < PAGE_BYTES / _MANY_JOBS else _FEW_JOBS
+
     def running(self, batch: str) -> bool:
         return any(run.lane.batch == batch for run in self.runs.values())
 
@@ -105,6 +134,15 @@ class JobReader:
         holding = self.paused(job.queue, job.batch)
         free = not holding or next(db.execute("SELECT underway FROM job WHERE number = ?", (number,)))[0]
         return None if free else holding[0].reason
+
+
+def check_reply_size(size: int) -> None:
+    if size > MAX_REPLY_BYTES:
+        raise BadInput(
+            f"These jobs come to over {MAX_REPLY_BYTES >> 20} MiB, the limit for one reply.",
+            "Put fewer jobs in each call.",
+            code="REPLY_TOO_LARGE",
+        )
 
 
 def _describe(handler: Handler[Any, Any], db: Reader, jobs: Mapping[int, Job]) -> None:

@@ -1,11 +1,12 @@
 """Operations on jobs of any type."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, Unpack
 
 from paintonce.ipc import jobs
 from paintonce.ipc.arguments import Filter, JobOptions, new_key, select
-from paintonce.ipc.errors import WaitTimeout
+from paintonce.ipc.errors import BadInput, WaitTimeout
 from paintonce.ipc.jobs import MAX_JOBS_PER_CALL, Affected, History, Job, Pause
 from paintonce.ipc.operations import Operation
 from paintonce.ipc.session import Steps, ask, deadline_after
@@ -59,11 +60,14 @@ class JobOperations:
     ) -> Steps[list[Job]]:
         """The matching jobs, newest first. `before` is the last id of the previous page."""
         found: list[Job] = []
+        selection, page = select(ids, filter), MAX_JOBS_PER_CALL
         while len(found) != limit:
-            page = MAX_JOBS_PER_CALL if limit is None else min(limit - len(found), MAX_JOBS_PER_CALL)
-            part = yield from ask(
-                jobs.LIST, jobs.Listing(select=select(ids, filter), limit=page, before=before)
-            )
+            page = page if limit is None else min(limit - len(found), page)
+            try:
+                part = yield from ask(jobs.LIST, jobs.Listing(select=selection, limit=page, before=before))
+            except BadInput as error:
+                page = _fewer(page, error)
+                continue
             found += part
             if len(part) < page:
                 break
@@ -80,20 +84,31 @@ class JobOperations:
         self, ids: Iterable[str], timeout: float | None = None, *, until_paused: bool = False
     ) -> Steps[list[Job]]:
         """The jobs, in the order given, once all have ended or, with `until_paused`, cannot go on."""
-        deadline, ids = deadline_after(timeout), list(ids)
-        ended: list[Job] = []
-        for start in range(0, len(ids), MAX_JOBS_PER_CALL):
-            params = jobs.Wait(ids=ids[start : start + MAX_JOBS_PER_CALL], until_paused=until_paused)
-            part = yield from ask(jobs.WAIT, params, deadline)
-            for job in part:
+        deadline = deadline_after(timeout)
+
+        def wait_for(part: list[str]) -> Steps[list[Job]]:
+            ended = yield from ask(jobs.WAIT, jobs.Wait(ids=part, until_paused=until_paused), deadline)
+            for job in ended:
                 if not job.finished and not (until_paused and job.paused):
                     raise WaitTimeout(
                         f"Job {job.id} is still {job.state} after {timeout or 0:g} s.",
                         f"It goes on; wait again with `paintonce wait {job.id}`.",
                         billed=job.billed or "no",
                     )
-            ended += part
-        return ended
+            return ended
+
+        return _in_parts(list(ids), wait_for)
+
+    @Operation
+    def get_many(self, ids: Iterable[str], wait: float = 0) -> Steps[list[Job]]:
+        """The jobs as they are, in the order given, after up to `wait` seconds for all to end or be paused."""
+        end = time.monotonic() + wait
+
+        def look_at(part: list[str]) -> Steps[list[Job]]:
+            left = max(end - time.monotonic(), 0)
+            return ask(jobs.WAIT, jobs.Wait(ids=part, timeout=left, until_paused=True))
+
+        return _in_parts(list(ids), look_at)
 
     @Operation
     def cancel(self, id: str) -> Steps[Job]:
@@ -119,3 +134,22 @@ class JobOperations:
     def resume(self, name: str) -> Steps[list[Pause]]:
         """Lift the pauses on a provider, queue or batch, and give them."""
         return ask(jobs.RESUME, jobs.Scope(name=name))
+
+
+def _in_parts(ids: list[str], ask_for: Callable[[list[str]], Steps[list[Job]]]) -> Steps[list[Job]]:
+    """One job for each id, in as many calls as the daemon's limits need."""
+    found: list[Job] = []
+    count = MAX_JOBS_PER_CALL
+    while part := ids[len(found) : len(found) + count]:
+        try:
+            found += yield from ask_for(part)
+        except BadInput as error:
+            count = _fewer(len(part), error)
+    return found
+
+
+def _fewer(count: int, error: BadInput) -> int:
+    """How many jobs to ask for after a reply would have been too large. Any other error is raised."""
+    if error.code != "REPLY_TOO_LARGE" or count == 1:
+        raise error
+    return max(count // 4, 1)

@@ -29,7 +29,7 @@ def plugins() -> None:
 @options.json_option
 @click.pass_context
 def doctor(context: click.Context) -> None:
-    """Check config, socket, database, disk, plugins, keys and proxy as the daemon sees them. It spends nothing.
+    """Check config, socket, database, disk, store, plugins, keys and proxy as the daemon sees them. It spends nothing.
 
     \b
     Example:

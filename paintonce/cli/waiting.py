@@ -12,7 +12,7 @@ import msgspec
 
 from paintonce import BatchStatus, Client, Job, Paused, State, WaitTimeout
 from paintonce.cli import output
-from paintonce.ipc.jobs import MAX_JOBS_PER_CALL, TERMINAL, WAIT, Wait
+from paintonce.ipc.jobs import TERMINAL
 from paintonce.reports.costs import describe_cost
 
 Draw = Callable[[str, float, float | None], None]  # text, done, of how many
@@ -22,17 +22,11 @@ _FRAME_SECONDS = 0.2
 
 def wait_for_jobs(client: Client, ids: Sequence[str], deadline: float = math.inf) -> list[Job]:
     """The jobs once all have ended or are paused, or when the time is up. One that took over stands in."""
-    if len(ids) > MAX_JOBS_PER_CALL:
-        return [
-            job
-            for part in (ids[:MAX_JOBS_PER_CALL], ids[MAX_JOBS_PER_CALL:])
-            for job in wait_for_jobs(client, part, deadline)
-        ]
     printed: set[str] = set()
     with _progress(" ".join(ids) if len(ids) <= 20 else "JOB_OR_BATCH...") as draw:
         while True:
             seconds = max(min(deadline - time.monotonic(), _FRAME_SECONDS if draw else 1), 0)
-            jobs = client.call(WAIT, Wait(ids=list(ids), timeout=seconds, until_paused=True))
+            jobs = client.get_many(ids, seconds)
             if replaced := [job for job in jobs if job.replaced_by]:
                 for job in replaced:
                     output.note(f"Job {job.replaced_by} has taken over from job {job.id}.")

@@ -5,27 +5,35 @@ import io
 import os
 import re
 import secrets
+import threading
+import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
 from PIL import Image, ImageOps
 
 SIDE = 400
+MAX_PIXELS = 50_000_000  # a small file can hold far more, and each takes up to 16 bytes while it is shrunk
+_LARGE_PIXELS = 5_000_000
+_one_large_at_a_time = threading.Lock()
 # Pillow's other decoders are rarely used, and one of them starts Ghostscript.
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "AVIF", "BMP", "TIFF")
 _OURS = re.compile(r"thumb-[0-9a-f]{24}\.jpg")
 
 
 def thumbnail(path: str) -> bytes | None:
-    """None if the file cannot be read as a picture."""
+    """None if the file cannot be read as a picture, or has too many pixels."""
     # A damaged file can make a decoder raise nearly anything.
     with suppress(Exception), Image.open(path, formats=_FORMATS) as original:
-        original.draft("RGB", (SIDE, SIDE))
-        picture = original if original.mode == "RGB" else original.convert("RGBA")
-        picture.thumbnail((SIDE, SIDE), reducing_gap=1.0)
+        if (pixels := original.width * original.height) > MAX_PIXELS:
+            return None
+        with _one_large_at_a_time if pixels > _LARGE_PIXELS else nullcontext():
+            original.draft("RGB", (SIDE, SIDE))
+            picture = original if original.mode in ("RGB", "RGBA") else original.convert("RGBA")
+            picture.thumbnail((SIDE, SIDE), reducing_gap=1.0)
         picture = ImageOps.exif_transpose(picture)
         flat, buffer = Image.new("RGB", picture.size, "white"), io.BytesIO()
         flat.paste(picture, mask=picture if picture.mode == "RGBA" else None)
@@ -39,7 +47,10 @@ def refresh_thumbnails(folder: Path, pictures: Iterable[str]) -> dict[str, Path 
     folder.mkdir(exist_ok=True)
     present = [picture for picture in set(pictures) if os.path.isfile(picture)]
     # Decoding releases the GIL. The cap bounds the memory that decoded pictures take.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+    with (
+        warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+        ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads,
+    ):
         made = dict(zip(present, threads.map(partial(_cached, folder), present), strict=True))
     for stale in set(folder.iterdir()) - set(made.values()):
         if _OURS.fullmatch(stale.name):

@@ -168,7 +168,9 @@ class Generate(Handler[Work, None]):
 
     def capacity(self, queue: str, subqueue: str | None) -> Capacity:
         if subqueue is None and not self.host.files.has_room:
-            return Capacity(0, _RECHECK_SECONDS, "nothing is sent while the disk is nearly full")
+            return Capacity(
+                0, _RECHECK_SECONDS, "nothing is sent while the disk is nearly full or cannot be written"
+            )
         return self._services.providers.capacity(queue, subqueue)
 
     def describe(self, db: Reader, jobs: Mapping[int, Job]) -> None:

@@ -95,7 +95,7 @@ def test_a_subscription_to_an_unknown_job_is_refused(live):
 
 
 def test_a_snapshot_of_large_jobs_comes_in_small_pages(live, monkeypatch):
-    monkeypatch.setattr("paintonce.daemon.subscriptions.PAGE_BYTES", 1000)
+    monkeypatch.setattr("paintonce.daemon.jobs.reader.PAGE_BYTES", 1000)
     ids = [finished(live, metadata={"text": "x" * 600}).id for _ in range(3)]
     with Peer(live) as peer:
         first, last = peer.ask("job.subscribe", since=0)["event"], peer.receive()["event"]

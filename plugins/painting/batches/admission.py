@@ -60,7 +60,7 @@ class _Staged(Struct, kw_only=True):
 async def admit(services: Services, planner: Planner, credentials: dict[str, str]) -> None:
     host, name = services.host, planner.name
     staged = await _stage(host, planner, credentials)
-    stored = await host.files.put(msgspec.msgpack.encode(staged), "plan")
+    stored = await host.files.put(msgspec.msgpack.encode(staged), "plan", bookkeeping=True)
     mended = services.setup_pauses.mended()
 
     def begin(tx: Transaction) -> None:
@@ -91,7 +91,7 @@ async def _stage(host: Host, planner: Planner, credentials: dict[str, str]) -> _
     needed = {image.name for cell in buying for image in cell.spec.inputs}
     inputs = await planner.expander.inputs.store(host.files, needed)
     layout = Layout(planner.request.table, planner.expander.labels())
-    stored_layout = await host.files.put(msgspec.msgpack.encode(layout), "layout")
+    stored_layout = await host.files.put(msgspec.msgpack.encode(layout), "layout", bookkeeping=True)
     encoded = await asyncio.to_thread(_encode_in_steps, planner.cells)
     return _Staged(
         name=planner.name,

@@ -68,6 +68,7 @@ class Expander:
         self._namer = Namer(batch, self._form)
         models: Sequence[str | None] = batch.templates.models or [None]
         seeds: Sequence[str | None] = batch.templates.seeds or [None]
+        _check_count(len(models) * len(seeds))
         self._variants = list(itertools.product(models, seeds))
         self._chosen: dict[str | None, _Choice] = {}
         # Most rows share their options, which are then checked once.
@@ -75,11 +76,8 @@ class Expander:
 
     def expand(self, rows: range, faults: Faults) -> list[PlannedCell]:
         table, form = self._batch.table, self._form
-        if len(rows) * len(self._variants) > MAX_PAINTINGS:
-            raise BadInput(
-                f"The batch is over the limit of {MAX_PAINTINGS:,} paintings.",
-                "Split the file, or use --limit.",
-            )
+        _check_count(len(rows) * len(self._variants))
+        form.check_size([table.rows[number] for number in rows])
         # A model that no row can use is the command's fault, and is said once.
         for model, _ in self._variants:
             if model is None or not form.columns_in([model]):
@@ -167,3 +165,10 @@ class Expander:
             )
             self.providers[provider.name] = provider
         return self._chosen[wanted]
+
+
+def _check_count(paintings: int) -> None:
+    if paintings > MAX_PAINTINGS:
+        raise BadInput(
+            f"The batch is over the limit of {MAX_PAINTINGS:,} paintings.", "Split the file, or use --limit."
+        )

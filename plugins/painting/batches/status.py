@@ -72,7 +72,8 @@ class BatchReports:
 
     def _read_cells(self, page: Cells, db: Reader) -> list[Cell]:
         rows = list(db.execute(_PAGE_OF_CELLS, (page.name, page.start, _PAGE)))
-        jobs = self._host.jobs.view(db, [job for _, job, _, _ in rows])
+        jobs = self._host.jobs.view_page(db, [job for _, job, _, _ in rows])
+        del rows[len(jobs) :]
         paintings = as_json(painting for _, _, painting, _ in rows)
         delivered: dict[tuple[int, str], list[str]] = defaultdict(list)
         for painting, destination, path in db.execute(_DELIVERIES, (paintings,)):

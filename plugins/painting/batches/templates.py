@@ -3,10 +3,16 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from paintonce.ipc.batches import OUT_FIELDS, Batch, parse_value, split_template
 from paintonce.ipc.paintings import Painting as Request
 from paintonce.ipc.tables import Table, column_key
 from paintonce.plugins import BadInput, suggest
+
+MAX_TEMPLATE_CHARACTERS = 200_000  # as written, and as filled in for one row
+MAX_FILLED_CHARACTERS = 100_000_000  # for the whole batch
+_SHORT_FIELD = 20  # about the length of a model's name, a seed, a take or a row's number
 
 
 class Template:
@@ -21,7 +27,13 @@ class Template:
             return self._parts[0]
         parts = self._parts.copy()
         parts[1::2] = [clean(row[index]) for index in self.indexes]
-        return "".join(parts)
+        if len(text := "".join(parts)) > MAX_TEMPLATE_CHARACTERS:
+            raise _too_long(self.text, "comes to")
+        return text
+
+    def length(self, rows: int, totals: Mapping[int, int]) -> int:
+        """Filled in for all rows together. `totals` has each column's characters."""
+        return rows * sum(map(len, self._parts[::2])) + sum(totals[index] for index in self.indexes)
 
 
 class RowTemplates:
@@ -30,6 +42,9 @@ class RowTemplates:
     def __init__(self, batch: Batch, default_out: str) -> None:
         self._batch = batch
         table, templates, texts = batch.table, batch.templates, batch.templates.texts()
+        for text in (*texts, batch.out or ""):
+            if len(text) > MAX_TEMPLATE_CHARACTERS:
+                raise _too_long(text, "has")
         columns = _columns(table)
         _require_columns(table, texts, columns)
         if column_key(templates.prompt) in columns:
@@ -50,6 +65,29 @@ class RowTemplates:
         required = [text for text in texts if text != templates.negative or text == templates.prompt]
         in_out = {index for index in self.out.indexes if index < len(table.columns)}
         self.required_columns = self.columns_in(required) | in_out
+
+    def check_size(self, rows: Sequence[Sequence[str]]) -> None:
+        """By arithmetic, as a small sheet and a long template can come to more than the machine holds."""
+        templates, width = self._batch.templates, len(self._batch.table.columns)
+        used = {*self.used_columns, *(index for index in self.out.indexes if index < width)}
+        totals = {index: sum(len(row[index]) for row in rows) for index in used}
+
+        def length(texts: Iterable[str]) -> int:
+            return sum(self._by_text[text].length(len(rows), totals) for text in texts)
+
+        for index, name in enumerate(OUT_FIELDS, width):
+            totals[index] = length([templates.prompt]) if name == "prompt" else len(rows) * _SHORT_FIELD
+        # Each picture has one model and one seed, and all the rest.
+        models, seeds = len(templates.models) or 1, len(templates.seeds) or 1
+        rest = length(replace(templates, models=[], seeds=[]).texts()) + self.out.length(len(rows), totals)
+        rest += len(rows) * len(self._batch.folder)
+        total = rest * models * seeds + length(templates.models) * seeds + length(templates.seeds) * models
+        if total > MAX_FILLED_CHARACTERS:
+            raise BadInput(
+                f"Filled in, the batch's prompts, options and file names come to {total:,} characters, "
+                f"over the limit of {MAX_FILLED_CHARACTERS:,}.",
+                "Nothing was sent. Shorten the templates, or split the file.",
+            )
 
     def columns_in(self, texts: Iterable[str]) -> set[int]:
         return {index for text in texts for index in self._by_text[text].indexes}
@@ -91,6 +129,11 @@ def _require_columns(table: Table, texts: Iterable[str], known: Mapping[str, int
         for name in split_template(text)[1::2]:
             if column_key(name) not in known:
                 raise _no_column(table, name)
+
+
+def _too_long(template: str, verb: str) -> BadInput:
+    said = f"The template {template[:40]!r} {verb} over {MAX_TEMPLATE_CHARACTERS:,} characters."
+    return BadInput(said, "Shorten it.")
 
 
 def _no_column(table: Table, name: str) -> BadInput:
