@@ -4,7 +4,6 @@ import hashlib
 import io
 import os
 import re
-import secrets
 import threading
 import warnings
 from collections.abc import Iterable
@@ -14,6 +13,8 @@ from functools import partial
 from pathlib import Path
 
 from PIL import Image, ImageOps
+
+from paintonce.reports.saving import write_whole
 
 SIDE = 400
 MAX_PIXELS = 50_000_000  # a small file can hold far more, and each takes up to 16 bytes while it is shrunk
@@ -56,16 +57,6 @@ def refresh_thumbnails(folder: Path, pictures: Iterable[str]) -> dict[str, Path 
         if _OURS.fullmatch(stale.name):
             stale.unlink(missing_ok=True)
     return made
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """An interrupted write must not leave half a file, which the next run would trust."""
-    part = path.with_name(f".paintonce-{secrets.token_hex(8)}.part")
-    try:
-        part.write_bytes(data)
-        part.replace(path)
-    finally:
-        part.unlink(missing_ok=True)
 
 
 def _cached(folder: Path, picture: str) -> Path | None:
