@@ -111,6 +111,7 @@ class ProviderInfo(Struct):
     ready: bool
     key_source: str | None  # never the key itself
     advice: str = ""
+    notes: list[str] = []  # such as that a stored key beats a variable which holds another
 
 
 class SetKey(Params, kw_only=True):

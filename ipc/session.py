@@ -2,8 +2,11 @@
 
 import itertools
 import math
+import os
+import re
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -64,9 +67,10 @@ class Session:
         self.greeting: Greeting | None = None
         self._frames = Frames()
         self._ids = itertools.count(2)
-        environ = {name: value for name, value in environ.items() if (name + value).isascii()}
         # It goes out with the first request, and so costs no round trip.
-        self._unsent = frame({"id": 1, "method": HELLO.name, "params": Hello(PROTOCOL, client, environ)})
+        self._unsent = frame(
+            {"id": 1, "method": HELLO.name, "params": Hello(PROTOCOL, client, _sendable(environ))}
+        )
 
     def request(self, call: Call) -> tuple[int, bytearray]:
         number = next(self._ids)
@@ -102,6 +106,18 @@ class Session:
     def closed(self, call: Call) -> ConnectionError:
         kind = _Interrupted if self.greeting and call.method.read_only else ConnectionResetError
         return kind("it closed the connection")
+
+
+def _sendable(environ: Mapping[str, str]) -> dict[str, str]:
+    """Bytes that are not UTF-8 are marked. If their variable were left out, the daemon's own would stand in."""
+    whole = dict(environ)
+    with suppress(OSError):
+        whole["PWD"] = os.getcwd()  # for a relative path in a variable; only shells keep this one true
+    return {_marked(name): _marked(value) for name, value in whole.items()}
+
+
+def _marked(text: str) -> str:
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def result(call: Call, reply: Reply) -> Any:

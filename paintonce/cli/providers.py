@@ -6,6 +6,7 @@ import click
 
 from paintonce import BadInput, NotFound
 from paintonce.cli import options, output, selection
+from paintonce.ipc.paintings import ProviderInfo
 
 
 @click.command()
@@ -83,7 +84,7 @@ def list_keys() -> None:
     providers = options.connect().providers()
     if output.wants_json():
         return output.emit(providers)
-    return output.table(
+    output.table(
         ["provider", "url", "key"],
         (
             [
@@ -94,6 +95,13 @@ def list_keys() -> None:
             for p in providers
         ),
     )
+    return _add_notes(*providers)
+
+
+def _add_notes(*providers: ProviderInfo) -> None:
+    for provider in providers:
+        for note in provider.notes:
+            output.note(note)
 
 
 @keys.command("set", context_settings={"allow_extra_args": True})
@@ -121,6 +129,7 @@ def set_key(context: click.Context, provider: str) -> None:
         key = sys.stdin.buffer.read(10_000).decode("utf-8-sig", "replace")
     info = client.set_key(provider, key)
     output.result(info, f"Stored the key for {info.name}. It goes only to {info.base_url}.")
+    _add_notes(info)
 
 
 @keys.command("rm")

@@ -102,7 +102,7 @@ class Generate(Handler[Work, None]):
                 painting, purchase.submission.origin, purchase.submission.token
             )
         except BadInput as error:
-            if error.code in ("NO_KEY", "KEY_UNREADABLE"):
+            if error.code in ("NO_KEY", "NO_PROXY", "KEY_UNREADABLE"):
                 raise Snooze(_RECHECK_SECONDS, f"Bought, but it cannot be fetched: {error}") from None
             raise Fail("ACCOUNT_CHANGED", str(error)) from None
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from paintonce.plugins import Caller, Extension, Host, Reader, Uncollected
 from paintonce.plugins.painting.money.budgets import Budgets
-from paintonce.plugins.painting.providers import lent_keys
 from paintonce.plugins.painting.providers.accounts import Accounts
 from paintonce.plugins.painting.providers.providers import Providers
 from paintonce.plugins.painting.providers.settings import Settings
@@ -28,8 +27,7 @@ class Services(Extension):
         self.purchases = PurchaseStore(host, self.budgets, self.circuit_breaker)
 
     async def start(self) -> None:
-        for provider, credentials_id, variables in lent_keys.kept(self.host, self.providers):
-            self.accounts.lend(provider, variables, in_place_of=credentials_id)
+        self.accounts.start()
         self.refresh(None)
 
     def refresh(self, newcomer: Caller | None) -> None:
@@ -41,4 +39,5 @@ class Services(Extension):
         return uncollected(self.providers, db)
 
     async def close(self) -> None:
+        self.setup_pauses.close()
         await self.accounts.network.close()

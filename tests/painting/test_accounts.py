@@ -197,16 +197,6 @@ def test_queued_work_stays_with_the_account_that_it_came_with(daemon, direct_ven
         ]
 
 
-def test_a_corrected_variable_frees_the_work_that_a_wrong_one_stopped(direct):
-    (direct.daemon.paths.keys / direct.name).unlink()
-    direct.configure(api_key_env="MY_KEY")
-    with visitor(direct.daemon, MY_KEY="sk-a-wrong-key") as client:
-        job = direct.wait(client.paint("a fox", model=direct.model))
-    assert "from MY_KEY" in job.paused.message
-    with visitor(direct.daemon, MY_KEY=direct.vendor.key) as client:
-        assert (client.wait(job.id, 60).state, direct.vendor.charges) == ("completed", 1)
-
-
 def test_one_clients_broken_proxy_variable_harms_no_other(direct):
     with (
         visitor(direct.daemon, ALL_PROXY="ftp://127.0.0.1:1") as client,

@@ -88,6 +88,7 @@ class Planner:
             samples=[_sample(cell) for cell in (unsent or cells)[:_SAMPLES]],
             notes=[*request.table.notes, *self._vendor_notes(unsent), *self._budget_notes(price)],
         )
+        self.plan.notes += services.accounts.notes(self.providers, caller)
         self.plan.notes += reboot_note(services, caller, self.providers, price)
 
     def _progress(self, cell: PlannedCell) -> Progress:

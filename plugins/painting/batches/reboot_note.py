@@ -1,7 +1,7 @@
 """The line in a long batch's plan that says what it still needs to outlive a reboot."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from paintonce.ipc import service
@@ -13,15 +13,19 @@ from paintonce.plugins.painting.services import Services
 LONG_BATCH = 50  # paid paintings
 
 
-def reboot_note(services: Services, caller: Caller, providers: Iterable[Provider], price: Price) -> list[str]:
+def reboot_note(services: Services, caller: Caller, providers: Sequence[Provider], price: Price) -> list[str]:
     if price.paid < LONG_BATCH:
         return []
     commands = [] if service.is_enabled(services.host.paths) else ["paintonce service install"]
     commands += [] if service.user_lingers() else ["loginctl enable-linger"]
     lent = sorted(_with_lent_keys(services, caller, providers))
     commands += [f"paintonce keys set {shlex.quote(name)}" for name in lent]
-    listed = ", ".join(f"`{command}`" for command in commands)
-    return [f"To go on by itself after a reboot, this batch still needs: {listed}."] if commands else []
+    needs = [f"`{command}`" for command in commands]
+    if any(services.accounts.has_lent_proxy(provider, caller) for provider in providers):
+        needs.append("its `proxy` in the config")
+    return (
+        [f"To go on by itself after a reboot, this batch still needs: {', '.join(needs)}."] if needs else []
+    )
 
 
 def _with_lent_keys(services: Services, caller: Caller, providers: Iterable[Provider]) -> Iterator[str]:

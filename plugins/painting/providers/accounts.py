@@ -1,26 +1,28 @@
 """Which account buys a painting, and which one holds an earlier purchase.
 
-Clients bring keys, base URLs and proxies in their variables. The daemon holds each such set in memory, and a
-painting is bought with the set that it came with.
+Commands bring keys, base URLs, proxies and certificates in their variables. A painting is bought with those that it
+came with, and waits if a restart has taken them.
 """
 
-import os
-from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import Struct
+from yarl import URL
 
-from paintonce.plugins import BadInput, Caller, Host, Reader
+from paintonce.plugins import BadInput, Caller, Host, Reader, Selection
 from paintonce.plugins.painting.money import ledger
-from paintonce.plugins.painting.providers import lent_keys
+from paintonce.plugins.painting.providers.credentials import UNFINISHED, Credentials, digest
 from paintonce.plugins.painting.providers.endpoint import Account, fingerprint
-from paintonce.plugins.painting.providers.keys import Keys, Variables, is_key, url_of
+from paintonce.plugins.painting.providers.keys import Key, Keys, Variables, account_variables, is_key
+from paintonce.plugins.painting.providers.lent_keys import LentKeys
 from paintonce.plugins.painting.providers.network import Network
 from paintonce.plugins.painting.providers.providers import Provider, Providers, Traffic
-from paintonce.plugins.painting.providers.proxies import Proxies
-from paintonce.plugins.painting.providers.settings import ProviderSettings, Settings
-from paintonce.plugins.painting.requests.paintings import Painting
+from paintonce.plugins.painting.providers.proxies import Proxies, without_password
+from paintonce.plugins.painting.providers.settings import STRAY, BadVariable, ProviderSettings, Settings
+from paintonce.plugins.painting.providers.trust import Trust
+from paintonce.plugins.painting.requests.paintings import JOB_TYPE, Painting
 from paintonce.plugins.transport import Order, Quote, Transport
 
 
@@ -40,6 +42,7 @@ class Vendor(NamedTuple):
     account: Account
     traffic: Traffic
     order: Order
+    key_source: str = ""
 
     @property
     def name(self) -> str:
@@ -54,18 +57,28 @@ class Accounts:
     def __init__(self, host: Host, providers: Providers) -> None:
         self.network = Network()
         self.keys = Keys(host)
-        self.wanting_key: set[str] = set()  # providers whose paid tasks cannot be polled
         self._host = host
         self.providers = providers
-        self._environ = dict(os.environ)
-        self._lent: dict[str, dict[str, Variables]] = defaultdict(dict)  # by provider, then by id
+        self._lent = LentKeys(host)
+        self._wanting: set[str] = set()  # providers with work whose variables may have gone in a restart
         self._cache: dict[str, tuple[object, Account]] = {}
+
+    def start(self) -> None:
+        self._lent.restore(self.providers)
+        db, jobs = self._host.db, self._host.jobs
+        unfinished = jobs.select(db, Selection(type=JOB_TYPE, states=UNFINISHED))
+        self._wanting.update(group.queue for group in jobs.groups(db, unfinished))
+
+    def welcome(self, newcomer: Caller) -> None:
+        """Keep a new client's variables, in case they are the very ones that some work waits for."""
+        for provider in self.providers.working(self._wanting):
+            self._lent.lend(provider, self.read(provider, newcomer), renew=False)
 
     def open(self, painting: Painting, token: str) -> Vendor:
         """For buying it now. Raises `BadInput` if the provider is not set up."""
         provider = self.providers.get(painting.provider)
-        account = self.current(provider, self.lent(provider, painting.credentials_id))
-        return self._vendor(painting, provider, account, token)
+        key, account = self._buying(provider, Credentials.parse(painting.credentials_id))
+        return self._vendor(painting, provider, account, token, key.source if key else "")
 
     def reopen(self, painting: Painting, origin: Origin, token: str) -> Vendor:
         """For an earlier purchase, whatever has changed since. Raises `BadInput`."""
@@ -73,25 +86,62 @@ class Accounts:
             p for p in self.providers.working([painting.provider]) if p.transport_name == origin.transport
         ]
         provider = named[0] if named else self.providers.get(origin.transport)
-        self.wanting_key.add(painting.provider)
-        account = self._holding(painting.provider, painting.credentials_id, origin)
-        self.wanting_key.discard(painting.provider)
+        self._wanting.add(painting.provider)
+        account = self._holding(painting.provider, Credentials.parse(painting.credentials_id), origin)
         return self._vendor(painting, provider, account, token)
 
     def authorize(self, provider: Provider, caller: Caller) -> str:
         """Before spending: refuse if the caller has no account there, or keep its variables and give their id."""
         variables = self.brought(provider, caller)
-        self.current(provider, variables)
-        self.lend(provider, variables)
-        return variables.credentials_id
+        key = self.check(provider, caller, variables)
+        self._lent.lend(provider, variables)
+        lent_key = digest(key.value) if key and key.source in variables.keys else ""
+        return Credentials(
+            lent_key, self._proxy_digest(provider, variables), variables.network_digest, variables.url
+        ).id
+
+    def check(self, provider: Provider, caller: Caller, variables: Variables) -> Key | None:
+        """The key that would buy the caller's work. Raises `BadInput` for whatever stands in the way."""
+        try:
+            key = self.keys.find(provider, variables)
+            self._account(provider, variables, key)
+            Trust.of(variables.authorities).check()
+        except BadVariable as error:
+            if error.name in caller.environ:
+                raise
+            step = "That is the daemon's own variable. Set yours, or run `paintonce daemon stop` to drop it."
+            raise BadInput(error.message, step, code=error.code) from None
+        return key
 
     def is_set_up(self, provider: Provider, caller: Caller) -> bool:
         variables = self.brought(provider, caller)
-        with suppress(BadInput):
+        try:
             if self.keys.find(provider, variables):
                 return True
+        except BadVariable:
+            # The fault must be reported, and no other provider may paint in this one's place.
+            return bool(any(variables.keys.values()) or self.keys.stored(provider))
+        except BadInput:
+            return True
         named = provider.name in self._host.settings(Settings).providers
         return bool(named or variables.url) and not provider.needs_key
+
+    def has_lent_proxy(self, provider: Provider, caller: Caller) -> bool:
+        with suppress(BadInput):
+            return bool(self._proxy_digest(provider, self.brought(provider, caller)))
+        return False
+
+    def notes(self, providers: Iterable[Provider], caller: Caller) -> list[str]:
+        """What a plan must say about the keys that would buy it, or about what would have it refused."""
+        notes = []
+        for provider in providers:
+            variables = self.brought(provider, caller)
+            try:
+                self.check(provider, caller, variables)
+                notes.append(self.keys.unused_note(provider, variables))
+            except BadInput as error:
+                notes.append("" if error.code == "NO_KEY" else str(error))
+        return [*filter(None, notes)]
 
     def checker(self, provider: Provider, caller: Caller) -> Transport:
         return self._keyless(provider, self.brought(provider, caller))
@@ -99,45 +149,85 @@ class Accounts:
     def quote(self, db: Reader, painting: Painting) -> Quote:
         """What buying it would cost now."""
         provider = self.providers.get(painting.provider)
-        transport = self._keyless(provider, self.lent(provider, painting.credentials_id))
+        transport = self._keyless(provider, Variables(Credentials.parse(painting.credentials_id).url))
         quote = provider.quote(transport, painting.spec.order(provider.model(painting.spec.model)))
         return ledger.with_overrun(db, provider.name, painting.spec.model, quote)
 
+    def read(self, provider: Provider, caller: Caller) -> Variables:
+        return Variables.read(provider, caller.environ)
+
     def brought(self, provider: Provider, caller: Caller) -> Variables:
         """The caller's variables, with the daemon's own in the place of those that it has none of."""
-        theirs = Variables.read(provider, caller.environ)
-        if theirs.url or theirs.keys:
-            return theirs
-        own = Variables.read(provider, self._environ)
-        return own._replace(proxies=theirs.proxies or own.proxies)
+        theirs, own = self.read(provider, caller), self._lent.own(provider)
+        if not any(name in caller.environ for name in account_variables(provider)):
+            theirs = own._replace(proxies=theirs.proxies or own.proxies, authorities=theirs.authorities)
+        return theirs._replace(authorities=theirs.authorities or own.authorities)
 
-    def lend(self, provider: Provider, variables: Variables, *, in_place_of: str | None = None) -> None:
-        credentials_id = variables.credentials_id if in_place_of is None else in_place_of
-        self._lent[provider.name][credentials_id] = variables
-        lent_keys.keep(self._host, provider, credentials_id, variables)
+    def key(self, provider: Provider, wanted: Credentials) -> Key | None:
+        """The key that the credentials stand for, if it is at hand. No other stands in for it."""
+        lent = self._lent.with_key(provider, wanted) if wanted.key else None
+        offered = list(self.keys.from_variables(provider, lent)) if lent else []
+        if same := [key for key in offered if digest(key.value) == wanted.key and not wanted.old]:
+            return same[0]
+        stored = self.keys.from_store(provider, Variables(wanted.url))
+        if wanted.old:
+            return stored or next(iter(offered), None)
+        return stored if stored and wanted.key in ("", digest(stored.value)) else None
 
-    def lent(self, provider: Provider, credentials_id: str) -> Variables:
-        """The set with that id. If a restart took it, the newest that names the same host stands in."""
-        lent = self._lent[provider.name]
-        if credentials_id in lent:
-            return lent[credentials_id]
-        own, url = Variables.read(provider, self._environ), url_of(credentials_id)
-        if own.credentials_id == credentials_id:
-            return own
-        alike = [each for each in (own, *lent.values()) if each.url == url and each.keys]
-        return alike[-1] if alike else Variables(url, {}, own.proxies)
+    def _buying(self, provider: Provider, wanted: Credentials) -> tuple[Key | None, Account]:
+        key = self.key(provider, wanted)
+        if not key and (wanted.key or provider.needs_key):
+            store = f"`paintonce keys set {provider.name}`"
+            if not wanted.key:
+                raise BadInput(
+                    f"{provider.name} has no key: the stored one is gone.", f"Run {store}.", code="NO_KEY"
+                )
+            raise BadInput(
+                f"{provider.name} has no key for this work: it came in a variable, which the daemon no longer has.",
+                f"Run any command with that same key set, or give it a key with {store}.",
+                code="NO_KEY",
+            )
+        return key, self._account(provider, self._route(provider, wanted), key)
 
-    def current(self, provider: Provider, variables: Variables) -> Account:
+    def _route(self, provider: Provider, wanted: Credentials) -> Variables:
+        """The URL, proxies and certificates for that work. It never goes round its proxy, or through another."""
+        if wanted.old:
+            lent = self._lent.with_key(provider, wanted) or self._lent.own(provider)
+            return Variables(wanted.url, {}, lent.proxies, lent.authorities)
+        if not wanted.network:
+            return Variables(wanted.url)
+        configured = self._proxy_setting(provider.settings) is not None
+        for lent in self._lent.networks(provider, wanted):
+            variables = Variables(wanted.url, {}, lent.proxies, lent.authorities)
+            with suppress(BadVariable):
+                if configured or self._proxy_digest(provider, variables) == wanted.proxy:
+                    return variables
+        if not wanted.proxy:
+            return Variables(wanted.url)
+        raise BadInput(
+            f"This work reaches {provider.name} through a proxy from a variable, which the daemon no longer has.",
+            "Run any command with that same proxy set, or set `proxy` in the config.",
+            code="NO_PROXY",
+        )
+
+    def _proxy_digest(self, provider: Provider, variables: Variables) -> str:
+        if not variables.proxies or self._proxy_setting(provider.settings) is not None:
+            return ""
+        proxy = self.proxies(provider.settings, variables).for_url(URL(variables.base_url(provider)))
+        return digest(without_password(proxy)) if proxy else ""
+
+    def _account(self, provider: Provider, variables: Variables, key: Key | None) -> Account:
         """Raises `BadInput` if the provider is not set up."""
-        key = self.keys.find(provider, variables)
         if not key and provider.needs_key:
             raise BadInput(
                 f"{provider.name} has no key.", self.keys.advice(provider, variables), code="NO_KEY"
             )
         if key and not is_key(key.value):
-            said = f"The key in {key.source} holds spaces or characters that no key has."
-            raise BadInput(said, self.keys.advice(provider, variables), code="BAD_KEY")
-        signature = provider, variables, key, self._host.settings(Settings).proxy
+            if key.source in variables.keys:
+                raise BadVariable(key.source, STRAY, "BAD_KEY")
+            said = f"The key from {key.source} {STRAY}."
+            raise BadInput(said, f"Run `paintonce keys set {provider.name}`.", code="BAD_KEY")
+        signature = provider, variables._replace(keys={}), key, self._host.settings(Settings).proxy
         if provider.name not in self._cache or self._cache[provider.name][0] != signature:
             base_url, secret = variables.base_url(provider), key.value if key else None
             account = self._open(provider.transport, provider.settings, variables, base_url, secret)
@@ -150,23 +240,31 @@ class Accounts:
         account = Account(self.network, provider.transport, base_url, None, provider.settings, Proxies())
         return account.transport
 
-    def _holding(self, name: str, credentials_id: str, origin: Origin) -> Account:
+    def _holding(self, name: str, wanted: Credentials, origin: Origin) -> Account:
         """The account of an earlier purchase: its host, and only a key that belongs there."""
         transport = self.providers.transport(origin.transport)
         settings, variables, same_host = ProviderSettings(), Variables(""), None
-        with suppress(BadInput):
-            provider = self.providers.get(name)
+        for provider in self.providers.working([name]):
             settings = ProviderSettings(proxy=provider.settings.proxy)
-            variables = self.lent(provider, credentials_id)
+            variables = self._route(provider, wanted)
             if provider.transport is transport and variables.base_url(provider) == origin.base_url:
                 settings, same_host = provider.settings, provider
-                if (account := self.current(provider, variables)).fingerprint == origin.key_fingerprint:
-                    return account
-        for key in self._every_key(name):
-            if key and fingerprint(key) == origin.key_fingerprint:
-                return self._open(transport, settings, variables, origin.base_url, key)
+                with suppress(BadInput):
+                    key = self.key(provider, wanted)
+                    if (
+                        account := self._account(provider, variables, key)
+                    ).fingerprint == origin.key_fingerprint:
+                        return account
+        for secret in self._every_key(name):
+            if is_key(secret) and fingerprint(secret) == origin.key_fingerprint:
+                return self._open(transport, settings, variables, origin.base_url, secret)
         if same_host:
-            return self.current(same_host, variables)
+            # Collecting is free, so any key for that host may try.
+            sets = variables, *(each for each in self._lent.every(same_host) if each.url == variables.url)
+            found = filter(None, (self.keys.find(same_host, each) for each in sets))
+            return self._account(
+                same_host, variables, next((key for key in found if is_key(key.value)), None)
+            )
         if not origin.key_fingerprint:
             return self._open(transport, settings, variables, origin.base_url, None)
         raise BadInput(
@@ -178,19 +276,24 @@ class Accounts:
     def signature(self, name: str, credentials_id: str) -> str:
         """Changes when the user has changed the host or key that the id stands for."""
         try:
-            provider = self.providers.get(name)
-            account = self.current(provider, self.lent(provider, credentials_id))
+            _, account = self._buying(self.providers.get(name), Credentials.parse(credentials_id))
         except BadInput as error:
             return error.code
         return f"{account.base_url} {account.fingerprint}"
 
     def proxies(self, settings: ProviderSettings, variables: Variables) -> Proxies:
-        shared = self._host.settings(Settings).proxy
-        return Proxies.choose(shared if settings.proxy is None else settings.proxy, variables.proxies)
+        return Proxies.choose(self._proxy_setting(settings), variables.proxies)
 
-    def _vendor(self, painting: Painting, provider: Provider, account: Account, token: str) -> Vendor:
+    def _proxy_setting(self, settings: ProviderSettings) -> str | None:
+        return self._host.settings(Settings).proxy if settings.proxy is None else settings.proxy
+
+    def _vendor(
+        self, painting: Painting, provider: Provider, account: Account, token: str, key_source: str = ""
+    ) -> Vendor:
         order = painting.spec.order(provider.model(painting.spec.model), token)
-        return Vendor(painting, provider, account, self.providers.traffic[painting.provider], order)
+        return Vendor(
+            painting, provider, account, self.providers.traffic[painting.provider], order, key_source
+        )
 
     def _open(
         self,
@@ -200,12 +303,13 @@ class Accounts:
         base_url: str,
         key: str | None,
     ) -> Account:
-        return Account(self.network, transport, base_url, key, settings, self.proxies(settings, variables))
+        proxies, trust = self.proxies(settings, variables), Trust.of(variables.authorities)
+        return Account(self.network, transport, base_url, key, settings, proxies, trust)
 
     def _every_key(self, name: str) -> list[str]:
         """Also those of other providers, in case this one has been renamed."""
         keys = []
         for provider in self.providers.working({name, *self._host.settings(Settings).providers}):
-            sets = Variables.read(provider, self._environ), *self._lent[provider.name].values()
+            sets = self._lent.every(provider)
             keys += [*self.keys.stored(provider), *(key for each in sets for key in each.keys.values())]
         return keys

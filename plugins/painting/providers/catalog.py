@@ -7,8 +7,9 @@ from yarl import URL
 from paintonce.ipc.paintings import ModelInfo, ProviderInfo, SetKey
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import BadInput, Caller, Check
+from paintonce.plugins.painting.providers.keys import is_key
 from paintonce.plugins.painting.providers.providers import Provider
-from paintonce.plugins.painting.providers.settings import Settings
+from paintonce.plugins.painting.providers.settings import STRAY, Settings
 from paintonce.plugins.painting.requests import sizes
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.requests.spec import Spec
@@ -29,8 +30,14 @@ async def set_key(services: Services, request: SetKey, caller: Caller) -> Provid
     provider = services.providers.get(request.provider)
     accounts = services.accounts
     await accounts.keys.store(provider, request.key, accounts.brought(provider, caller))
-    services.setup_pauses.review(caller)
-    return _provider(services, provider, caller)
+    moved, kept = await services.setup_pauses.give_stored_key(provider)
+    info = _provider(services, provider, caller)
+    if moved:
+        info.notes.append(f"It now buys the waiting pictures whose own key was gone or refused: {moved:,}.")
+    if kept:
+        said = f"Waiting pictures that keep the key that they came with: {kept:,}."
+        info.notes.append(f"{said} Running their batch again gives them this one.")
+    return info
 
 
 def checks(services: Services, caller: Caller) -> list[Check]:
@@ -55,11 +62,17 @@ def checks(services: Services, caller: Caller) -> list[Check]:
 
 def _check(services: Services, provider: Provider, caller: Caller) -> Check:
     info, accounts = _provider(services, provider, caller), services.accounts
-    proxies = accounts.proxies(provider.settings, accounts.brought(provider, caller))
-    proxy = proxies.for_url(URL(info.base_url))
+    variables = accounts.brought(provider, caller)
+    if info.ready:
+        accounts.check(provider, caller, variables)
+    proxy = accounts.proxies(provider.settings, variables).for_url(URL(info.base_url))
     route = f"through the proxy {URL(proxy).with_user(None)}" if proxy else "with no proxy"
+    if added := [name for name, path in variables.authorities.items() if path]:
+        route += f", also trusting {' and '.join(added)}"
     key = f"key from {info.key_source}" if info.key_source else f"no key. {info.advice}".strip(". ")
-    return Check(f"provider {provider.name}", info.ready, f"{info.base_url} {route}; {key}")
+    return Check(
+        f"provider {provider.name}", info.ready, ". ".join([f"{info.base_url} {route}; {key}", *info.notes])
+    )
 
 
 def _all_providers(services: Services) -> list[Provider]:
@@ -73,13 +86,18 @@ def _provider(services: Services, provider: Provider, caller: Caller) -> Provide
     keys, variables = services.accounts.keys, services.accounts.brought(provider, caller)
     key = keys.find(provider, variables)
     ready = bool(key or not provider.needs_key)
+    advice = "" if ready else keys.advice(provider, variables)
+    if key and not is_key(key.value):
+        advice = f"The key from {key.source} {STRAY}."
+        key, ready = None, False
     return ProviderInfo(
         name=provider.name,
         transport=provider.transport_name,
         base_url=variables.base_url(provider),
         ready=ready,
         key_source=key.source if key else None,
-        advice="" if ready else keys.advice(provider, variables),
+        advice=advice,
+        notes=[*filter(None, [keys.unused_note(provider, variables)])],
     )
 
 

@@ -14,6 +14,7 @@ from yarl import URL
 from paintonce.plugins.painting.providers.network import Answer, BeforeSend, Forbidden, Network, OverLimit
 from paintonce.plugins.painting.providers.proxies import Proxies
 from paintonce.plugins.painting.providers.settings import ProviderSettings
+from paintonce.plugins.painting.providers.trust import SYSTEM, Trust
 from paintonce.plugins.transport import Transport
 
 MAX_REPLY_BYTES = 400_000_000
@@ -46,6 +47,7 @@ class Account:
         key: str | None,
         settings: ProviderSettings,
         proxies: Proxies,
+        trust: Trust = SYSTEM,
     ) -> None:
         self.base_url = base_url
         self.options = settings.options
@@ -61,6 +63,7 @@ class Account:
         self._at_vendor = is_vendor_host(transport, self._base)
         self._credentials = {**settings.headers, **(transport.auth(key) if key else {})}
         self._proxies = proxies
+        self._trust = trust
         self._allow_private = settings.allow_private_results
 
     async def send(self, request: httpx.Request, before_send: BeforeSend | None = None) -> httpx.Response:
@@ -114,6 +117,7 @@ class Account:
                 {**headers, **self._credentials} if ours else headers,
                 body,
                 proxy=self._proxies.for_url(url),
+                trust=self._trust,
                 public_only=not (ours or self._allow_private or self._is_own_machine(url)),
                 seconds=seconds,
                 max_bytes=max_bytes,

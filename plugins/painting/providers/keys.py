@@ -1,7 +1,6 @@
 """Where a provider's key comes from, and which host each source may serve."""
 
 import errno
-import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -10,10 +9,13 @@ from typing import NamedTuple
 from yarl import URL
 
 from paintonce.plugins import BadInput, Host
-from paintonce.plugins.painting.providers import proxies
+from paintonce.plugins.painting.providers import proxies, trust
+from paintonce.plugins.painting.providers.credentials import digest
 from paintonce.plugins.painting.providers.endpoint import is_vendor_host
 from paintonce.plugins.painting.providers.providers import Provider
-from paintonce.plugins.painting.providers.settings import url_complaint
+from paintonce.plugins.painting.providers.settings import STRAY, BadVariable, url_complaint
+
+_SET = "`keys set`"
 
 
 class Key(NamedTuple):
@@ -22,33 +24,36 @@ class Key(NamedTuple):
 
 
 class Variables(NamedTuple):
-    """What one environment says about one provider. It is used as a set, so a key never meets another's URL."""
+    """What one environment says about one provider. It is used as a set, so a key never meets another's URL.
+
+    A variable that is set but empty is kept, since the daemon's own must not take its place.
+    """
 
     url: str
     keys: Mapping[str, str] = {}
     proxies: Mapping[str, str] = {}
+    authorities: Mapping[str, str] = {}  # the variables that name trusted certificates
 
     @classmethod
     def read(cls, provider: Provider, environ: Mapping[str, str]) -> "Variables":
-        usual = provider.transport if provider.name == provider.transport_name else None
-        names = provider.settings.api_key_env, *(usual.key_env if usual else ())
+        if provider.transport_name == "sketch":
+            return cls("")  # it draws offline
+        url, *names = account_variables(provider)
         return cls(
-            environ.get(usual.base_url_env or "", "").strip() if usual else "",
-            {name: environ[name].strip() for name in names if name and environ.get(name, "").strip()},
-            {name: environ[name] for name in proxies.VARIABLES if environ.get(name)},
+            environ.get(url, "").strip(),
+            {name: environ[name].strip() for name in names if name in environ},
+            {name: environ[name] for name in proxies.VARIABLES if name in environ},
+            trust.read(environ),
         )
 
     @property
-    def credentials_id(self) -> str:
-        """What a painting remembers of its set: the URL, and too little of the key to use."""
-        digest = hashlib.sha256(repr(list(self.keys.values())).encode()).hexdigest()[:8] if self.keys else ""
-        return f"{digest} {self.url}"
+    def network_digest(self) -> str:
+        routes = ((name, proxies.without_password(value)) for name, value in self.proxies.items())
+        return digest(*(each for each in (*routes, *self.authorities.items()) if each[1]))
 
     def base_url(self, provider: Provider) -> str:
-        if self.url and (complaint := url_complaint(self.url)):
-            raise BadInput(
-                f"{provider.transport.base_url_env} {complaint}.", "Correct or unset it.", code="BAD_CONFIG"
-            )
+        if self.url and (complaint := url_complaint(self.url) if self.url.isascii() else STRAY):
+            raise BadVariable(provider.transport.base_url_env or "", complaint)
         return provider.transport.normalize(
             provider.settings.base_url or self.url or provider.transport.base_url
         )
@@ -61,8 +66,12 @@ class Variables(NamedTuple):
         return str(url.origin())
 
 
-def url_of(credentials_id: str) -> str:
-    return credentials_id.partition(" ")[2]
+def account_variables(provider: Provider) -> tuple[str, ...]:
+    """The name of its base-URL variable, which may be empty, and then those of its key."""
+    own = filter(None, [provider.settings.api_key_env])
+    if provider.name != provider.transport_name:
+        return "", *own
+    return provider.transport.base_url_env or "", *own, *provider.transport.key_env
 
 
 class Keys:
@@ -70,21 +79,38 @@ class Keys:
         self._host = host
         self._last_read: dict[str, str] = {}
         self._folders = (
-            (str(host.paths.keys), "`keys set`"),
+            (str(host.paths.keys), _SET),
             (os.environ.get("CREDENTIALS_DIRECTORY"), "a systemd credential"),
         )
 
     def find(self, provider: Provider, variables: Variables) -> Key | None:
         """The key that may go to the provider's host."""
+        return self.from_store(provider, variables) or next(self.from_variables(provider, variables), None)
+
+    def from_store(self, provider: Provider, variables: Variables) -> Key | None:
         # Any shell may point a base-URL variable anywhere. A stored key goes there only if it was stored so.
         foreign = variables.foreign_origin(provider) if variables.url else ""
-        for key, origin in self._stored(provider):
-            if origin == foreign:
-                return key
+        return next((key for key, origin in self._stored(provider) if origin == foreign), None)
+
+    def from_variables(self, provider: Provider, variables: Variables) -> Iterator[Key]:
         for name in self._names(provider, variables):
-            if name in variables.keys:
-                return Key(variables.keys[name], name)
-        return None
+            if value := variables.keys.get(name):
+                yield Key(value, name)
+
+    def unused_note(self, provider: Provider, variables: Variables) -> str:
+        """A word on a variable whose key loses to a stored one. Otherwise empty."""
+        stored, other = (
+            self.from_store(provider, variables),
+            next(self.from_variables(provider, variables), None),
+        )
+        if not stored or not other or stored.value == other.value:
+            return ""
+        said = (
+            f"{provider.name} uses the key from {stored.source}, and not the different one in {other.source}."
+        )
+        return (
+            f"{said} To use that, run `paintonce keys rm {provider.name}`." if stored.source == _SET else said
+        )
 
     def stored(self, provider: Provider) -> list[str]:
         return [key.value for key, _ in self._stored(provider)]
@@ -92,9 +118,10 @@ class Keys:
     def advice(self, provider: Provider, variables: Variables) -> str:
         store = f"`paintonce keys set {provider.name}`"
         if names := self._names(provider, variables):
-            return f"Run {store}, or set {names[0]}."
-        if variables.keys:
-            return f"{next(iter(variables.keys))} is not for this host. Run {store}, or set api_key_env in the config."
+            empty = [f"{name} is set, but empty. " for name in names if variables.keys.get(name) == ""]
+            return f"{''.join(empty)}Run {store}, or set {names[0]}."
+        if unused := [name for name, value in variables.keys.items() if value]:
+            return f"{unused[0]} is not for this host. Run {store}, or set api_key_env in the config."
         return f"Run {store}."
 
     async def store(self, provider: Provider, key: str | None, variables: Variables) -> None:

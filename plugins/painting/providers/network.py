@@ -14,6 +14,8 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from paintonce.plugins import VERSION
+from paintonce.plugins.painting.providers import outages
+from paintonce.plugins.painting.providers.trust import SYSTEM, Trust
 
 BeforeSend = Callable[[], Awaitable[None]]
 
@@ -36,6 +38,10 @@ class NetworkError(Exception):
 
 class OverLimit(NetworkError):
     """Asking again would meet the same limit."""
+
+
+class Untrusted(NetworkError):
+    """A certificate failed, so nothing was sent. Waiting will hardly mend it."""
 
 
 class Forbidden(Exception):
@@ -119,6 +125,7 @@ class Network:
         seconds: float,
         max_bytes: int,
         before_send: BeforeSend | None = None,
+        trust: Trust = SYSTEM,
     ) -> Answer:
         """Send one request and read the whole answer, within a total deadline. Redirects are not followed."""
         if public_only and proxy:
@@ -130,20 +137,24 @@ class Network:
             async with (
                 _deadline(seconds),
                 session.request(
-                    method, url, headers=headers, data=body or None, allow_redirects=False
+                    method,
+                    url,
+                    headers=headers,
+                    data=body or None,
+                    allow_redirects=False,
+                    ssl=trust.context(url, proxy),
                 ) as response,
             ):
                 return Answer(
                     response.status, response.headers, response.raw_headers, await _read(response, max_bytes)
                 )
-        except aiohttp.ClientHttpProxyError as error:
-            # Its text holds the proxy's URL, password included.
-            raise NetworkError(f"the proxy answered HTTP {error.status}") from None
-        except TimeoutError as error:
-            raise NetworkError(str(error) or f"no whole answer within {seconds:g} s") from error
         except Exception as error:
+            if fault := outages.certificate_fault(error, url):
+                raise Untrusted(fault) from None
+            if type(error) is TimeoutError and not error.args:
+                raise NetworkError(f"no whole answer within {seconds:g} s") from None
             if isinstance(error, aiohttp.ClientError | OSError) or "socks" in type(error).__module__:
-                raise NetworkError(str(error) or type(error).__name__) from error
+                raise NetworkError(outages.plain_cause(error, url, proxy)) from None
             raise
 
     async def close(self) -> None:

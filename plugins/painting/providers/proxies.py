@@ -1,13 +1,16 @@
 """Which proxy, if any, a request goes through."""
 
 import ipaddress
+import re
 from collections.abc import Mapping
 from contextlib import suppress
+from urllib.parse import unquote
 
 from msgspec import Struct
 from yarl import URL
 
 from paintonce.plugins import BadInput
+from paintonce.plugins.painting.providers.settings import STRAY, BadVariable, has_stray
 
 VARIABLES = tuple(
     spelling
@@ -27,36 +30,58 @@ class Proxies(Struct, frozen=True):
     def choose(cls, setting: str | None, environ: Mapping[str, str]) -> "Proxies":
         """The config's setting beats the variables, and an empty one means no proxy."""
         if setting is not None:
-            return cls(_normalize(setting), _normalize(setting))
+            try:
+                return cls(_normalize(setting), _normalize(setting))
+            except ValueError as error:
+                raise BadInput(f"`proxy` in the config {error}.", "Correct it.", code="BAD_CONFIG") from None
         http, https, fallback, bypass = (
-            environ.get(lower) or environ.get(upper, "")
-            for lower, upper in zip(VARIABLES[::2], VARIABLES[1::2], strict=True)
+            next((name for name in spellings if environ.get(name)), "")
+            for spellings in zip(VARIABLES[::2], VARIABLES[1::2], strict=True)
         )
-        return cls(
-            _normalize(http or fallback),
-            _normalize(https or fallback),
-            tuple(bypass.lower().replace(",", " ").split()),
-        )
+        entries = tuple(environ.get(bypass, "").lower().replace(",", " ").split())
+        proxies = cls(_read(environ, http or fallback), _read(environ, https or fallback), entries)
+        if (proxies.http or proxies.https) and any(map(has_stray, entries)):
+            raise BadVariable(bypass, STRAY)
+        return proxies
 
     def for_url(self, url: URL) -> str | None:
         proxy = self.https if url.scheme == "https" else self.http
         return None if proxy and any(_covers(entry, url) for entry in self.bypass) else proxy
 
 
+def without_password(text: str) -> str:
+    return re.sub(r"^((?:\w+://)?[^:]*):.*@", r"\1@", text, flags=re.DOTALL)
+
+
+def _read(environ: Mapping[str, str], name: str) -> str | None:
+    try:
+        return _normalize(environ.get(name, ""))
+    except ValueError as error:
+        raise BadVariable(name, str(error)) from None
+
+
 def _normalize(text: str) -> str | None:
+    """Raises `ValueError`, without the value: that may hold a password."""
     if not (text := text.strip()):
         return None
-    with suppress(ValueError):
+    if has_stray(text) or not text.rpartition("@")[2].isascii():
+        raise ValueError(STRAY)
+    try:
         url = URL(text if "://" in text else f"http://{text}")
-        scheme = _SCHEMES.get(url.scheme, url.scheme)
-        if url.host and scheme in ("http", "https", "socks4", "socks5"):
-            return str(url.with_scheme(scheme).with_port(url.port or 1080))
-    # The value may hold a password, so it is not repeated.
-    raise BadInput(
-        "The proxy address is not an http:// or socks5:// URL.",
-        "Correct `proxy` in the config, or HTTP_PROXY, HTTPS_PROXY or ALL_PROXY.",
-        code="BAD_CONFIG",
-    )
+    except ValueError:
+        url = URL()
+    scheme = _SCHEMES.get(url.scheme, url.scheme)
+    if not url.host or scheme not in ("http", "https", "socks4", "socks5"):
+        raise ValueError("is not the http:// or socks5:// URL of a proxy")
+    # aiohttp sends these as Latin-1. Read so, their bytes go out as they were written, which is what curl does.
+    user, password = (part and unquote(part, "latin-1") for part in (url.raw_user, url.raw_password))
+    if not f"{user}{password}".isascii():
+        if scheme.startswith("socks"):
+            raise ValueError(
+                "has a user name or password that is not ASCII, which only an HTTP proxy can take"
+            )
+        url = url.with_user(user).with_password(password)
+    return str(url.with_scheme(scheme).with_port(url.port or 1080))
 
 
 def _covers(entry: str, url: URL) -> bool:

@@ -10,6 +10,15 @@ from paintonce.plugins import BadInput
 from paintonce.plugins.transport import Money
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
+STRAY = "holds a stray character, perhaps an invisible one that came with a paste"
+
+
+class BadVariable(BadInput):
+    """It names the variable. The value may be a secret, and is not repeated."""
+
+    def __init__(self, name: str, complaint: str, code: str = "BAD_CONFIG") -> None:
+        super().__init__(f"{name} {complaint}.", "Correct or unset it.", code=code)
+        self.name = name
 
 
 class ProviderSettings(Struct, forbid_unknown_fields=True):
@@ -67,7 +76,14 @@ def _provider(name: str, table: dict[str, Any]) -> ProviderSettings:
         raise ValueError(f"under [providers.{name}], {error}") from None
 
 
+def has_stray(text: str) -> bool:
+    """Whether it holds something invisible, or the mark that stands for bytes that were not UTF-8."""
+    return not text.isprintable() or "\N{REPLACEMENT CHARACTER}" in text
+
+
 def url_complaint(text: str) -> str | None:
+    if has_stray(text):
+        return STRAY
     try:
         url = urlsplit(text)
         url.port  # noqa: B018 - reading it checks it

@@ -1,89 +1,172 @@
-"""Pauses for a key, credit or config that is wrong. A new key or config lifts them by itself."""
+"""Pauses for a key, credit, route or config that is wrong. Each ends when its cause or its work has gone."""
 
+import asyncio
 import shlex
-from collections.abc import Iterator
+from collections import defaultdict
+from contextlib import suppress
 from functools import partial
 
-from paintonce.plugins import Caller, Host, Pause, Problem
+from msgspec.structs import replace
+
+from paintonce.plugins import BadInput, Caller, Host, Pause, Problem, Reader, Transaction, job_id, steps
+from paintonce.plugins.painting.providers import credentials
 from paintonce.plugins.painting.providers.accounts import Accounts, Vendor
-from paintonce.plugins.painting.providers.keys import Variables, url_of
+from paintonce.plugins.painting.providers.credentials import Credentials
+from paintonce.plugins.painting.providers.network import Untrusted
+from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.transport import NoCredit, VendorError
 
-_CODES = {
-    "NO_KEY",
-    "KEY_UNREADABLE",
-    "BAD_KEY",
-    "NO_CREDIT",
-    "BAD_CONFIG",
-    "UNKNOWN_PROVIDER",
-    "PLUGIN_BROKEN",
-}
+UNTRUSTED = "BAD_CERTIFICATE"
+_KEY_CODES = {"NO_KEY", "BAD_KEY", "NO_CREDIT"}
+_OF_ONE_COMMAND = {"NO_KEY", "NO_PROXY", UNTRUSTED}  # whichever key buys, another command's work may be fine
+_CODES = {*_KEY_CODES, *_OF_ONE_COMMAND, "KEY_UNREADABLE", "BAD_CONFIG", "UNKNOWN_PROVIDER", "PLUGIN_BROKEN"}
+_REVIEW_SECONDS = 1
 
 
 class SetupPauses:
     def __init__(self, host: Host, accounts: Accounts) -> None:
         self._host = host
         self._accounts = accounts
+        self._examples: dict[Pause, int] = {}  # a painting that each is for, which saves searching its work
+        self._timer: asyncio.TimerHandle | None = None
 
     async def add(self, painting: Painting, problem: Problem) -> None:
-        name, credentials_id = painting.provider, painting.credentials_id
+        name, credentials_id, jobs = painting.provider, painting.credentials_id, self._host.jobs
         token = f"{credentials_id}\n{self._accounts.signature(name, credentials_id)}"
-        await self._host.db.write(
-            partial(self._host.jobs.pause, pause=Pause(name, "", problem, token)), patient=True
-        )
 
-    def explain(self, vendor: Vendor, refusal: VendorError) -> Problem:
-        name, words, keys = vendor.name, vendor.account.scrub(refusal), self._accounts.keys
-        resume = f"`paintonce resume {shlex.quote(name)}`"
+        def pause(tx: Transaction) -> None:
+            now = Painting.load(tx, painting.number)
+            if not now or now.credentials_id != credentials_id:
+                return  # it was given another key while this one was being refused
+            batch, reason = "", problem
+            if Credentials.parse(credentials_id).key or problem.code in _OF_ONE_COMMAND:
+                batch = jobs.rows(tx, [now.job])[now.job].batch
+                reason = replace(problem, next_step=f"{problem.next_step} {_other_way(batch, now.job)}")
+            jobs.pause(tx, Pause(name, batch, reason, token))
+
+        await self._host.db.write(pause, patient=True)
+        self._review_later()
+
+    def explain(self, vendor: Vendor, refusal: VendorError | Untrusted) -> Problem:
+        name, words, painting = vendor.name, vendor.account.scrub(refusal), vendor.painting
+        batch = self._host.jobs.rows(self._host.db, [painting.job])[painting.job].batch
+        from_variable = bool(Credentials.parse(painting.credentials_id).key)
+        own_pause = from_variable or isinstance(refusal, Untrusted)
+        resume = f"`paintonce resume {shlex.quote((own_pause and batch) or name)}`"
+        if isinstance(refusal, Untrusted):
+            return Problem(UNTRUSTED, f"Cannot reach {name}: {words}.", f"Then run {resume}.")
         if isinstance(refusal, NoCredit):
-            return Problem(
-                refusal.code,
-                f"{name} has no credit or quota left ({words}).",
-                f"Top it up, then run {resume}.",
-            )
-        variables = self._accounts.lent(vendor.provider, vendor.painting.credentials_id)
-        key = keys.find(vendor.provider, variables)
-        stored = key and key.source not in variables.keys
-        remedy = f"Run `paintonce keys set {name}`." if stored else keys.advice(vendor.provider, variables)
-        rejected = f"the key from {key.source}" if key else "a request with no key"
+            said = f"{name} has no credit or quota left ({words})."
+            return Problem(refusal.code, said, f"Top it up, then run {resume}.")
+        rejected = f"the key from {vendor.key_source}" if vendor.key_source else "a request with no key"
         return Problem(
             refusal.code,
             f"{name} rejected {rejected} ({words}).",
-            f"{remedy} A new key lifts the pause; with the same one, run {resume}.",
+            f"Give it a new key with `paintonce keys set {name}`, or try the same one with {resume}.",
         )
 
     def mended(self) -> list[Pause]:
-        """The pauses whose cause the user has since changed."""
-        signature = self._accounts.signature
+        """The pauses whose cause the user has since changed, or whose work has gone."""
+        in_force = self._in_force()
+        self._examples = {pause: self._examples.get(pause, 0) for pause in in_force}
         return [
             pause
-            for pause, credentials_id, was in self._in_force()
-            if was != signature(pause.queue, credentials_id)
+            for pause in in_force
+            if pause.token.partition("\n")[2] != self._accounts.signature(pause.queue, _credentials_id(pause))
+            or not self._has_work(pause)
         ]
 
     def review(self, newcomer: Caller | None) -> None:
-        """A key that is missing or rejected gives way to any client's key for the same host."""
         if newcomer:
-            self._borrow_keys(newcomer)
+            self._accounts.welcome(newcomer)
+            self._take_certificates(newcomer)
         if mended := self.mended():
             self._host.db.write(partial(self._host.jobs.resume, pauses=mended), patient=True)
+        self._review_later()
 
-    def _borrow_keys(self, newcomer: Caller) -> None:
-        accounts = self._accounts
-        for pause, credentials_id, _ in self._in_force():
-            if pause.reason.code == "NO_CREDIT":
+    async def give_stored_key(self, provider: Provider) -> tuple[int, int]:
+        """Move the work whose own key is gone or refused. Says how many paintings moved, and how many keep theirs."""
+        accounts, name = self._accounts, provider.name
+        held = [
+            pause for pause in self._in_force() if pause.queue == name and pause.reason.code in _KEY_CODES
+        ]
+        refused = {Credentials.parse(_credentials_id(pause)).key for pause in held}
+        moved = kept = 0
+        for credentials_id, paintings in (
+            await self._host.db.scan(partial(self._by_credentials, name))
+        ).items():
+            wanted = Credentials.parse(credentials_id)
+            stored = wanted._replace(key="")
+            if not wanted.key or not (new_key := accounts.key(provider, stored)):
                 continue
-            for provider in accounts.providers.working([pause.queue]):
-                theirs = Variables.read(provider, newcomer.environ)
-                if theirs.keys and theirs.url == url_of(credentials_id):
-                    accounts.lend(provider, theirs, in_place_of=credentials_id)
-        for provider in accounts.providers.working(accounts.wanting_key):
-            accounts.lend(provider, accounts.brought(provider, newcomer))
+            key = accounts.key(provider, wanted)
+            if key and wanted.key not in refused:
+                kept += len(paintings) * (key.value != new_key.value)
+                continue
+            for step in steps(paintings):
+                await self._host.db.write(
+                    partial(credentials.assign, paintings=step, credentials_id=stored.id)
+                )
+            moved += len(paintings)
+        await self._host.db.write(partial(self._host.jobs.resume, pauses=self.mended()))
+        return moved, kept
 
-    def _in_force(self) -> Iterator[tuple[Pause, str, str]]:
-        """Each with the credentials that met it, and their signature then."""
-        for pause in self._host.jobs.pauses:
-            if pause.reason.code in _CODES:
-                credentials_id, _, signature = pause.token.partition("\n")
-                yield pause, credentials_id, signature
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _take_certificates(self, newcomer: Caller) -> None:
+        """Work that met an unknown authority takes those of a command that has the same key and route."""
+        accounts = self._accounts
+        for pause in self._in_force():
+            if pause.reason.code == UNTRUSTED:
+                with suppress(BadInput):
+                    provider, was = (
+                        accounts.providers.get(pause.queue),
+                        Credentials.parse(_credentials_id(pause)),
+                    )
+                    if any(accounts.read(provider, newcomer).authorities.values()):
+                        now = Credentials.parse(accounts.authorize(provider, newcomer))
+                        if now != was and (now.key, now.proxy, now.url) == (was.key, was.proxy, was.url):
+                            self._host.db.write(partial(self._reassign, pause, now.id), patient=True)
+
+    def _reassign(self, pause: Pause, credentials_id: str, tx: Transaction) -> None:
+        credentials.assign(tx, self._by_credentials(pause.queue, tx)[_credentials_id(pause)], credentials_id)
+        self._host.jobs.resume(tx, [pause])
+
+    def _by_credentials(self, provider: str, db: Reader) -> dict[str, list[int]]:
+        groups = defaultdict(list)
+        for painting, credentials_id in credentials.unsent(self._host, db, provider):
+            groups[credentials_id].append(painting)
+        return groups
+
+    def _has_work(self, pause: Pause) -> bool:
+        host, wanted = self._host, _credentials_id(pause)
+        if (example := Painting.load(host.db, self._examples[pause])) and example.credentials_id == wanted:
+            job = host.jobs.rows(host.db, [example.job])[example.job]
+            if job.is_waiting and pause.batch in ("", job.batch):
+                return True
+        unsent = credentials.unsent(host, host.db, pause.queue, pause.batch)
+        self._examples[pause] = next((painting for painting, its in unsent if its == wanted), 0)
+        return bool(self._examples[pause])
+
+    def _review_later(self) -> None:
+        """No command need follow the `cancel` that takes a pause's last work."""
+        self.close()
+        if self._in_force():
+            self._timer = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, self.review, None)
+
+    def _in_force(self) -> list[Pause]:
+        return [pause for pause in self._host.jobs.pauses if pause.reason.code in _CODES]
+
+
+def _credentials_id(pause: Pause) -> str:
+    """A token is the id of the credentials that met the pause, and then their signature at the time."""
+    return pause.token.partition("\n")[0]
+
+
+def _other_way(batch: str, job: int) -> str:
+    if batch:
+        return "Running the batch again gives it that command's key and proxy."
+    return f"Or ask again with other variables, after `paintonce cancel {job_id(job)}` if that job is still queued."

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from paintonce.plugins import Fail, JobContext
 from paintonce.plugins.painting.providers.accounts import Vendor
-from paintonce.plugins.painting.providers.network import Forbidden, NetworkError, OverLimit
+from paintonce.plugins.painting.providers.network import Forbidden, NetworkError, OverLimit, Untrusted
 from paintonce.plugins.painting.purchases import replies
 from paintonce.plugins.painting.purchases.poll import poll_once
 from paintonce.plugins.painting.purchases.records import Purchase
@@ -44,7 +44,7 @@ async def download(
             return purchase
         refusals += not isinstance(error, NetworkError)
         is_early = isinstance(error, _Gone) and abs(time.time() - ready_at) < _NEW_LINK_SECONDS
-        hopeless = isinstance(error, Forbidden) or (refusals >= _MOST_REFUSALS and not is_early)
+        hopeless = isinstance(error, Forbidden | Untrusted) or (refusals >= _MOST_REFUSALS and not is_early)
         if hopeless or (tries and time.monotonic() > deadline):
             break
         said = f"a download failed, and will be repeated: {vendor.account.scrub(error or 'it has no link')}"

@@ -6,6 +6,7 @@ from typing import Any
 
 from paintonce.plugins import BadInput, JobContext
 from paintonce.plugins.painting.providers.accounts import Vendor
+from paintonce.plugins.painting.providers.network import NetworkError
 from paintonce.plugins.painting.purchases import records, replies
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.stages import Stage
@@ -68,9 +69,9 @@ async def poll_once(context: JobContext[Any], vendor: Vendor, task: Task) -> Run
         if isinstance(error, Busy):
             traffic.poll_limiter.refused(error.retry_after)
             traffic.pacer.hold(error.retry_after)
-        context.report_progress(
-            None, f"a poll failed, and will be repeated: {account.scrub(error)}", trouble=True
-        )
+        outage = f"cannot reach {vendor.name}: " * isinstance(error, NetworkError)
+        said = f"a poll failed, and will be repeated: {outage}{account.scrub(error)}"
+        context.report_progress(None, said, trouble=True)
         return None
     if isinstance(reading, Running):
         context.report_progress(

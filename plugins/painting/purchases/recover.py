@@ -1,6 +1,7 @@
 """`recover`: fetch and deliver what was paid for. It is always free."""
 
 import re
+from collections.abc import Mapping
 from functools import partial
 
 from msgspec.structs import replace
@@ -8,6 +9,8 @@ from msgspec.structs import replace
 from paintonce.ipc.jobs import Affected
 from paintonce.ipc.paintings import Recover
 from paintonce.plugins import BadInput, Caller, Problem, State, Transaction, job_id
+from paintonce.plugins.painting.providers import credentials
+from paintonce.plugins.painting.providers.credentials import Credentials
 from paintonce.plugins.painting.providers.settings import Settings
 from paintonce.plugins.painting.purchases import selection
 from paintonce.plugins.painting.purchases.selection import Selected
@@ -29,13 +32,28 @@ async def recover(services: Services, request: Recover, caller: Caller) -> Affec
     task_id = (request.task_id or "").strip()
     if task_id:
         await _check_task_id(services, task_id, paintings)
+    brought = {}
     for provider in accounts.providers.working(selection.providers_of(host.db, paintings)):
-        accounts.lend(provider, accounts.brought(provider, caller))
-    return await selection.act_on(host, paintings, partial(_recover_one, services, task_id))
+        try:
+            brought[provider.name] = accounts.authorize(provider, caller)
+        except BadInput as error:
+            if error.code != "NO_KEY":  # the daemon may have the key, and a stored picture needs none
+                raise
+    return await selection.act_on(host, paintings, partial(_recover_one, services, task_id, brought))
 
 
-def _recover_one(services: Services, task_id: str, tx: Transaction, one: Selected) -> int | Problem:
+def _recover_one(
+    services: Services, task_id: str, brought: Mapping[str, str], tx: Transaction, one: Selected
+) -> int | Problem:
     painting = one.painting
+    # It is fetched with this command's variables. Unsent work keeps its own, or `recover` would choose who pays.
+    theirs = brought.get(painting.provider)
+    if (
+        theirs
+        and not one.job.is_waiting
+        and Credentials.parse(theirs).url == Credentials.parse(painting.credentials_id).url
+    ):
+        credentials.assign(tx, [painting.number], theirs)
     if not one.job.finished:
         return painting.job
     paint_afresh = painting.free and not task_id and not (one.best and one.best.has_picture)

@@ -14,7 +14,7 @@ from paintonce.plugins import BadInput, Fail, JobContext, Snooze, StorageError, 
 from paintonce.plugins.painting.money import ledger
 from paintonce.plugins.painting.money.budgets import is_for_budget
 from paintonce.plugins.painting.providers.accounts import Vendor
-from paintonce.plugins.painting.providers.network import NetworkError
+from paintonce.plugins.painting.providers.network import NetworkError, Untrusted
 from paintonce.plugins.painting.providers.pacing import Turn
 from paintonce.plugins.painting.purchases import failures, replies
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
@@ -41,6 +41,8 @@ async def submit(
         raise Snooze(0) from None
     try:
         return vendor, await _send(services, context, vendor, turn)
+    except (BadKey, NoCredit, Untrusted) as refusal:
+        await pauses.add(painting, pauses.explain(vendor, refusal))
     except (NetworkError, Unclear) as error:
         turn.unreachable()
         cause = vendor.account.scrub(error)
@@ -48,8 +50,6 @@ async def submit(
     except Busy as busy:
         turn.refused(busy.retry_after)
         vendor.traffic.trouble = f"{vendor.name} is busy: {vendor.account.scrub(busy)}"
-    except (BadKey, NoCredit) as refusal:
-        await pauses.add(painting, pauses.explain(vendor, refusal))
     except VendorError as refusal:
         raise failures.verdict(vendor, refusal) from None
     except StorageError as error:
