@@ -162,15 +162,17 @@ class Daemon:
         self._handlers.pop(kind.name, None)
         self.extensions[:] = [extension for extension in self.extensions if type(extension) is not kind]
 
-    def _refresh(self, newcomer: Caller | None) -> None:
+    def _refresh(self, newcomer: Caller | None) -> asyncio.Future[None] | None:
         self._memory.collect_if_grown()
         if reloaded := self.config.reload():
             self.log.info("config_reloaded")
             self.jobs.wake()
         if not (reloaded or newcomer):
-            return
+            return None
         for extension in self.extensions:
             try:
                 extension.refresh(newcomer)
             except Exception:
                 self.log.exception("refresh_threw", plugin=extension.name)
+        # A newcomer's key may be lifting a pause, which its first call must not still find.
+        return self.db.write(lambda tx: None, patient=True) if newcomer and self.jobs.pauses else None

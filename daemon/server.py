@@ -39,7 +39,7 @@ log = structlog.get_logger()
 
 class Server:
     def __init__(
-        self, methods: Methods, subscriptions: Subscriptions, refresh: Callable[[Caller | None], None]
+        self, methods: Methods, subscriptions: Subscriptions, refresh: Callable[[Caller | None], asyncio.Future[None] | None]
     ) -> None:
         self.methods = {method.name: (method, serve) for method, serve in methods.items()}
         self.subscriptions = subscriptions
@@ -76,6 +76,7 @@ class Connection(asyncio.Protocol):
         self._server = server
         self._frames = Frames(MAX_HELLO_BYTES)
         self._caller: Caller | None = None
+        self._welcomed: asyncio.Future[None] | None = None  # done once what its hello changed is on disk
         self.readers: set[asyncio.Task[None]] = set()
         self._reader_of: WeakValueDictionary[int, asyncio.Task[None]] = WeakValueDictionary()  # by request id
         self._in_flight = 0
@@ -187,7 +188,7 @@ class Connection(asyncio.Protocol):
             )
             return self._fail(request.id, error)
         self._caller = Caller(hello.client, hello.environ)
-        self._server.refresh(self._caller)
+        self._welcomed = self._server.refresh(self._caller)
         self._frames.limit = MAX_FRAME_BYTES
         self._hello_timer.cancel()
         return self.send({"id": request.id, "result": Greeting(PROTOCOL, VERSION, os.getpid())})
@@ -208,6 +209,8 @@ class Connection(asyncio.Protocol):
     async def _call(self, request: Request) -> Any:
         server = self._server
         server.refresh_once()
+        if self._welcomed and not self._welcomed.done():
+            await asyncio.wait([self._welcomed], timeout=1)  # a full disk must not hold up `status`
         if request.method == SUBSCRIBE.name:
             params = decode(request.params, SUBSCRIBE.params, "The subscription")
             await server.subscriptions.serve(params, partial(self._send_event, request.id), self.drain)

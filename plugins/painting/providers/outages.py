@@ -26,7 +26,7 @@ _OUT_OF_DATE = {9, 10}
 def certificate_fault(error: BaseException, url: URL) -> str | None:
     """What is wrong and how to mend it, if the error is about a certificate."""
     for cause in _causes(error):
-        if isinstance(cause, ssl.SSLCertVerificationError):
+        if type(cause) is ssl.SSLCertVerificationError:  # aiohttp's subclass lacks the details
             if cause.verify_code in _UNKNOWN_ISSUER:
                 remedy = REMEDY
             elif cause.verify_code in _OUT_OF_DATE:
