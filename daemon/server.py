@@ -39,7 +39,10 @@ log = structlog.get_logger()
 
 class Server:
     def __init__(
-        self, methods: Methods, subscriptions: Subscriptions, refresh: Callable[[Caller | None], asyncio.Future[None] | None]
+        self,
+        methods: Methods,
+        subscriptions: Subscriptions,
+        refresh: Callable[[Caller | None], asyncio.Future[None] | None],
     ) -> None:
         self.methods = {method.name: (method, serve) for method, serve in methods.items()}
         self.subscriptions = subscriptions

@@ -16,7 +16,7 @@ from yarl import URL
 from paintonce import BadInput
 from paintonce.plugins.painting.providers.network import Network, NetworkError, Untrusted
 from paintonce.plugins.painting.providers.trust import Trust
-from paintonce.testing import Replace
+from paintonce.testing import Replace, until
 from tests.painting.conftest import content, linking
 from tests.painting.test_accounts import visitor
 from tests.painting.test_network import relay
@@ -75,11 +75,18 @@ def test_each_usual_variable_serves_its_own_command_alone(direct, authority, mon
         assert held(direct, plan, SSL_CERT_FILE=str(authority)) == []
 
 
-def test_a_task_is_polled_with_its_commands_certificates(tasks, authority):
+def test_a_poll_names_the_remedy_and_recover_brings_it(tasks, authority, tmp_path):
+    bundle, tasks.vendor.seconds = shutil.copy(authority, tmp_path), 3600
     with behind_tls(authority, tasks.vendor.origin) as origin:
         tasks.configure(base_url=origin + tasks.vendor.prefix)
-        assert held(tasks, run(tasks, "polled", SSL_CERT_FILE=str(authority))) == []
-    assert len(tasks.files) == 1
+        with visitor(tasks.daemon, SSL_CERT_FILE=bundle) as client:
+            job = client.paint("a fox", model=tasks.model)
+        until(lambda: tasks.client.get(job.id).task_id)
+        os.unlink(bundle)
+        until(lambda: "set SSL_CERT_FILE" in tasks.client.get(job.id).progress.detail)
+        tasks.vendor.finish()
+        with visitor(tasks.daemon, SSL_CERT_FILE=str(authority)) as client:
+            assert tasks.wait(client.recover([job.id]).jobs[0]).state == "completed"
 
 
 def test_a_download_names_the_remedy_and_recover_brings_it(direct, authority):

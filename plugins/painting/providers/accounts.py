@@ -55,7 +55,7 @@ class Vendor(NamedTuple):
 
 class Accounts:
     def __init__(self, host: Host, providers: Providers) -> None:
-        self.network = Network()
+        self.network = Network(spool_folder=host.paths.data)
         self.keys = Keys(host)
         self._host = host
         self.providers = providers
@@ -87,6 +87,7 @@ class Accounts:
         ]
         provider = named[0] if named else self.providers.get(origin.transport)
         self._wanting.add(painting.provider)
+        painting = Painting.load(self._host.db, painting.number) or painting  # `recover` may bring variables
         account = self._holding(painting.provider, Credentials.parse(painting.credentials_id), origin)
         return self._vendor(painting, provider, account, token)
 
