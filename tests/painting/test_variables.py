@@ -93,13 +93,26 @@ def test_a_stored_key_neither_takes_nor_leaves_work_in_silence(shop):
 def test_a_pause_ends_with_its_work(shop):
     with visitor(shop.daemon, MY_KEY=WRONG) as client:
         job = shop.wait(client.paint("lone", model=shop.model))
-    assert f"cancel {job.id}" in job.paused.next_step
+    assert f"job {job.id} is still queued, cancel" in job.paused.next_step
     with visitor(shop.daemon, MY_KEY=BOB) as client:
         behind = client.paint("bob", model=shop.model)
         assert client.recover([job.id]).jobs[0].paused
         client.cancel(job.id)
         assert client.wait(behind.id, 60).state == "completed"
     assert (shop.vendor.payers, shop.pauses) == ({"bob": BOB}, [])
+
+
+def test_a_stored_keys_pause_never_holds_up_another_account_alone(shop):
+    hold = shop.vendor.hold("submit")
+    run(shop, "ahead", MY_KEY=ANN)
+    ann = run(shop, "ann", MY_KEY=ANN)
+    shop.client.set_key(shop.name, WRONG)
+    job = shop.start(priority=9)
+    hold.release()
+    assert shop.wait(job).paused.code == "BAD_KEY"
+    shop.client.cancel(job.id)
+    until(lambda: shop.client.batch_status(ann.name).finished)
+    assert shop.vendor.payers == {"ahead": ANN, "ann": ANN}
 
 
 def test_after_a_restart_work_waits_for_its_own_key_and_proxy(daemon, vendor, tmp_path):

@@ -59,6 +59,7 @@ class Accounts:
         self.keys = Keys(host)
         self._host = host
         self.providers = providers
+        self.latest: dict[str, Credentials] = {}  # by provider, those that were last authorized
         self._lent = LentKeys(host)
         self._wanting: set[str] = set()  # providers with work whose variables may have gone in a restart
         self._cache: dict[str, tuple[object, Account]] = {}
@@ -97,9 +98,9 @@ class Accounts:
         key = self.check(provider, caller, variables)
         self._lent.lend(provider, variables)
         lent_key = digest(key.value) if key and key.source in variables.keys else ""
-        return Credentials(
-            lent_key, self._proxy_digest(provider, variables), variables.network_digest, variables.url
-        ).id
+        proxy = self._proxy_digest(provider, variables)
+        self.latest[provider.name] = Credentials(lent_key, proxy, variables.network_digest, variables.url)
+        return self.latest[provider.name].id
 
     def check(self, provider: Provider, caller: Caller, variables: Variables) -> Key | None:
         """The key that would buy the caller's work. Raises `BadInput` for whatever stands in the way."""
@@ -275,12 +276,13 @@ class Accounts:
         )
 
     def signature(self, name: str, credentials_id: str) -> str:
-        """Changes when the user has changed the host or key that the id stands for."""
+        """Changes when the user has changed the host, key or route that the id stands for."""
         try:
-            _, account = self._buying(self.providers.get(name), Credentials.parse(credentials_id))
+            provider, wanted = self.providers.get(name), Credentials.parse(credentials_id)
+            _, account = self._buying(provider, wanted)
         except BadInput as error:
             return error.code
-        return f"{account.base_url} {account.fingerprint}"
+        return f"{account.base_url} {account.fingerprint}{self._route(provider, wanted).network_digest}"
 
     def proxies(self, settings: ProviderSettings, variables: Variables) -> Proxies:
         return Proxies.choose(self._proxy_setting(settings), variables.proxies)

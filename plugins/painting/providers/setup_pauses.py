@@ -40,7 +40,7 @@ class SetupPauses:
             if not now or now.credentials_id != credentials_id:
                 return  # it was given another key while this one was being refused
             batch, reason = "", problem
-            if Credentials.parse(credentials_id).key or problem.code in _OF_ONE_COMMAND:
+            if _is_of_one_command(credentials_id, problem.code):
                 batch = jobs.rows(tx, [now.job])[now.job].batch
                 reason = replace(problem, next_step=f"{problem.next_step} {_other_way(batch, now.job)}")
             jobs.pause(tx, Pause(name, batch, reason, token))
@@ -51,11 +51,10 @@ class SetupPauses:
     def explain(self, vendor: Vendor, refusal: VendorError | Untrusted) -> Problem:
         name, words, painting = vendor.name, vendor.account.scrub(refusal), vendor.painting
         batch = self._host.jobs.rows(self._host.db, [painting.job])[painting.job].batch
-        from_variable = bool(Credentials.parse(painting.credentials_id).key)
-        own_pause = from_variable or isinstance(refusal, Untrusted)
+        own_pause = _is_of_one_command(painting.credentials_id, UNTRUSTED if isinstance(refusal, Untrusted) else refusal.code)
         resume = f"`paintonce resume {shlex.quote((own_pause and batch) or name)}`"
         if isinstance(refusal, Untrusted):
-            return Problem(UNTRUSTED, f"Cannot reach {name}: {words}.", f"Then run {resume}.")
+            return Problem(UNTRUSTED, f"Cannot reach {name}: {words}.", f"Once that is mended, run {resume}.")
         if isinstance(refusal, NoCredit):
             said = f"{name} has no credit or quota left ({words})."
             return Problem(refusal.code, said, f"Top it up, then run {resume}.")
@@ -74,7 +73,7 @@ class SetupPauses:
             pause
             for pause in in_force
             if pause.token.partition("\n")[2] != self._accounts.signature(pause.queue, _credentials_id(pause))
-            or not self._has_work(pause)
+            or not (self._has_work(pause) or self._outlives_work(pause))
         ]
 
     def review(self, newcomer: Caller | None) -> None:
@@ -151,10 +150,19 @@ class SetupPauses:
         self._examples[pause] = next((painting for painting, its in unsent if its == wanted), 0)
         return bool(self._examples[pause])
 
+    def _outlives_work(self, pause: Pause) -> bool:
+        """What is wrong with a stored key holds for the next command too, until another account wants to pass."""
+        if _is_of_one_command(_credentials_id(pause), pause.reason.code):
+            return False
+        stored = Credentials.parse(_credentials_id(pause))
+        latest = self._accounts.latest.get(pause.queue, stored)
+        waiting = any(credentials.unsent(self._host, self._host.db, pause.queue))
+        return not waiting and (latest.key, latest.url) == (stored.key, stored.url)
+
     def _review_later(self) -> None:
         """No command need follow the `cancel` that takes a pause's last work."""
         self.close()
-        if self._in_force():
+        if any(self._examples.get(pause, True) for pause in self._in_force()):
             self._timer = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, self.review, None)
 
     def _in_force(self) -> list[Pause]:
@@ -166,7 +174,11 @@ def _credentials_id(pause: Pause) -> str:
     return pause.token.partition("\n")[0]
 
 
+def _is_of_one_command(credentials_id: str, code: str) -> bool:
+    return bool(Credentials.parse(credentials_id).key) or code in _OF_ONE_COMMAND
+
+
 def _other_way(batch: str, job: int) -> str:
     if batch:
-        return "Running the batch again gives it that command's key and proxy."
-    return f"Or ask again with other variables, after `paintonce cancel {job_id(job)}` if that job is still queued."
+        return "Or run the batch again: it then takes that command's variables."
+    return f"Or correct the variables and ask again; if job {job_id(job)} is still queued, cancel it first."
