@@ -1,6 +1,7 @@
 """The calls about models, providers and keys, and what `doctor` says of them."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from yarl import URL
 
@@ -30,7 +31,8 @@ async def set_key(services: Services, request: SetKey, caller: Caller) -> Provid
     provider = services.providers.get(request.provider)
     accounts = services.accounts
     await accounts.keys.store(provider, request.key, accounts.brought(provider, caller))
-    moved, kept = await services.setup_pauses.give_stored_key(provider)
+    moved, kept = await services.setup_pauses.give_stored_key(provider) if request.key else (0, 0)
+    await services.host.db.write(partial(services.host.jobs.resume, pauses=services.setup_pauses.mended()))
     info = _provider(services, provider, caller)
     if moved:
         info.notes.append(f"It now buys the waiting pictures whose own key was gone or refused: {moved:,}.")

@@ -1,4 +1,4 @@
-"""Pauses for a key, credit, route or config that is wrong. Each ends when its cause or its work has gone."""
+"""Pauses for a key, credit, route or config that is wrong. They end by themselves once it is mended."""
 
 import asyncio
 import shlex
@@ -51,7 +51,9 @@ class SetupPauses:
     def explain(self, vendor: Vendor, refusal: VendorError | Untrusted) -> Problem:
         name, words, painting = vendor.name, vendor.account.scrub(refusal), vendor.painting
         batch = self._host.jobs.rows(self._host.db, [painting.job])[painting.job].batch
-        own_pause = _is_of_one_command(painting.credentials_id, UNTRUSTED if isinstance(refusal, Untrusted) else refusal.code)
+        own_pause = _is_of_one_command(
+            painting.credentials_id, UNTRUSTED if isinstance(refusal, Untrusted) else refusal.code
+        )
         resume = f"`paintonce resume {shlex.quote((own_pause and batch) or name)}`"
         if isinstance(refusal, Untrusted):
             return Problem(UNTRUSTED, f"Cannot reach {name}: {words}.", f"Once that is mended, run {resume}.")
@@ -92,9 +94,8 @@ class SetupPauses:
         ]
         refused = {Credentials.parse(_credentials_id(pause)).key for pause in held}
         moved = kept = 0
-        for credentials_id, paintings in (
-            await self._host.db.scan(partial(self._by_credentials, name))
-        ).items():
+        groups = await self._host.db.scan(partial(self._by_credentials, name))
+        for credentials_id, paintings in groups.items():
             wanted = Credentials.parse(credentials_id)
             stored = wanted._replace(key="")
             if not wanted.key or not (new_key := accounts.key(provider, stored)):
@@ -108,7 +109,6 @@ class SetupPauses:
                     partial(credentials.assign, paintings=step, credentials_id=stored.id)
                 )
             moved += len(paintings)
-        await self._host.db.write(partial(self._host.jobs.resume, pauses=self.mended()))
         return moved, kept
 
     def close(self) -> None:
@@ -121,10 +121,8 @@ class SetupPauses:
         for pause in self._in_force():
             if pause.reason.code == UNTRUSTED:
                 with suppress(BadInput):
-                    provider, was = (
-                        accounts.providers.get(pause.queue),
-                        Credentials.parse(_credentials_id(pause)),
-                    )
+                    provider = accounts.providers.get(pause.queue)
+                    was = Credentials.parse(_credentials_id(pause))
                     if any(accounts.read(provider, newcomer).authorities.values()):
                         now = Credentials.parse(accounts.authorize(provider, newcomer))
                         if now != was and (now.key, now.proxy, now.url) == (was.key, was.proxy, was.url):
