@@ -1,12 +1,11 @@
 """A consistent copy of the database and the stored files, laid out as a data folder."""
 
 import os
-import shlex
 import shutil
+import time
 from contextlib import closing
 from pathlib import Path
 
-from paintonce.daemon.jobs.queries import OPEN
 from paintonce.daemon.schema import connect
 from paintonce.ipc.errors import BadInput, StorageError
 from paintonce.ipc.paths import Paths
@@ -15,21 +14,22 @@ from paintonce.plugins import Jobs, Pause, Problem, Transaction
 
 # Jobs made after the backup must not share ids with jobs made after a restore.
 _ID_GAP = 1 << 24
-# A pause on everything marks the copy. Its first daemon narrows that to the queues that have work.
-_MARK = "REPLACE INTO pause VALUES ('', '', 'RESTORED', '', '', '')"
+# A pause on everything marks the copy, and its token is the time of the backup.
+_MARK = "REPLACE INTO pause (queue, batch, code, message, next_step, token) VALUES ('', '', 'RESTORED', '', '', ?)"
 
 
 def hold_restored(jobs: Jobs, tx: Transaction) -> None:
-    """Runs once plugins have started, as they may add jobs that the backup caught half admitted."""
-    if marks := [pause for pause in jobs.paused("", "") if pause.reason.code == "RESTORED"]:
-        jobs.resume(tx, marks)
-        for (queue,) in list(tx.execute(f"SELECT DISTINCT queue FROM job WHERE {OPEN} AND NOT underway")):
+    """Even a copy with nothing queued is held: a rerun would buy again what it has not heard of."""
+    for mark in jobs.paused("", ""):
+        if mark.reason.code == "RESTORED":
             reason = Problem(
                 "RESTORED",
-                "This data was restored from a backup. What was still unsent then may have been bought since.",
-                f"Cancel what you already have, then run `paintonce resume {shlex.quote(queue)}`.",
+                f"This data was restored from a backup{mark.token and f' of {mark.token}'}, and knows nothing of "
+                "what was bought after it. Those pictures count as new and would be bought again, their keys "
+                "are forgotten, and budgets leave out what they cost.",
+                "Cancel any queued work that you already have, then run `paintonce resume`.",
             )
-            jobs.pause(tx, Pause(queue, "", reason))
+            jobs.pause(tx, Pause("", "", reason, mark.token))
 
 
 def back_up(paths: Paths, folder: Path) -> BackedUp:
@@ -42,7 +42,8 @@ def back_up(paths: Paths, folder: Path) -> BackedUp:
         with closing(connect(paths.database, read_only=True)) as source:
             source.execute("VACUUM INTO ?", (str(unfinished),))
         with closing(connect(unfinished)) as copy:
-            copy.execute(f"{_MARK}; UPDATE sqlite_sequence SET seq = seq + {_ID_GAP} WHERE name = 'job'")
+            copy.execute(_MARK, (time.strftime("%Y-%m-%d %H:%M"),))
+            copy.execute(f"UPDATE sqlite_sequence SET seq = seq + {_ID_GAP} WHERE name = 'job'")
             files = copy.execute(
                 "SELECT name, size FROM file_entry WHERE name IN (SELECT file FROM file_ref)"
             ).fetchall()

@@ -1,9 +1,8 @@
 """The calls that act on jobs of any type."""
 
 import asyncio
-import shlex
 import time
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -14,8 +13,9 @@ from paintonce.daemon.files import FileStore
 from paintonce.daemon.jobs import queries
 from paintonce.daemon.jobs.manager import JobManager, encode_input
 from paintonce.daemon.jobs.queries import AMONG, OPEN
+from paintonce.daemon.pause_calls import PauseCalls
 from paintonce.ipc import jobs as calls
-from paintonce.ipc.jobs import Affected, Enqueue, History, JobRef, Listing, Scope, Wait
+from paintonce.ipc.jobs import Affected, Enqueue, History, JobRef, Listing, Wait
 from paintonce.plugins import (
     BadInput,
     Caller,
@@ -23,7 +23,6 @@ from paintonce.plugins import (
     Job,
     Methods,
     NotFound,
-    Pause,
     Problem,
     Reader,
     Selection,
@@ -54,8 +53,7 @@ class JobCalls:
             calls.WAIT: self.wait,
             calls.CANCEL: self.cancel,
             calls.REMOVE: self.remove,
-            calls.PAUSE: self.pause,
-            calls.RESUME: self.resume,
+            **PauseCalls(self._db, self._jobs).methods(),
         }
 
     async def enqueue(self, params: Enqueue, caller: Caller) -> list[Job]:
@@ -119,10 +117,19 @@ class JobCalls:
         return jobs
 
     async def cancel(self, selection: Selection, caller: Caller) -> Affected:
-        unfinished, ended = await self._choose(selection)
-        # Waiting jobs go first, so that none of them takes the place that a cancelled one frees.
-        for step in steps(sorted(unfinished, key=self._jobs.runs.__contains__)):
-            await self._db.write(partial(self._jobs.cancel, numbers=step))
+        _require_named(selection)
+        spared: set[int] = set()
+        skipped: list[Problem] = []
+        async with AsyncExitStack() as handlers:
+            for handler in self._jobs.handlers.values():
+                going_on, notes = await handlers.enter_async_context(handler.cancelling(selection))
+                spared.update(going_on)
+                skipped += notes
+            unfinished, ended = await self._choose(selection)
+            unfinished = [number for number in unfinished if number not in spared]
+            # Waiting jobs go first, so that none of them takes the place that a cancelled one frees.
+            for step in steps(sorted(unfinished, key=self._jobs.runs.__contains__)):
+                await self._db.write(partial(self._jobs.cancel, numbers=step))
         shown = unfinished[:_SHOWN]
         with suppress(TimeoutError):
             async with asyncio.timeout(_CANCEL_SECONDS):
@@ -130,10 +137,11 @@ class JobCalls:
                 if hooks := [hook for number in shown if (hook := self._jobs.hooks.cancel_hooks.get(number))]:
                     await asyncio.wait(hooks)
         late = self._jobs.view(self._db, ended[:_SHOWN] if selection.ids else [])
-        skipped = [Problem("JOB_ENDED", f"Job {job.id} is already {job.state}.") for job in late]
+        skipped += [Problem("JOB_ENDED", f"Job {job.id} is already {job.state}.") for job in late]
         return Affected([*map(job_id, unfinished)], self._jobs.view(self._db, shown), skipped)
 
     async def remove(self, selection: Selection, caller: Caller) -> Affected:
+        _require_named(selection)
         unfinished, ended = await self._choose(selection)
         for step in steps(ended):
             await self._db.write(
@@ -147,40 +155,8 @@ class JobCalls:
         ]
         return Affected([*map(job_id, ended)], skipped=skipped)
 
-    async def pause(self, scope: Scope, caller: Caller) -> Pause:
-        name = scope.name
-        reason = Problem(
-            "PAUSED",
-            f"{name} was paused on request (client: {caller.client}).",
-            f"Run `paintonce resume {shlex.quote(name)}`.",
-        )
-        pause = Pause("", name, reason) if self._is_batch(name) else Pause(name, "", reason)
-        await self._db.write(partial(self._jobs.pause, pause=pause))
-        return pause
-
-    async def resume(self, scope: Scope, caller: Caller) -> list[Pause]:
-        lifted = [pause for pause in self._jobs.pauses if scope.name in (pause.queue, pause.batch)]
-        if not lifted:
-            self._is_batch(scope.name)
-        await self._db.write(partial(self._jobs.resume, pauses=lifted))
-        return lifted
-
-    def _is_batch(self, name: str) -> bool:
-        """Tell a batch from a queue, or raise if the name is neither."""
-        condition, values = self._jobs.where(Selection(batch=name))
-        if list(self._db.execute(f"SELECT 1 FROM job WHERE {condition} LIMIT 1", values)):
-            return True
-        known = {*queries.counts(self._db)}.union(
-            *(handler.queues() for handler in self._jobs.handlers.values())
-        )
-        if name not in known:
-            raise NotFound.among(name, known, "provider, queue or batch")
-        return False
-
     async def _choose(self, selection: Selection) -> tuple[list[int], list[int]]:
         """The selected jobs that have not ended, and those that have."""
-        if selection == Selection():
-            raise BadInput("No jobs were named.", "Give ids, a batch or a filter.")
 
         def split(db: Reader) -> tuple[list[int], list[int]]:
             numbers = self._jobs.select(db, selection)
@@ -218,3 +194,8 @@ class JobCalls:
         if list(stored) != [(params.type, encode_input(value)) for value in inputs]:
             raise Conflict.of(str(params.key), job_id(first))
         return range(first, first + len(inputs))
+
+
+def _require_named(selection: Selection) -> None:
+    if selection == Selection():
+        raise BadInput("No jobs were named.", "Give ids, a batch or a filter.")

@@ -28,6 +28,9 @@ _NOTE_SECONDS = 5
 
 def run(paths: Paths, *, detached: bool = False) -> None:
     """Serve until stopped. Detached, it goes into the background under a supervisor, and logs to a file."""
+    # A budget's day must not depend on which command happened to start the daemon.
+    os.environ.pop("TZ", None)
+    time.tzset()
     release_caller = _fork() if detached else lambda: None
     try:
         _prepare_folder(paths)

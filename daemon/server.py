@@ -44,7 +44,7 @@ class Server:
         self.methods = {method.name: (method, serve) for method, serve in methods.items()}
         self.subscriptions = subscriptions
         self.refresh = refresh  # called before calls, and with each new client
-        self._refreshed = False
+        self._refreshed = self.closing = False
         self.connections: set[Connection] = set()
         self.tasks: set[asyncio.Task[None]] = set()
 
@@ -62,6 +62,7 @@ class Server:
         )
 
     async def close(self) -> None:
+        self.closing = True
         self._server.close()
         # Calls that change something get to answer. A client that was waiting asks the next daemon.
         if changing := self.tasks.difference(*(connection.readers for connection in self.connections)):
@@ -186,7 +187,9 @@ class Connection(asyncio.Protocol):
                 code="VERSION_MISMATCH",
             )
             return self._fail(request.id, error)
-        self._caller = Caller(hello.client, hello.environ)
+        self._caller = Caller(
+            hello.client, hello.environ, lambda: self.transport.is_closing() and not self._server.closing
+        )
         self._server.refresh(self._caller)
         self._frames.limit = MAX_FRAME_BYTES
         self._hello_timer.cancel()

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from paintonce.ipc.errors import BadInput, Problem
-from paintonce.ipc.jobs import Job, Name, NextStep, Priority, Seconds, State
+from paintonce.ipc.jobs import Job, Key, Name, NextStep, Priority, Seconds, State
 from paintonce.ipc.money import Money
 from paintonce.ipc.paintings import Price, Spent
 from paintonce.ipc.tables import Table
@@ -61,9 +61,25 @@ class Batch(Params, kw_only=True):
     take: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
     limit: Annotated[int, Meta(ge=1)] | None = None
     budget: list[str] | None = None  # None keeps the last one
+    new_budget: bool = False  # end the budgets that it would continue, and count from nothing
     priority: Priority = -1
     dry_run: bool = False
     approved: int | None = None  # refuse if more paid paintings than this would be bought
+    approved_price: Price | None = None  # refuse if it would cost more than this
+    ticket: Key | None = None  # names this call, for `batch.progress`. Repeating a ticket admits nothing more
+
+
+class Balance(Struct):
+    """How a budget stands in one currency. What may have been charged counts as spent, at its worst case."""
+
+    limit: Money
+    spent: Money
+    left: Money
+    shared_with: list[str]  # the other batches that spend from it
+
+    def __str__(self) -> str:
+        shared = f", shared with {', '.join(self.shared_with[-3:])}" if self.shared_with else ""
+        return f"{self.limit} ({self.spent} spent, {self.left} left{shared})"
 
 
 class Sample(Struct):
@@ -85,9 +101,25 @@ class Plan(Struct):
     dropped: int
     repeated: int
     price: Price  # of the new, changed and queued ones
-    budget: list[Money]
+    budget: list[Money]  # the lowest limit in each currency
     samples: list[Sample]
     notes: list[str]
+    admitted: bool = False
+    balances: list[Balance] = []
+
+
+class Ticket(Params, kw_only=True):
+    ticket: Key
+    abandon: bool = False  # stop the call, unless its batch has been admitted
+
+
+class Admission(Struct):
+    """How far a `batch.run` has come."""
+
+    batch: str = ""
+    step: str = ""  # in words; empty unless the call is under way
+    done: int = 0
+    total: int = 0
     admitted: bool = False
 
 
@@ -118,6 +150,7 @@ class BatchStatus(Struct):
     failures: list[Cause]
     trouble: str  # why its oldest unfinished job is being kept waiting, if it is
     folder: str
+    balances: list[Balance] = []
 
 
 class Layout(Struct):
@@ -163,6 +196,7 @@ def parse_value(text: str) -> Any:
 
 
 BATCH = Method("batch.run", Batch, Plan)
+BATCH_PROGRESS = Method("batch.progress", Ticket, Admission)
 BATCH_NAMES = Method("batch.names", Nothing, list[str], read_only=True)
 BATCH_STATUS = Method("batch.status", Watch, BatchStatus, read_only=True)
 BATCH_LAYOUT = Method("batch.layout", BatchRef, Layout, read_only=True)

@@ -43,6 +43,14 @@ class BadInput(PaintonceError):
     default_code = "BAD_INPUT"
     exit_code = 2
 
+    @classmethod
+    def ambiguous(cls, name: str) -> "BadInput":
+        return cls(
+            f"{name!r} is the name of both a provider and a batch, so nothing was done.",
+            "Put --provider or --batch before it. From a program, give `kind`.",
+            code="AMBIGUOUS_NAME",
+        )
+
 
 class NotFound(BadInput):
     default_code = "NOT_FOUND"

@@ -188,9 +188,10 @@ class Affected(Struct):
 
 
 class Scope(Params, kw_only=True):
-    """A queue (for paintings, a provider) or a batch."""
+    """A queue (for paintings, a provider) or a batch. To resume with no name lifts a pause on everything."""
 
-    name: Name
+    name: Name | None = None
+    kind: Literal["queue", "batch"] | None = None  # needed only if the name could mean either
 
 
 class Pause(Struct, frozen=True):
@@ -200,6 +201,7 @@ class Pause(Struct, frozen=True):
     batch: str
     reason: Problem
     token: str = ""  # what the plugin that paused needs to see that the cause has gone
+    resumable: bool = True  # False: `resume` cannot help, and the reason says what can
 
 
 ENQUEUE = Method("job.enqueue", Enqueue, list[Job])

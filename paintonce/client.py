@@ -4,10 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 
 from paintonce.ipc import batches
-from paintonce.ipc.arguments import AnyPath, many
+from paintonce.ipc.arguments import AnyPath, many, new_key
 from paintonce.ipc.batches import Plan, Templates
 from paintonce.ipc.client import BaseClient
 from paintonce.ipc.operations import Operation
+from paintonce.ipc.paintings import Price
 from paintonce.ipc.session import Steps, ask
 from paintonce.ipc.tables import Table
 
@@ -32,9 +33,12 @@ def batch(
     take: int = 1,
     limit: int | None = None,
     budget: Sequence[str] | None = None,
+    new_budget: bool = False,
     priority: int = -1,
     dry_run: bool = False,
     approved: int | None = None,
+    approved_price: Price | None = None,
+    ticket: str | None = None,
 ) -> Steps[Plan]:
     """Plan a batch from a file or from rows and, unless `dry_run`, start it. It buys only what is new."""
     # The readers would slow the start of every other command.
@@ -67,6 +71,9 @@ def batch(
         priority=priority,
         dry_run=dry_run,
         approved=approved,
+        approved_price=approved_price,
+        new_budget=new_budget,
+        ticket=ticket or new_key(),
     )
     return ask(batches.BATCH, request)
 

@@ -5,14 +5,15 @@ import math
 import random
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 from structlog.typing import FilteringBoundLogger
 
 from paintonce.ipc.errors import Problem
-from paintonce.ipc.jobs import Job, State
+from paintonce.ipc.jobs import Job, Selection, State
 from paintonce.ipc.upkeep import Check, Uncollected
 from paintonce.ipc.wire import Method
 from paintonce.plugins.host import Caller, Files, Host, Reader, Transaction
@@ -147,6 +148,19 @@ class Handler(Extension, ABC, Generic[Input, Output]):
     def queues(self) -> Iterable[str]:
         """The queues that a user may pause before they have had a job."""
         return [self.name]
+
+    def batches(self) -> Iterable[str]:
+        """The batches that a user may pause or cancel before they have had a job."""
+        return []
+
+    def cancelling(
+        self, selection: Selection
+    ) -> AbstractAsyncContextManager[tuple[Collection[int], list[Problem]]]:
+        """Surrounds a user's cancel, to stop jobs that are still on their way.
+
+        It gives the selected jobs that are to go on, and anything that the user should be told.
+        """
+        return nullcontext(((), []))
 
     def concurrency(self, queue: str) -> int:
         return 10

@@ -28,6 +28,7 @@ def steps(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
 class Caller(NamedTuple):
     client: str
     environ: Mapping[str, str]
+    has_left: Callable[[], bool] = lambda: False  # whether its connection has closed
 
 
 class Reader(Protocol):

@@ -6,14 +6,19 @@ from paintonce.plugins import Pause, Problem, Reader, Transaction
 
 
 def load(db: Reader) -> list[Pause]:
-    rows = db.execute("SELECT queue, batch, token, code, message, next_step FROM pause ORDER BY rowid DESC")
-    return [Pause(queue, batch, Problem(*reason), token) for queue, batch, token, *reason in rows]
+    rows = db.execute(
+        "SELECT queue, batch, token, resumable, code, message, next_step FROM pause ORDER BY rowid DESC"
+    )
+    return [
+        Pause(queue, batch, Problem(*reason), token, bool(resumable))
+        for queue, batch, token, resumable, *reason in rows
+    ]
 
 
 def add(tx: Transaction, pause: Pause) -> None:
     tx.execute(
-        "REPLACE INTO pause (queue, batch, code, message, next_step, token) VALUES (?, ?, ?, ?, ?, ?)",
-        (*key(pause), pause.reason.message, pause.reason.next_step, pause.token),
+        "REPLACE INTO pause (queue, batch, code, message, next_step, token, resumable) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (*key(pause), pause.reason.message, pause.reason.next_step, pause.token, pause.resumable),
     )
 
 

@@ -3,3 +3,5 @@ ALTER TABLE job ADD COLUMN subqueue TEXT NOT NULL DEFAULT '';
 
 DROP INDEX job_ready;
 CREATE INDEX job_ready ON job (queue, subqueue, type, underway, batch, priority DESC) WHERE state = 'pending';
+
+ALTER TABLE pause ADD COLUMN resumable INTEGER NOT NULL DEFAULT 1;

@@ -1,7 +1,7 @@
 """Operations on jobs of any type."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar, Unpack
+from typing import Any, Literal, TypeVar, Unpack
 
 from paintonce.ipc import jobs
 from paintonce.ipc.arguments import Filter, JobOptions, new_key, select
@@ -111,11 +111,13 @@ class JobOperations:
         return ask(jobs.REMOVE, select(ids, filter))
 
     @Operation
-    def pause(self, name: str) -> Steps[Pause]:
+    def pause(self, name: str, kind: Literal["queue", "batch"] | None = None) -> Steps[Pause]:
         """Start no more jobs of a provider, queue or batch. Paid tasks are still collected."""
-        return ask(jobs.PAUSE, jobs.Scope(name=name))
+        return ask(jobs.PAUSE, jobs.Scope(name=name, kind=kind))
 
     @Operation
-    def resume(self, name: str) -> Steps[list[Pause]]:
-        """Lift the pauses on a provider, queue or batch, and give them."""
-        return ask(jobs.RESUME, jobs.Scope(name=name))
+    def resume(
+        self, name: str | None = None, kind: Literal["queue", "batch"] | None = None
+    ) -> Steps[list[Pause]]:
+        """Lift the pauses on a provider, queue or batch, and give them. A spent budget's pause stays."""
+        return ask(jobs.RESUME, jobs.Scope(name=name, kind=kind))

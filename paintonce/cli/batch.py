@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from paintonce import Plan
-from paintonce.cli import layout, option_types, options, output, waiting
+from paintonce.cli import admitting, layout, option_types, options, output, waiting
 from paintonce.ipc.batches import Templates
 from paintonce.ipc.tables import MAX_BYTES
 from paintonce.tables import FORMATS, read_table
@@ -40,6 +40,9 @@ from paintonce.tables import FORMATS, read_table
 )
 @click.option("--limit", type=option_types.COUNT, metavar="N", help="Only the first N rows.")
 @click.option("--budget", multiple=True, metavar='"1.00 USD"', help="A hard limit. Once per currency.")
+@click.option(
+    "--new-budget", is_flag=True, help="End the budget that it would continue, and count from nothing."
+)
 @options.priority_option(default=-1, help="Higher goes first; a single paint has 0.")
 @click.option(
     "--encoding", metavar="NAME", help="The file's encoding, such as cp1252, if the guess is wrong."
@@ -72,7 +75,7 @@ def batch(context: click.Context, /, file: str, dry_run: bool, yes: bool, detach
     client = options.connect()
     run = partial(client.batch, table, source=None if file == "-" else file, **rest)
 
-    plan = run(dry_run=dry_run or not yes)
+    plan = admitting.run_batch(client, partial(run, dry_run=dry_run or not yes))
     json = output.wants_json()
     _describe(plan, output.say if dry_run and not json else output.note)
     if not dry_run and not plan.admitted:
@@ -81,7 +84,7 @@ def batch(context: click.Context, /, file: str, dry_run: bool, yes: bool, detach
                 with suppress(OSError):
                     sys.stdin = open("/dev/tty")  # noqa: SIM115 - it replaces the used-up stdin
             options.confirm("Buy them?", "This batch costs money, and nothing was sent.")
-        plan = run(approved=plan.price.paid)
+        plan = admitting.run_batch(client, partial(run, approved=plan.price.paid, approved_price=plan.price))
     if json and (dry_run or detach):
         output.emit([plan])
     elif detach and not dry_run:
@@ -107,8 +110,8 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
         if number:
             write(f"  {number:,} {what}")
     write(f"  Price: {output.price(plan.price)}")
-    if plan.budget:
-        write(f"  Budget: {' + '.join(map(str, plan.budget))}")
+    for balance in plan.balances:
+        write(f"  Budget: {balance}")
     for sample in plan.samples:
         write(f"  - {sample.model}: {layout.cut(' '.join(sample.prompt.split()), 80)}\n    {sample.path}")
     for note in plan.notes:

@@ -1,11 +1,10 @@
-"""`cancel`, `recover`, `resubmit`, `pause` and `resume`."""
+"""`cancel`, `recover` and `resubmit`."""
 
-import shlex
 from typing import Any
 
 import click
 
-from paintonce import Client
+from paintonce import BadInput, Client
 from paintonce.cli import options, output, selection, waiting
 from paintonce.ipc.jobs import Affected
 
@@ -22,6 +21,8 @@ def cancel(**selected: Any) -> None:
     """
     client = options.connect()
     ids, filters = selection.resolve(client, **selected)
+    if not selected["batch"] and (name := filters["batch"]) and selection.is_provider(client, name):
+        raise BadInput.ambiguous(name)
     affected = client.cancel_many(ids, **filters)
     output.note_problems(affected.skipped)
     if output.wants_json():
@@ -78,41 +79,12 @@ def resubmit(yes: bool, detach: bool, **selected: Any) -> None:
         output.note(f"`paintonce recover` may still fetch {quote.recoverable:,} of them for free.")
     if quote.price.paid and not yes:
         options.confirm("Pay again?", "Nothing was bought.")
-    return _finish(client, client.resubmit(quote.ids, batch=filters["batch"]), detach, "resubmit")
-
-
-@click.command()
-@click.argument("name", metavar="PROVIDER_OR_BATCH")
-@options.json_option
-def pause(name: str) -> None:
-    """Send nothing more for a provider or a batch. Paid tasks are still collected.
-
-    \b
-    Example:
-      paintonce pause products
-    """
-    paused = options.connect().pause(name)
-    output.result(paused, f"Paused {name}. It stays so until `paintonce resume {shlex.quote(name)}`.")
-
-
-@click.command()
-@click.argument("name", metavar="PROVIDER_OR_BATCH")
-@options.json_option
-def resume(name: str) -> None:
-    """Lift the pauses on a provider or a batch. Its queued work is then sent.
-
-    \b
-    Example:
-      paintonce resume fal
-    """
-    client = options.connect()
-    lifted = client.resume(name)
-    if output.wants_json():
-        return output.emit(lifted)
-    output.say(f"Resumed {name}." if lifted else f"{name} has no pause of its own.")
-    if name in client.batch_names():
-        output.note_problems(client.batch_status(name).paused, "It is still held. ")
-    return None
+    return _finish(
+        client,
+        client.resubmit(quote.ids, batch=filters["batch"], approved_price=quote.price),
+        detach,
+        "resubmit",
+    )
 
 
 def _finish(client: Client, affected: Affected, detach: bool, verb: str) -> None:

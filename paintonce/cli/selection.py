@@ -1,6 +1,7 @@
 """Turns the words and filters of a command into jobs, and tells a typo from an empty result."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from paintonce import BadInput, Client, NotFound, State
 from paintonce.cli import output
@@ -14,6 +15,11 @@ def split_targets(client: Client, targets: Sequence[str]) -> tuple[list[str], li
     ids = [target for target in targets if target not in names]
     for target in ids:
         if target.lower().strip("0123456789abcdef"):
+            if is_provider(client, target):
+                raise NotFound(
+                    f"{target!r} is a provider, not a job or a batch.",
+                    "Where a command takes one, write --provider before it.",
+                )
             raise NotFound(
                 f"{target!r} was not found: it is no job id and no batch.",
                 suggest(target, names).replace("Known", "Batches"),
@@ -35,6 +41,13 @@ def resolve(
     batch = batch or next(iter(batches), None)
     refuse_typos(client, batch, provider, code)
     return ids or None, Filter(batch=batch, queue=provider, state=state, code=code)
+
+
+def is_provider(client: Client, name: str) -> bool:
+    # A stop must work while the config is broken.
+    with suppress(BadInput):
+        return name in client.status().queues or any(info.name == name for info in client.providers())
+    return False
 
 
 def refuse_typos(client: Client, batch: str | None, provider: str | None, code: str | None = None) -> None:

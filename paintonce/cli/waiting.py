@@ -110,8 +110,9 @@ def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
     else:
         stage = "is paused" if status.stalled else "is running"
     write(f"Batch {status.name} {stage}: {', '.join(_counts(status))}.")
-    budget = f", of a budget of {' + '.join(map(str, status.budget))}" if status.budget else ""
-    write(f"Spent {describe_cost(status.spent, 'nothing')}{budget}.")
+    write(f"Spent {describe_cost(status.spent, 'nothing')}.")
+    for balance in status.balances:
+        write(f"Budget: {balance}")
     if status.states.get(State.COMPLETED):
         write(f"Pictures are in {status.folder}")
     if status.trouble:

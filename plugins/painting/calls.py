@@ -5,8 +5,10 @@ from functools import partial
 from paintonce.ipc import batches as batch_calls
 from paintonce.ipc import paintings as calls
 from paintonce.plugins import Caller, Check, Extension, Host, Methods
-from paintonce.plugins.painting.batches import Batches
+from paintonce.plugins.painting.batches import stopping
 from paintonce.plugins.painting.batches.admission import finish_interrupted
+from paintonce.plugins.painting.batches.runs import Runs
+from paintonce.plugins.painting.batches.status import BatchReports
 from paintonce.plugins.painting.providers import catalog
 from paintonce.plugins.painting.purchases import recover, reports, resubmit
 from paintonce.plugins.painting.requests import admission, estimate
@@ -19,10 +21,11 @@ class Calls(Extension):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._services = services = host.extension(Services)
-        self._batches = Batches(services)
+        self._runs = Runs(services)
+        self._reports = BatchReports(services)
 
     def methods(self) -> Methods:
-        services, batches = self._services, self._batches
+        services = self._services
         return {
             calls.PAINT: partial(admission.paint, services),
             calls.ESTIMATE: partial(estimate.estimate, services),
@@ -34,15 +37,17 @@ class Calls(Extension):
             calls.MODELS: partial(catalog.models, services),
             calls.PROVIDERS: partial(catalog.providers, services),
             calls.SET_KEY: partial(catalog.set_key, services),
-            batch_calls.BATCH: batches.run,
-            batch_calls.BATCH_NAMES: batches.reports.names,
-            batch_calls.BATCH_STATUS: batches.reports.status,
-            batch_calls.BATCH_LAYOUT: batches.reports.layout,
-            batch_calls.BATCH_CELLS: batches.reports.cells,
+            batch_calls.BATCH: self._runs.run,
+            batch_calls.BATCH_PROGRESS: self._runs.progress,
+            batch_calls.BATCH_NAMES: self._reports.names,
+            batch_calls.BATCH_STATUS: self._reports.status,
+            batch_calls.BATCH_LAYOUT: self._reports.layout,
+            batch_calls.BATCH_CELLS: self._reports.cells,
         }
 
     async def start(self) -> None:
         await finish_interrupted(self._services)
+        self.host.db.write(partial(stopping.after_crash, self.host), patient=True)
 
     def checks(self, caller: Caller) -> list[Check]:
         return catalog.checks(self._services, caller)

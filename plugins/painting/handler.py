@@ -1,8 +1,8 @@
 """`painting.generate`: one painting's job, from top to bottom. Every attempt starts from what is on disk."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, closing
 from functools import partial
 
 from paintonce.plugins import (
@@ -15,10 +15,12 @@ from paintonce.plugins import (
     JobContext,
     Problem,
     Reader,
+    Selection,
     Snooze,
     State,
     Transaction,
 )
+from paintonce.plugins.painting.batches import stopping
 from paintonce.plugins.painting.migrations import MIGRATIONS
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.purchases import circuit_breaker, collect, failures, records, remove, views
@@ -159,6 +161,14 @@ class Generate(Handler[Work, None]):
 
     def queues(self) -> Iterable[str]:
         return self._services.providers.names()
+
+    def batches(self) -> Iterable[str]:
+        return self._services.tickets.batch_names()
+
+    def cancelling(
+        self, selection: Selection
+    ) -> AbstractAsyncContextManager[tuple[Collection[int], list[Problem]]]:
+        return stopping.cancelling(self.host, self._services.tickets, selection)
 
     def concurrency(self, queue: str) -> int:
         try:

@@ -1,9 +1,12 @@
 """The long-lived objects that the plugin's jobs and calls share."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from paintonce.plugins import Caller, Extension, Host, Reader, Uncollected
-from paintonce.plugins.painting.money.budgets import Budgets
+from paintonce.plugins.painting.batches.tickets import Tickets
+from paintonce.plugins.painting.money import overruns
+from paintonce.plugins.painting.money.spending import SpendingLimits
 from paintonce.plugins.painting.providers import lent_keys
 from paintonce.plugins.painting.providers.accounts import Accounts
 from paintonce.plugins.painting.providers.providers import Providers
@@ -23,19 +26,21 @@ class Services(Extension):
         self.providers = Providers(host)
         self.accounts = Accounts(host, self.providers)
         self.setup_pauses = SetupPauses(host, self.accounts)
-        self.budgets = Budgets(host)
+        self.limits = SpendingLimits(host)
+        self.tickets = Tickets(host)
         self.circuit_breaker = CircuitBreaker(host)
-        self.purchases = PurchaseStore(host, self.budgets, self.circuit_breaker)
+        self.purchases = PurchaseStore(host, self.limits, self.circuit_breaker)
 
     async def start(self) -> None:
         for provider, credentials_id, variables in lent_keys.kept(self.host, self.providers):
             self.accounts.lend(provider, variables, in_place_of=credentials_id)
+        self.host.db.write(partial(overruns.bind_to_prices, self.providers), patient=True)
         self.refresh(None)
 
     def refresh(self, newcomer: Caller | None) -> None:
         self.setup_pauses.review(newcomer)
         if not newcomer:
-            self.host.db.write(self.budgets.reconsider, patient=True)
+            self.host.db.write(self.limits.reconsider, patient=True)
 
     def uncollected(self, db: Reader) -> Iterable[Uncollected]:
         return uncollected(self.providers, db)

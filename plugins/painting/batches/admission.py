@@ -1,7 +1,8 @@
 """Writing a plan: whole or not at all, in steps short enough for other clients to be answered in between.
 
 The first commit stores the whole plan and holds the batch. Each step that follows notes how far it
-came, so a restart finishes them. The last commit releases the batch.
+came, so a restart finishes them. The last commit releases the batch. If the call is stopped
+before then, whatever the batch has not sent is cancelled.
 """
 
 import asyncio
@@ -20,25 +21,35 @@ from paintonce.plugins import (
     Problem,
     Reader,
     Selection,
-    State,
     StoredFile,
     Transaction,
+    as_json,
     steps,
 )
+from paintonce.plugins.painting.batches import funding, sharing
 from paintonce.plugins.painting.batches.cells import PlannedCell
+from paintonce.plugins.painting.batches.funding import Terms
 from paintonce.plugins.painting.batches.lookup import Known, Progress, look_up
 from paintonce.plugins.painting.batches.planner import Planner
-from paintonce.plugins.painting.money import ledger
+from paintonce.plugins.painting.batches.stopping import UNFINISHED
+from paintonce.plugins.painting.batches.tickets import Ticket
 from paintonce.plugins.painting.requests import paintings
 from paintonce.plugins.painting.requests.paintings import BATCH_SOURCE
 from paintonce.plugins.painting.services import Services
-from paintonce.plugins.painting.sql import column, first, update
+from paintonce.plugins.painting.sql import AMONG, column, first
 
 _WANTED = "SELECT job FROM cell JOIN painting ON number = painting WHERE batch = ?"
-_CELL = "INSERT INTO cell (batch, position, row, painting, destination, currency, worst) VALUES (?, ?, ?, ?, ?, ?, ?)"
-_RENEW = """UPDATE painting SET (credentials_id, spec) = (?1, ?2)
-    WHERE number = ?3 AND (credentials_id, spec) != (?1, ?2)"""
+_CELL = "INSERT INTO cell (batch, position, row, painting, destination, awaited) VALUES (?, ?, ?, ?, ?, ?)"
+_RENEW = """UPDATE painting SET (credentials_id, spec, approved) = (?1, ?2, ?3)
+    WHERE number = ?4 AND (credentials_id, spec, approved) IS NOT (?1, ?2, ?3)"""
+# Another batch's cell with the same file is this same work under an earlier name.
+_SUPERSEDE = "UPDATE cell INDEXED BY cell_painting SET awaited = NULL WHERE painting = ? AND destination = ?"
 _ADDED = "SELECT identity, number FROM painting WHERE number > ? AND identity IS NOT NULL ORDER BY 1"
+_BEGIN = """INSERT INTO batch (name, source, layout, admitting, ticket, number) VALUES (?1, ?2, ?3, ?4, ?5, 1 + max(
+        (SELECT coalesce(max(number), 0) FROM batch),
+        (SELECT coalesce(max(batch_number), 0) FROM purchase WHERE batch_number IS NOT NULL)))
+    ON CONFLICT DO UPDATE SET
+        source = coalesce(?2, source), layout = ?3, admitting = ?4, ticket = ?5, written = 0, abandoned = 0"""
 HELD = Problem("ADMITTING", "The batch is being written.", "It starts by itself in a moment.")
 
 
@@ -55,29 +66,31 @@ class _Staged(Struct, kw_only=True):
     buying: set[int]
     missing: set[int]
     steps: list[msgspec.Raw]  # each a list of cells, decoded only at its turn
+    priced: set[int] = set()  # the cells whose price the plan showed
+    terms: Terms = Terms()
+    lifting: list[Pause] = []
 
 
-async def admit(services: Services, planner: Planner, credentials: dict[str, str]) -> None:
+async def admit(services: Services, planner: Planner, credentials: dict[str, str], ticket: Ticket) -> None:
     host, name = services.host, planner.name
-    staged = await _stage(host, planner, credentials)
+    staged = await _stage(host, planner, credentials, ticket)
     stored = await host.files.put(msgspec.msgpack.encode(staged), "plan")
     mended = services.setup_pauses.mended()
 
     def begin(tx: Transaction) -> None:
-        tx.execute(
-            """INSERT INTO batch (name, source, layout, admitting) VALUES (?1, ?2, ?3, ?4)
-            ON CONFLICT DO UPDATE SET source = coalesce(?2, source), layout = ?3, admitting = ?4, written = 0""",
-            (name, planner.request.source, staged.layout.name, stored.name),
-        )
+        ticket.report("writing rows")
+        ticket.begun = True
+        tx.execute(_BEGIN, (name, planner.request.source, staged.layout.name, stored.name, ticket.id))
         for file in (stored, staged.layout, *staged.inputs.values()):
             host.files.refer(tx, file, BATCH_SOURCE, name, "plan")
-        if planner.budget:
-            planner.budget.save(tx)
+        funding.join(tx, name, staged.terms)
         host.jobs.resume(tx, mended)
-        host.jobs.pause(tx, Pause("", name, HELD))
+        host.jobs.pause(tx, Pause("", name, HELD, resumable=False))
 
     await host.db.write(begin)
-    await _write(services, staged)
+    await _write(services, staged, ticket)
+    if not ticket.released:
+        raise ticket.stopped()
 
 
 async def finish_interrupted(services: Services) -> None:
@@ -86,10 +99,13 @@ async def finish_interrupted(services: Services) -> None:
         await _write(services, msgspec.msgpack.decode(host.files.path(plan).read_bytes(), type=_Staged))
 
 
-async def _stage(host: Host, planner: Planner, credentials: dict[str, str]) -> _Staged:
+async def _stage(host: Host, planner: Planner, credentials: dict[str, str], ticket: Ticket) -> _Staged:
     buying = (cell for cell in planner.cells if cell.position in planner.buying)
-    needed = {image.name for cell in buying for image in cell.spec.inputs}
-    inputs = await planner.expander.inputs.store(host.files, needed)
+    needed = list({image.name for cell in buying for image in cell.spec.inputs})
+    inputs: dict[str, StoredFile] = {}
+    for names in steps(needed, 4):
+        ticket.report("copying photos", len(inputs), len(needed))
+        inputs |= await planner.expander.inputs.store(host.files, names)
     layout = Layout(planner.request.table, planner.expander.labels())
     stored_layout = await host.files.put(msgspec.msgpack.encode(layout), "layout")
     encoded = await asyncio.to_thread(_encode_in_steps, planner.cells)
@@ -104,6 +120,9 @@ async def _stage(host: Host, planner: Planner, credentials: dict[str, str]) -> _
         buying=planner.buying,
         missing=planner.missing,
         steps=encoded,
+        priced=planner.priced,
+        terms=planner.funding.terms,
+        lifting=ticket.earlier_pauses,
     )
 
 
@@ -111,50 +130,83 @@ def _encode_in_steps(cells: Sequence[PlannedCell]) -> list[msgspec.Raw]:
     return [msgspec.Raw(msgspec.msgpack.encode(step)) for step in steps(cells)]
 
 
-async def _write(services: Services, staged: _Staged) -> None:
+async def _write(services: Services, staged: _Staged, ticket: Ticket | None = None) -> None:
     host, name = services.host, staged.name
     (start,) = next(host.db.execute("SELECT written FROM batch WHERE name = ?", (name,)))
-    for step in staged.steps:
+    for done, step in enumerate(staged.steps):
         cells = msgspec.msgpack.decode(step, type=list[PlannedCell])
+        if ticket:
+            ticket.report("writing rows", done, len(staged.steps))
         if cells[0].position >= start:
-            await host.db.write(partial(_write_cells, host, staged, cells, start), patient=True)
+            await host.db.write(partial(_write_cells, host, staged, ticket, cells, start), patient=True)
             start = cells[-1].position + 1
     added = await host.db.scan(lambda db: list(db.execute(_ADDED, (staged.last_painting,))))
     for identities in steps(added, 5000):
         await host.db.write(partial(_make_known, identities), patient=True)
     beyond = "DELETE FROM cell WHERE batch = ? AND position >= ?"
     await host.db.write(lambda tx: tx.execute(beyond, (name, start)), patient=True)
-    dropped = await host.db.scan(partial(_dropped, host, name))
-    for numbers in steps(dropped):
-        await host.db.write(partial(host.jobs.cancel, numbers=numbers), patient=True)
+    await _drop(host, name, everything=False)
 
-    def release(tx: Transaction) -> None:
-        tx.execute("UPDATE batch SET admitting = NULL WHERE name = ?", (name,))
-        host.files.release(tx, BATCH_SOURCE, [name])
-        host.files.refer(tx, staged.layout, BATCH_SOURCE, name, "layout")
-        services.budgets.changed(tx, name)
-        # Running a batch again is the user's word that it should go on.
-        host.jobs.resume(tx, [pause for pause in host.jobs.pauses if pause.batch == name])
+    def release(tx: Transaction) -> bool:
+        if _is_abandoned(tx, name, ticket):
+            return False
+        funding.apply(tx, name, staged.terms)
+        services.limits.changed(tx)
+        host.jobs.resume(tx, [pause for pause in staged.lifting if pause in host.jobs.pauses])
+        _end(host, staged, tx)
+        if ticket:
+            ticket.released = True
+        return True
 
-    await host.db.write(release, patient=True)
+    if not await host.db.write(release, patient=True):
+        await host.db.write(
+            lambda tx: tx.execute("UPDATE cell SET awaited = NULL WHERE batch = ?", (name,)), patient=True
+        )
+        await _drop(host, name, everything=True)
+        await host.db.write(partial(_end, host, staged), patient=True)
+
+
+def _is_abandoned(tx: Transaction, name: str, ticket: Ticket | None) -> bool:
+    if ticket and ticket.is_stopped:
+        ticket.abandon(tx)
+    return bool(first(tx, "SELECT 1 FROM batch WHERE name = ? AND abandoned", (name,)))
+
+
+def _end(host: Host, staged: _Staged, tx: Transaction) -> None:
+    tx.execute("UPDATE batch SET admitting = NULL WHERE name = ?", (staged.name,))
+    host.files.release(tx, BATCH_SOURCE, [staged.name])
+    host.files.refer(tx, staged.layout, BATCH_SOURCE, staged.name, "layout")
+    host.jobs.resume(tx, [Pause("", staged.name, HELD)])
 
 
 def _write_cells(
-    host: Host, staged: _Staged, cells: Sequence[PlannedCell], start: int, tx: Transaction
+    host: Host,
+    staged: _Staged,
+    ticket: Ticket | None,
+    cells: Sequence[PlannedCell],
+    start: int,
+    tx: Transaction,
 ) -> None:
     """Decides by how things stand now: jobs have gone on since the plan was made."""
-    known = look_up(host, tx, [cell.identity for cell in cells])
-    _take_over(host, tx, staged, cells, known)
-    numbers = {identity: found.painting for identity, found in known.items()}
-    new: dict[tuple[str, str], list[PlannedCell]] = defaultdict(list)
-    for cell in cells:
-        if cell.identity not in known and cell.position in staged.buying:
-            new[cell.provider, cell.spec.model].append(cell)
-    for (provider, _), group in new.items():
-        numbers |= _add(host, tx, staged, provider, group)
-
     name, end = staged.name, cells[-1].position
-    rows = [_cell_row(name, cell, numbers[cell.identity]) for cell in cells if cell.identity in numbers]
+    known = look_up(host, tx, [cell.identity for cell in cells])
+    numbers = {identity: found.painting for identity, found in known.items()}
+    awaited: dict[str, int] = {}
+    if not _is_abandoned(tx, name, ticket):
+        awaited = _take_over(host, tx, staged, cells, known)
+        new: dict[tuple[str, str], list[PlannedCell]] = defaultdict(list)
+        for cell in cells:
+            if cell.identity not in known and cell.position in staged.buying:
+                new[cell.provider, cell.spec.model].append(cell)
+        for (provider, _), group in new.items():
+            numbers |= (added := _add(host, tx, staged, provider, group))
+            awaited |= added
+
+    rows = [
+        (name, cell.position, cell.row, numbers[cell.identity], cell.destination, awaited.get(cell.identity))
+        for cell in cells
+        if cell.identity in numbers
+    ]
     tx.execute("DELETE FROM cell WHERE batch = ? AND position BETWEEN ? AND ?", (name, start, end))
     tx.executemany(_CELL, rows)
     tx.execute("UPDATE batch SET written = ? WHERE name = ?", (end + 1, name))
@@ -162,58 +214,69 @@ def _write_cells(
 
 def _take_over(
     host: Host, tx: Transaction, staged: _Staged, cells: Sequence[PlannedCell], known: Mapping[str, Known]
-) -> None:
-    """Have the paintings that exist already bought, moved or delivered, as this batch needs."""
-    adopted, approved = [], []
+) -> dict[str, int]:
+    """Have the paintings that exist already bought, moved or delivered. Gives the jobs that may yet buy them."""
+    awaited, adopted, renewed, superseded = {}, [], [], []
     for cell in cells:
         if not (found := known.get(cell.identity)):
             continue
-        painting, job = found.painting, found.job
+        painting, job, buying = found.painting, found.job, False
         if found.progress is Progress.UNBOUGHT and cell.position in staged.buying:
-            terms = {"free": cell.quote.free, "credentials_id": staged.credentials[cell.provider]}
-            update(tx, "painting", {"number": painting}, spec=cell.spec.encode(), **terms)
-            paintings.follow_up(host, tx, painting, job, buy=True, batch=staged.name)
-        elif found.progress is Progress.QUEUED:
+            awaited[cell.identity] = paintings.follow_up(host, tx, painting, job, buy=True, batch=staged.name)
+            buying = True
+        elif found.progress in (Progress.QUEUED, Progress.IN_FLIGHT):
+            awaited[cell.identity] = job
+            buying = found.progress is Progress.QUEUED and cell.position in staged.priced
+            # One in flight may yet be refused as busy and queue again, and must then be this batch's to stop.
             if found.batch != staged.name:
                 adopted.append(job)
-            if cell.provider in staged.credentials:
-                approved.append((staged.credentials[cell.provider], cell.spec.encode(), painting))
+                superseded.append((painting, cell.destination))
         elif found.progress is Progress.ABANDONED or (
             found.progress is Progress.STORED and _needs_delivery(tx, staged, painting, cell)
         ):
             paintings.follow_up(host, tx, painting, job, buy=False, batch=staged.name)
+        if buying:
+            terms = staged.credentials[cell.provider], cell.spec.encode(), paintings.encode_quote(cell.quote)
+            renewed.append((*terms, painting))
     host.jobs.move(tx, adopted, staged.name)
-    tx.executemany(_RENEW, approved)
+    tx.executemany(_SUPERSEDE, superseded)
+    tx.executemany(_RENEW, renewed)
+    return awaited
 
 
 def _add(
     host: Host, tx: Transaction, staged: _Staged, provider: str, cells: Sequence[PlannedCell]
 ) -> Mapping[str, int]:
     credentials_id = staged.credentials[provider]
-    wanted = [
-        paintings.NewPainting(cell.spec, cell.quote.free, credentials_id, cell.identity) for cell in cells
-    ]
+    wanted = [paintings.NewPainting(cell.spec, cell.quote, credentials_id, cell.identity) for cell in cells]
     options = Options(queue=provider, priority=staged.priority)
     numbers = paintings.add_paintings(host, tx, wanted, staged.inputs, options, staged.client, staged.name)
     return {cell.identity: number for cell, number in zip(cells, numbers, strict=True)}
-
-
-def _cell_row(batch: str, cell: PlannedCell, painting: int) -> tuple[object, ...]:
-    worst = cell.quote.worst
-    currency = worst.currency if worst else ""
-    return batch, cell.position, cell.row, painting, cell.destination, currency, ledger.units(worst)
 
 
 def _make_known(identities: Sequence[tuple[str, int]], tx: Transaction) -> None:
     tx.executemany("INSERT OR IGNORE INTO known VALUES (?, ?)", identities)
 
 
-def _dropped(host: Host, name: str, db: Reader) -> list[int]:
-    """The batch's jobs that have left its sheet and are not bought yet."""
-    unfinished = Selection(batch=name, states=[State.PENDING, State.DELAYED, State.RUNNING])
-    left = set(host.jobs.select(db, unfinished)).difference(column(db, _WANTED, (name,)))
-    paid = "SELECT 1 FROM purchase WHERE job = ? AND billed = 'yes'"
-    return [number for number in sorted(left) if not first(db, paid, (number,))]
+async def _drop(host: Host, name: str, *, everything: bool) -> None:
+    """Cancel the unsent jobs whose rows have left the sheet, or all of them, unless another batch wants them."""
+
+    def unwanted(db: Reader) -> tuple[list[int], dict[int, str]]:
+        numbers = set(host.jobs.select(db, Selection(batch=name, states=UNFINISHED)))
+        rows = host.jobs.rows(db, numbers if everything else numbers.difference(column(db, _WANTED, (name,))))
+        own = [
+            number for number, job in rows.items() if job.batch == name and not (everything and job.underway)
+        ]
+        shared = sharing.wanted_elsewhere(host, db, name, own)
+        paid = set(
+            column(db, f"SELECT job FROM purchase WHERE job {AMONG} AND billed = 'yes'", (as_json(own),))
+        )
+        return sorted(set(own) - paid - shared.keys()), shared
+
+    dropped, shared = await host.db.scan(unwanted)
+    await sharing.hand_over(host, shared)
+    for numbers in steps(dropped):
+        await host.db.write(partial(host.jobs.cancel, numbers=numbers), patient=True)
 
 
 def _needs_delivery(tx: Transaction, staged: _Staged, painting: int, cell: PlannedCell) -> bool:

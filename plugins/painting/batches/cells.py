@@ -1,7 +1,7 @@
 """Rows and templates in, checked requests and file names out. Every fault is gathered before any is raised."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -73,7 +73,7 @@ class Expander:
         # Most rows share their options, which are then checked once.
         self._checked: dict[object, _Options] = {}
 
-    def expand(self, rows: range, faults: Faults) -> list[PlannedCell]:
+    def expand(self, rows: range, faults: Faults, on_row: Callable[[int], None]) -> list[PlannedCell]:
         table, form = self._batch.table, self._form
         if len(rows) * len(self._variants) > MAX_PAINTINGS:
             raise BadInput(
@@ -86,6 +86,7 @@ class Expander:
                 self._choose(form.fill(model, ()))
         cells = []
         for number in rows:
+            on_row(number)
             row, line = table.rows[number], table.lines[number]
             if empty := [index for index in form.required_columns if not row[index].strip()]:
                 for index in empty:

@@ -3,24 +3,22 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
-from pathlib import Path
-
-import msgspec
+from functools import cache, partial
 
 from paintonce.ipc.batches import Batch, Plan, Sample
 from paintonce.ipc.paintings import Price
-from paintonce.plugins import BadInput, Caller, Reader, as_json
+from paintonce.plugins import BadInput, Reader
+from paintonce.plugins.painting.batches import sharing
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
+from paintonce.plugins.painting.batches.funding import Funding
 from paintonce.plugins.painting.batches.lookup import Progress, look_up
 from paintonce.plugins.painting.batches.outputs import Outputs
 from paintonce.plugins.painting.batches.reboot_note import reboot_note
-from paintonce.plugins.painting.money import ledger
-from paintonce.plugins.painting.money.budgets import Budget
+from paintonce.plugins.painting.batches.tickets import Ticket
+from paintonce.plugins.painting.money import budgets, ledger, overruns
 from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.services import Services
-from paintonce.plugins.painting.sql import AMONG, column
 from paintonce.plugins.transport import Quote
 
 _SAMPLES = 3
@@ -30,13 +28,12 @@ _EARLIER = "SELECT destination, identity FROM cell JOIN painting ON number = pai
 class Planner:
     """Runs in a thread, on one snapshot."""
 
-    def __init__(self, services: Services, request: Batch, caller: Caller, db: Reader) -> None:
+    def __init__(self, services: Services, request: Batch, ticket: Ticket, db: Reader) -> None:
         if not os.path.isabs(request.folder):
             raise BadInput("`folder` must be an absolute path.")
         self.request = request
-        self.caller = caller
-        self.name = request.name or _name(db, request)
-        given = Budget.parse("batch", self.name, request.budget) if request.budget else None
+        self.caller = caller = ticket.caller
+        self.name = ticket.name
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
         self._services, self._db = services, db
@@ -49,10 +46,12 @@ class Planner:
         faults = Faults()
         rows = len(request.table.rows)
         limit = min(request.limit or rows, rows)
-        cells = self.expander.expand(range(limit), faults)
+        cells = self.expander.expand(
+            range(limit), faults, partial(ticket.report, "checking rows", total=limit)
+        )
         repeated = len(cells) - len({cell.identity for cell in cells})
         # Rows beyond the limit have not left the sheet: those that the batch already has stay in it.
-        beyond = self.expander.expand(range(limit, rows), Faults()) if earlier else []
+        beyond = self.expander.expand(range(limit, rows), Faults(), lambda row: None) if earlier else []
         self._outputs = Outputs(db, cells + beyond, earlier)
         self._outputs.number_repeats(cells + beyond)
         self.cells = cells + [cell for cell in beyond if cell.identity in earlier_identities]
@@ -69,7 +68,8 @@ class Planner:
         faults.raise_any()
 
         self.providers = [self.expander.providers[name] for name in {cell.provider for cell in unsent}]
-        self.budget = self._budget(given)
+        self.priced = {cell.position for cell in unsent}
+        self.funding = funding = Funding(db, self.name, request, self.cells, self._known)
         price = self._price(unsent)
         self.plan = Plan(
             name=self.name,
@@ -84,9 +84,16 @@ class Planner:
             dropped=self._count_dropped(earlier_identities),
             repeated=repeated,
             price=price,
-            budget=list(self.budget.amounts.values()) if self.budget else [],
+            budget=budgets.lowest_limits(funding.balances),
+            balances=funding.balances,
             samples=[_sample(cell) for cell in (unsent or cells)[:_SAMPLES]],
-            notes=[*request.table.notes, *self._vendor_notes(unsent), *self._budget_notes(price)],
+            notes=[
+                *request.table.notes,
+                *self._vendor_notes(unsent),
+                *funding.notes(),
+                *self._budget_notes(price),
+                *self._pause_notes(),
+            ],
         )
         self.plan.notes += reboot_note(services, caller, self.providers, price)
 
@@ -110,10 +117,9 @@ class Planner:
     def _count_dropped(self, earlier_identities: set[str]) -> int:
         """The queued paintings whose rows have left the sheet."""
         left = earlier_identities - {cell.identity for cell in self.cells}
-        return sum(
-            found.progress is Progress.QUEUED
-            for found in look_up(self._services.host, self._db, list(left)).values()
-        )
+        known = look_up(host := self._services.host, self._db, list(left)).values()
+        jobs = [each.job for each in known if each.progress is Progress.QUEUED and each.batch == self.name]
+        return len(jobs) - len(sharing.wanted_elsewhere(host, self._db, self.name, jobs))
 
     def _require_writable(self, cells: list[PlannedCell]) -> None:
         due = [cell for cell in cells if cell.position in self.buying or cell.position in self.missing]
@@ -121,29 +127,16 @@ class Planner:
         for folder in {destinations.nearest_existing(folder) for folder in folders}:
             destinations.require_writable(folder)
 
-    def _budget(self, given: Budget | None) -> Budget | None:
-        """A sheet under a new name keeps the budget of the work that it takes over, and what that has cost."""
-        others = Counter(found.batch for found in self._known.values() if found.progress is Progress.QUEUED)
-        saved = (Budget.load(self._db, "batch", name) for name in [self.name, *dict(others.most_common())])
-        if not (budget := given or next(filter(None, saved), None)):
-            return None
-        carried = self._db.execute(
-            f"""SELECT currency, sum(reserved) FROM purchase WHERE painting {AMONG}
-            AND batch != ? AND billed != 'no' AND currency != '' GROUP BY currency""",
-            (as_json(found.painting for found in self._known.values()), self.name),
-        )
-        return budget._replace(name=self.name, carried=dict(carried))
-
     def _price(self, unsent: list[PlannedCell]) -> Price:
         """Also raises each cell's quote by past overruns, and refuses one that a budget could not count."""
-        budgets = self._services.budgets.daily()
-        if self.budget:
-            budgets.insert(0, self.budget)
+        covering = self.funding.budgets + self._services.limits.daily()
 
         @cache
         def settle(provider: str, model: str, quote: Quote) -> Quote:
-            raised = ledger.with_overrun(self._db, provider, model, quote)
-            for budget in budgets:
+            raised = overruns.applied(
+                self._db, provider, self.expander.providers[provider].model(model), quote
+            )
+            for budget in covering:
                 budget.require_cover(provider, model, raised)
             return raised
 
@@ -163,32 +156,17 @@ class Planner:
                 yield f"{provider.name} has no key yet. {self._services.accounts.keys.advice(provider, variables)}"
 
     def _budget_notes(self, price: Price) -> Iterator[str]:
-        if not self.budget:
-            return
-        for currency, amount in self.budget.carried.items():
-            yield f"The budget counts the {ledger.money(amount, currency)} that these pictures cost in other batches."
         for worst in price.worst:
-            left, needed = self.budget.left(self._db, worst.currency), ledger.units(worst)
-            if left < needed:
-                left = max(left, 0)
-                room, share = ledger.money(left, worst.currency), left / needed
-                yield f"The budget has {room} left, {share:.0%} of the worst case. Past that, the batch pauses."
+            lefts = [each.left for each in self.funding.balances if each.left.currency == worst.currency]
+            if (left := min(lefts, key=ledger.units, default=worst)).amount < worst.amount:
+                share = left.amount / worst.amount
+                yield f"The budget has {left} left, {share:.0%} of the worst case. Past that, the batch pauses."
+
+    def _pause_notes(self) -> Iterator[str]:
+        jobs = self._services.host.jobs
+        held = {pause for provider in self.providers for pause in jobs.paused(provider.name, "")}
+        yield from sorted(f"It will wait behind a pause. {pause.reason}" for pause in held)
 
 
 def _sample(cell: PlannedCell) -> Sample:
     return Sample(cell.spec.prompt, f"{cell.provider}/{cell.spec.model}", cell.destination)
-
-
-def _name(db: Reader, request: Batch) -> str:
-    if not request.source:
-        return f"rows-{destinations.digest(msgspec.json.encode(request.table.rows).decode())}"
-    same_file = "SELECT name FROM batch WHERE source = ? ORDER BY rowid DESC"
-    if names := column(db, same_file, (request.source,)):
-        return str(names[0])
-    stem = destinations.safe(Path(request.source).stem)[:100] or "batch"
-    taken = set(column(db, "SELECT name FROM batch"))
-    name, number = stem, 1
-    while name in taken:
-        number += 1
-        name = f"{stem}-{number}"
-    return name

@@ -12,17 +12,17 @@ import msgspec
 from msgspec.structs import replace
 
 from paintonce.ipc.batches import BatchRef, BatchStatus, Cause, Cell, Cells, Watch
-from paintonce.ipc.paintings import Spend
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import Caller, NotFound, Problem, Reader, State, as_json
 from paintonce.plugins.painting.batches.admission import HELD
-from paintonce.plugins.painting.money import ledger
-from paintonce.plugins.painting.money.budgets import Budget
+from paintonce.plugins.painting.batches.stopping import CANCELLING
+from paintonce.plugins.painting.money import budgets, ledger, spending
 from paintonce.plugins.painting.purchases import failures
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import AMONG, column, first
 
 _PAGE = 2000
+_PASSING = (HELD.code, CANCELLING)  # pauses that lift by themselves
 _CELLS = "cell CROSS JOIN painting ON number = painting WHERE batch = ?"
 _PAGE_OF_CELLS = (
     f"SELECT position, job, number, destination FROM {_CELLS} AND position >= ? ORDER BY position LIMIT ?"
@@ -31,12 +31,11 @@ _DELIVERIES = f"SELECT painting, destination, path FROM delivery WHERE painting 
 
 
 class BatchReports:
-    def __init__(self, services: Services, admitting: asyncio.Lock) -> None:
-        self._host = services.host
-        self._admitting = admitting
+    def __init__(self, services: Services) -> None:
+        self._host, self._tickets = services.host, services.tickets
 
     async def names(self, params: Nothing, caller: Caller) -> list[str]:
-        return column(self._host.db, "SELECT name FROM batch ORDER BY rowid")
+        return self._tickets.batch_names()
 
     async def status(self, watch: Watch, caller: Caller) -> BatchStatus:
         await self._find(watch.name)
@@ -88,14 +87,12 @@ class BatchReports:
 
     async def _find(self, name: str) -> str:
         """The name of the batch's stored layout, once the batch is wholly written."""
-        db = self._host.db
-        if not (row := first(db, "SELECT layout, admitting FROM batch WHERE name = ?", (name,))):
-            raise NotFound.among(name, column(db, "SELECT name FROM batch"), "batch")
-        layout, admitting = row
-        if admitting:
-            async with self._admitting:
-                pass
-        return str(layout)
+        for ticket in self._tickets.admitting():
+            if ticket.name == name:
+                await ticket.ended.wait()
+        if not (row := first(self._host.db, "SELECT layout FROM batch WHERE name = ?", (name,))):
+            raise NotFound.among(name, self._tickets.batch_names(), "batch")
+        return str(row[0])
 
     async def _read(self, name: str) -> BatchStatus:
         await self._find(name)
@@ -116,12 +113,12 @@ class BatchReports:
             elif state != State.COMPLETED:
                 holding = self._host.jobs.paused(queue, batch)
                 trouble = trouble or self._trouble(db, example)
-                paused |= dict.fromkeys(pause.reason for pause in holding)
-                held = any(pause.reason.code != HELD.code for pause in holding)
+                paused |= dict.fromkeys(spending.reason_now(db, pause) for pause in holding)
+                held = any(pause.reason.code not in _PASSING for pause in holding)
                 if state == State.RUNNING or underway or not held:
                     moving = True
         finished = not (states.keys() & {State.PENDING, State.DELAYED, State.RUNNING})
-        budget = Budget.load(db, "batch", name)
+        balances = budgets.balances(db, budgets.of_batch(db, name))
         return BatchStatus(
             name=name,
             paintings=states.total(),
@@ -129,8 +126,9 @@ class BatchReports:
             finished=finished,
             paused=list(paused),
             stalled=not finished and not moving,
-            spent=ledger.report(db, Spend(batch=name)),
-            budget=list(budget.amounts.values()) if budget else [],
+            spent=ledger.of_batch(db, name),
+            budget=budgets.lowest_limits(balances),
+            balances=balances,
             failures=[self._cause(db, name, count, examples[code]) for code, count in causes.most_common()],
             trouble=trouble,
             folder=_common_folder(db, name),

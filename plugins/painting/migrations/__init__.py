@@ -1,5 +1,6 @@
 """The plugin's tables, as a list that only grows. A migration is frozen, so it may know the daemon's tables too."""
 
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,18 @@ def _note_models_and_shapes(db: Reader) -> None:
             )
 
 
+def _record_approvals(db: Reader) -> None:
+    """0.1.0 noted whether a painting was admitted as free and, in a batch, its worst case."""
+    approve = "UPDATE painting SET approved = ? WHERE number = ?"
+    priced = "SELECT painting, currency, max(worst) FROM cell WHERE currency != '' GROUP BY painting"
+    for painting, currency, billionths in list(db.execute(priced)):
+        worst = {"amount": f"{Decimal(billionths).scaleb(-9):f}", "currency": currency}
+        db.execute(approve, (msgspec.msgpack.encode({"worst": worst}), painting))
+    db.execute("UPDATE painting SET approved = ? WHERE free", (msgspec.msgpack.encode({"free": True}),))
+    for table, column in ("painting", "free"), ("cell", "currency"), ("cell", "worst"):
+        db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
+
+
 def _stage(old: dict[str, Any], code: str | None, advice: str, delivered: bool) -> str:
     if results := old.get("results"):
         whole = all(result.get("image") or result.get("flagged") for result in results)
@@ -58,4 +71,11 @@ def _script(name: str) -> str:
     return Path(__file__).with_name(name).read_text("utf-8")
 
 
-MIGRATIONS = (_script("001.sql"), _script("002.sql"), _give_purchases_stages, _note_models_and_shapes)
+MIGRATIONS = (
+    _script("001.sql"),
+    _script("002.sql"),
+    _give_purchases_stages,
+    _note_models_and_shapes,
+    _script("003.sql"),
+    _record_approvals,
+)

@@ -1,62 +1,65 @@
-"""Hard limits on spending. They are checked in the transaction that records the intent to buy."""
+"""A budget: a limit for a day, for a client's day, or for the batches that share it."""
 
-import asyncio
-import datetime
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from paintonce.plugins import BadInput, Host, JobRow, Pause, Problem, Reader, Snooze, Transaction
+from paintonce.ipc.batches import Balance
+from paintonce.plugins import BadInput, Problem, Reader, Transaction
 from paintonce.plugins.painting.money import ledger
-from paintonce.plugins.painting.providers.settings import Settings
-from paintonce.plugins.painting.requests.paintings import Painting
-from paintonce.plugins.painting.sql import first
+from paintonce.plugins.painting.sql import column
 from paintonce.plugins.transport import Money, Quote
 
-_CLIENT_BUDGET_SECONDS = 60
-_PAUSE_TOKEN = "budget"
-_SCOPES = {"day": "day = :day", "batch": "batch = :name", "client": "day = :day AND client = :name"}
-_CELLS = "SELECT job, row, currency, worst FROM cell JOIN painting ON number = painting WHERE batch = ?"
+Kind = Literal["day", "batch", "client"]
 
-
-def is_for_budget(pause: Pause) -> bool:
-    return pause.token == _PAUSE_TOKEN
+_TODAY = "SELECT sum(reserved) FROM spent WHERE day = :day AND billed != 'no' AND currency = :currency"
+_SPENT = {
+    "day": _TODAY,
+    "client": f"{_TODAY} AND client = :name",
+    "batch": "SELECT sum(reserved) FROM budget_spent WHERE budget = :number AND currency = :currency",
+}
+_MEMBERS = "SELECT number, amounts FROM budget_member JOIN batch_budget ON number = budget"
+# A job that several batches wait for must fit the budgets of them all.
+_OF_JOB = f"""{_MEMBERS} WHERE batch = ?1 UNION {_MEMBERS} WHERE NOT ended
+    AND batch IN (SELECT batch FROM cell INDEXED BY cell_painting WHERE painting = ?2 AND awaited = ?3)"""
 
 
 class Budget(NamedTuple):
-    kind: Literal["day", "batch", "client"]
-    name: str
+    kind: Kind
+    name: str  # of the client, or of the batch for which it was looked up
     amounts: dict[str, Money]
-    carried: dict[str, int] = {}  # what other batches had paid for this one's cells
+    number: int = 0  # of a batch budget's record
 
     @classmethod
-    def parse(cls, kind: Literal["day", "batch", "client"], name: str, texts: Iterable[str]) -> "Budget":
+    def parse(cls, kind: Kind, name: str, texts: Iterable[str], number: int = 0) -> "Budget":
         amounts = [Money.parse(text) for text in texts]
         by_currency = {amount.currency: amount for amount in amounts}
         if len(by_currency) < len(amounts):
             raise BadInput("A budget names one currency twice.", "Give one amount per currency.")
-        return cls(kind, name, by_currency)
+        return cls(kind, name, by_currency, number)
 
     @classmethod
-    def load(cls, db: Reader, kind: Literal["batch", "client"], name: str) -> "Budget | None":
-        row = first(db, "SELECT amounts, carried FROM budget WHERE kind = ? AND name = ?", (kind, name))
-        if not row:
-            return None
-        amounts, carried = map(msgspec.json.decode, row)
-        return cls.parse(kind, name, amounts)._replace(carried=carried)
+    def decode(cls, kind: Kind, name: str, amounts: str, number: int = 0) -> "Budget":
+        return cls.parse(kind, name, msgspec.json.decode(amounts), number)
 
-    def save(self, tx: Transaction) -> None:
-        amounts = msgspec.json.encode([str(amount) for amount in self.amounts.values()]).decode()
-        carried = msgspec.json.encode(self.carried).decode()
-        tx.execute("REPLACE INTO budget VALUES (?, ?, ?, ?)", (self.kind, self.name, amounts, carried))
+    def encode(self) -> str:
+        return msgspec.json.encode([str(amount) for amount in self.amounts.values()]).decode()
+
+    def spent(self, db: Reader, currency: str) -> int:
+        values = {"day": ledger.today(), "name": self.name, "number": self.number, "currency": currency}
+        return int(next(db.execute(_SPENT[self.kind], values))[0] or 0)
 
     def left(self, db: Reader, currency: str) -> int:
-        total = f"""SELECT coalesce(sum(reserved), 0) FROM spent
-            WHERE {_SCOPES[self.kind]} AND billed != 'no' AND currency = :currency"""
-        (spent,) = next(db.execute(total, {"day": ledger.today(), "name": self.name, "currency": currency}))
-        return ledger.units(self.amounts.get(currency)) - int(spent) - self.carried.get(currency, 0)
+        return ledger.units(self.amounts.get(currency)) - self.spent(db, currency)
+
+    def balance(self, db: Reader, currency: str, also_spent: int = 0) -> Balance:
+        limit, spent = self.amounts[currency], self.spent(db, currency) + also_spent
+        left = max(ledger.units(limit) - spent, 0)
+        others = "SELECT batch FROM budget_member WHERE budget = ? AND batch != ? ORDER BY 1"
+        shared_with = column(db, others, (self.number, self.name))
+        return Balance(limit, ledger.money(spent, currency), ledger.money(left, currency), shared_with)
 
     @property
     def title(self) -> str:
@@ -88,120 +91,35 @@ class Budget(NamedTuple):
                 code="BUDGET_CURRENCY",
             )
 
-    def reached(self, currency: str) -> Problem:
+    def reached(self, db: Reader, currency: str) -> Problem:
         next_step = {
             "day": "Work goes on after midnight, or when you raise daily_budget.",
-            "batch": f"Rerun it with a higher --budget, or drop the rest: `paintonce cancel {shlex.quote(self.name)}`.",
+            "batch": "Rerun it with a higher --budget, or with --new-budget to count from nothing. "
+            f"To drop the rest: `paintonce cancel {shlex.quote(self.name)}`.",
             "client": "It starts afresh at midnight. Only the user can raise it.",
         }[self.kind]
-        return Problem(
-            "BUDGET_REACHED", f"Buying more could pass {self.title}, {self.amounts[currency]}.", next_step
-        )
+        said = f"Buying more could pass {self.title}, {self.balance(db, currency)}."
+        return Problem("BUDGET_REACHED", said, next_step)
 
 
-class Budgets:
-    def __init__(self, host: Host) -> None:
-        self._host = host
-        self._affordable: dict[str, tuple[set[int], str]] = {}
-        self._midnight: asyncio.TimerHandle | None = None
-
-    def daily(self) -> list[Budget]:
-        amounts = self._host.settings(Settings).daily_amounts
-        return [Budget.parse("day", "", amounts)] if amounts else []
-
-    def covering(self, db: Reader, batch: str, client: str) -> Iterator[Budget]:
-        yield from self.daily()
-        if batch and (budget := Budget.load(db, "batch", batch)):
-            yield budget
-        if budget := Budget.load(db, "client", client):
-            yield budget
-
-    def objection(self, tx: Transaction, painting: Painting, job: JobRow, quote: Quote) -> Snooze | None:
-        for budget in self.covering(tx, job.batch, job.client):
-            try:
-                budget.require_cover(painting.provider, painting.spec.model, quote)
-                problem = self._shortfall(tx, budget, painting.number, quote.worst)
-            except BadInput as error:
-                problem = error.problem
-            if problem and budget.kind == "client":
-                return Snooze(_CLIENT_BUDGET_SECONDS, str(problem))
-            if problem:
-                self._hold(tx, budget, painting.provider, problem)
-                return Snooze(0)
-        return None
-
-    def _shortfall(
-        self, tx: Transaction, budget: Budget, painting: int, worst: Money | None
-    ) -> Problem | None:
-        if not worst:
-            return None
-        if ledger.units(worst) > budget.left(tx, worst.currency):
-            return budget.reached(worst.currency)
-        if budget.kind != "batch":
-            return None
-        place = "SELECT min(row) FROM cell INDEXED BY cell_painting WHERE painting = ? AND batch = ?"
-        (row,) = next(tx.execute(place, (painting, budget.name)))
-        if row is None:
-            return None
-        # Rows that were affordable stay so. They are worked out afresh only when this one would be stopped.
-        rows, short = self._affordable.get(budget.name, (set(), ""))
-        if row not in rows and not (short and self._holding(budget.name)):
-            rows, short = self._affordable[budget.name] = _affordable_rows(self._host, tx, budget)
-        return budget.reached(short) if short and row not in rows else None
-
-    def _hold(self, tx: Transaction, budget: Budget, provider: str, problem: Problem) -> None:
-        # Only this provider's part of the batch stops, so that the others can finish their rows.
-        batch = budget.name if budget.kind == "batch" else ""
-        self._host.jobs.pause(tx, Pause(provider, batch, problem, _PAUSE_TOKEN))
-        if budget.kind == "day" and not self._midnight:
-            self._watch_for_midnight(ledger.today())
-
-    def reconsider(self, tx: Transaction, batch: str | None = None) -> None:
-        """There may be room again. Lifting a pause costs nothing, as every purchase is checked anyway."""
-        if held := self._holding(batch):
-            self._host.jobs.resume(tx, held)
-
-    def changed(self, tx: Transaction, batch: str) -> None:
-        """The batch has other rows to buy, or another budget."""
-        self._affordable.pop(batch, None)
-        self.reconsider(tx, batch)
-
-    def _holding(self, batch: str | None) -> list[Pause]:
-        held = [pause for pause in self._host.jobs.pauses if is_for_budget(pause)]
-        return held if batch is None else [pause for pause in held if pause.batch in ("", batch)]
-
-    def _watch_for_midnight(self, day: str) -> None:
-        if ledger.today() == day:
-            midnight = datetime.datetime.combine(datetime.date.today(), datetime.time.max).timestamp()
-            # In short sleeps, because the loop's clock stands still during a suspend.
-            delay = min(max(midnight - datetime.datetime.now().timestamp(), 1), 300)
-            self._midnight = asyncio.get_running_loop().call_later(delay, self._watch_for_midnight, day)
-        else:
-            self._midnight = None
-            self._host.db.write(self.reconsider, patient=True)
+def of_batch(db: Reader, batch: str, painting: int = 0, job: int = 0) -> list[Budget]:
+    rows = db.execute(_OF_JOB, (batch, painting, job)) if batch else ()
+    return [Budget.decode("batch", batch, amounts, number) for number, amounts in rows]
 
 
-def _affordable_rows(host: Host, db: Reader, budget: Budget) -> tuple[set[int], str]:
-    """The rows that the money covers whole, and the currency that then runs out, if any does.
+def of_client(db: Reader, client: str) -> list[Budget]:
+    saved = column(db, "SELECT amounts FROM client_budget WHERE client = ?", (client,))
+    return [Budget.decode("client", client, amounts) for amounts in saved]
 
-    Providers run at their own pace, so without this a fast one would spend what a slow one needs to finish
-    the same rows. Rows are taken in the order in which their jobs start.
-    """
-    left = {currency: budget.left(db, currency) for currency in budget.amounts}
-    unsent: dict[int, list[tuple[str, int]]] = {}
-    cells = {job: cell for job, *cell in db.execute(_CELLS, (budget.name,))}
-    jobs = host.jobs.rows(db, cells).items()
-    waiting = [(-job.priority, number) for number, job in jobs if job.is_waiting and job.batch == budget.name]
-    for _, number in sorted(waiting):
-        row, currency, worst = cells[number]
-        # A row stands where its last cell does: a model added later starts from the top of the sheet again.
-        unsent[row] = [*unsent.pop(row, ()), (currency, worst)]
-    rows: set[int] = set()
-    for row, prices in unsent.items():
-        for currency, worst in prices:
-            if currency in left:
-                left[currency] -= worst
-                if left[currency] < 0:
-                    return rows, currency
-        rows.add(row)
-    return rows, ""
+
+def save_for_client(tx: Transaction, budget: Budget) -> None:
+    tx.execute("REPLACE INTO client_budget VALUES (?, ?)", (budget.name, budget.encode()))
+
+
+def balances(db: Reader, budgets: Iterable[Budget]) -> list[Balance]:
+    return [budget.balance(db, currency) for budget in budgets for currency in budget.amounts]
+
+
+def lowest_limits(balances: Iterable[Balance]) -> list[Money]:
+    limits = sorted((balance.limit for balance in balances), key=ledger.units, reverse=True)
+    return list({limit.currency: limit for limit in limits}.values())

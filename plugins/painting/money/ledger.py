@@ -5,12 +5,10 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
-from fractions import Fraction
 from functools import lru_cache
 
 from paintonce.ipc.paintings import Price, Spend, Spent
-from paintonce.plugins import Reader, Transaction
-from paintonce.plugins.painting.sql import first
+from paintonce.plugins import Reader
 from paintonce.plugins.transport import Money, Quote
 
 _DIGITS = 9
@@ -30,26 +28,14 @@ def today() -> str:
     return time.strftime("%Y-%m-%d")
 
 
-def note_overrun(tx: Transaction, model: str, reported: Money | None, worst: Money | None) -> None:
-    if units(reported) > units(worst) > 0:
-        tx.execute(
-            """INSERT INTO overrun (provider, model, cost, worst) VALUES (?1, ?2, ?3, ?4)
-            ON CONFLICT DO UPDATE SET cost = ?3, worst = ?4 WHERE 1.0 * ?3 / ?4 > 1.0 * cost / worst""",
-            (*model.split("/", 1), units(reported), units(worst)),
-        )
+def of_batch(db: Reader, batch: str) -> list[Spent]:
+    """Unlike a report by name, this leaves out an earlier batch that had the same one."""
+    own = """(SELECT *, 1 AS charges FROM purchase
+        WHERE batch_number = (SELECT number FROM batch WHERE name = :batch))"""
+    return report(db, Spend(batch=batch), own)
 
 
-def with_overrun(db: Reader, provider: str, model: str, quote: Quote) -> Quote:
-    """The quote, with its worst case raised by as much as this model's reported costs have passed it."""
-    overrun = first(db, "SELECT cost, worst FROM overrun WHERE provider = ? AND model = ?", (provider, model))
-    if not overrun or not quote.worst:
-        return quote
-    cost, worst = overrun
-    raised = math.ceil(Fraction(cost, worst) * units(quote.worst))
-    return Quote(quote.expected, money(raised, quote.worst.currency))
-
-
-def report(db: Reader, query: Spend) -> list[Spent]:
+def report(db: Reader, query: Spend, source: str = "spent") -> list[Spent]:
     by = list(dict.fromkeys(query.by))
     columns = [name if name != "model" else "provider || '/' || model" for name in by]
     groups = ", ".join([*columns, "billed", "currency", "estimated"])
@@ -58,7 +44,7 @@ def report(db: Reader, query: Spend) -> list[Spent]:
     }
     conditions = "".join(f"AND {name} = :{name} " for name in filters)
     rows = db.execute(
-        f"""SELECT {groups}, sum(charges), sum(amount) FROM spent
+        f"""SELECT {groups}, sum(charges), sum(amount) FROM {source}
         WHERE charges > 0 AND billed != 'no' AND day >= :since {conditions}
         GROUP BY {groups} ORDER BY {groups}""",
         filters | {"since": query.since or ""},

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from paintonce.plugins import BadInput, Caller, Host, Reader
-from paintonce.plugins.painting.money import ledger
+from paintonce.plugins.painting.money import overruns
 from paintonce.plugins.painting.providers import lent_keys
 from paintonce.plugins.painting.providers.endpoint import Account, fingerprint
 from paintonce.plugins.painting.providers.keys import Keys, Variables, is_key, url_of
@@ -100,8 +100,10 @@ class Accounts:
         """What buying it would cost now."""
         provider = self.providers.get(painting.provider)
         transport = self._keyless(provider, self.lent(provider, painting.credentials_id))
-        quote = provider.quote(transport, painting.spec.order(provider.model(painting.spec.model)))
-        return ledger.with_overrun(db, provider.name, painting.spec.model, quote)
+        model = provider.model(painting.spec.model)
+        return overruns.applied(
+            db, provider.name, model, provider.quote(transport, painting.spec.order(model))
+        )
 
     def brought(self, provider: Provider, caller: Caller) -> Variables:
         """The caller's variables, with the daemon's own in the place of those that it has none of."""

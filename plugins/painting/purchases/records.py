@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from paintonce.ipc.errors import Billed
 from paintonce.plugins import Reader, as_json
+from paintonce.plugins.painting.money.overruns import Listed
 from paintonce.plugins.painting.providers.accounts import Origin
 from paintonce.plugins.painting.purchases.stages import OPEN, Stage
 from paintonce.plugins.painting.requests.spec import Image
@@ -51,6 +52,7 @@ class Details(Struct, frozen=True, omit_defaults=True):
     note: str = ""  # on images that are missing, or on why there is no answer
     overdue: bool = False
     seconds: float | None = None  # from sending to hearing that it was ready
+    listed: Listed | None = None
 
 
 class Purchase(Details, frozen=True, kw_only=True):

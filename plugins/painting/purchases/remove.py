@@ -40,6 +40,6 @@ def _remove_paintings(host: Host, tx: Transaction, paintings: Sequence[int]) -> 
 
 def _remove_batch(host: Host, tx: Transaction, batch: str) -> None:
     tx.execute("DELETE FROM batch WHERE name = ?", (batch,))
-    tx.execute("DELETE FROM budget WHERE kind = 'batch' AND name = ?", (batch,))
+    tx.execute("DELETE FROM budget_member WHERE batch = ?", (batch,))
     host.files.release(tx, BATCH_SOURCE, [batch])
     host.jobs.resume(tx, [pause for pause in host.jobs.pauses if pause.batch == batch])

@@ -1,17 +1,18 @@
 """`resubmit`: the only way to pay for a painting again. Its price is quoted first."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from paintonce.ipc.jobs import Affected
 from paintonce.ipc.paintings import Resubmission, Resubmit
 from paintonce.plugins import Caller, Problem, Reader, Selection, State, Transaction, job_id
-from paintonce.plugins.painting.money import ledger
+from paintonce.plugins.painting.money import approvals, ledger
 from paintonce.plugins.painting.purchases import selection
 from paintonce.plugins.painting.purchases.selection import Selected
-from paintonce.plugins.painting.requests.paintings import decode_work, follow_up, paintings_of
+from paintonce.plugins.painting.requests.paintings import decode_work, encode_quote, follow_up, paintings_of
 from paintonce.plugins.painting.services import Services
-from paintonce.plugins.painting.sql import update
+from paintonce.plugins.painting.sql import column, update
+from paintonce.plugins.transport import Quote
 
 
 async def quote_resubmit(services: Services, chosen: Selection, caller: Caller) -> Resubmission:
@@ -19,7 +20,9 @@ async def quote_resubmit(services: Services, chosen: Selection, caller: Caller) 
     buying, skipped = await db.scan(partial(_sort_out, services, chosen))
     quotes = [services.accounts.quote(db, one.painting) for one in buying]
     for one, quote in zip(buying, quotes, strict=True):
-        for budget in services.budgets.covering(db, chosen.batch or one.job.batch, one.job.client):
+        for budget in services.limits.covering(
+            db, one.painting, chosen.batch or one.job.batch, one.job.client
+        ):
             budget.require_cover(one.painting.provider, one.painting.spec.model, quote)
     return Resubmission(
         ids=[one.id for one in buying],
@@ -34,6 +37,8 @@ async def resubmit(services: Services, request: Resubmit, caller: Caller) -> Aff
     named = await host.db.scan(partial(_named, services, request.ids))
     providers = selection.providers_of(host.db, named)
     credentials = {name: accounts.authorize(accounts.providers.get(name), caller) for name in providers}
+    quotes = await host.db.scan(partial(_quotes, services, named))
+    approvals.require(ledger.total(quotes.values()), request.approved_price)
 
     def resubmit_one(tx: Transaction, one: Selected) -> int | Problem:
         painting = one.painting
@@ -41,19 +46,39 @@ async def resubmit(services: Services, request: Resubmit, caller: Caller) -> Aff
             return painting.job
         if objection := _objection(services, tx, one, painting.job):
             return objection
-        free = painting.free and one.job.code != "NO_LONGER_FREE"
-        update(
-            tx,
-            "painting",
-            {"number": painting.number},
-            free=free,
-            credentials_id=credentials[painting.provider],
-        )
-        batch = request.batch or one.job.batch
-        services.budgets.changed(tx, batch)
-        return follow_up(host, tx, painting.number, painting.job, buy=True, batch=batch)
+        if painting.number not in quotes:
+            return one.skip("had not ended when it was priced", "resubmit")
+        approved, credentials_id = encode_quote(quotes[painting.number]), credentials[painting.provider]
+        update(tx, "painting", {"number": painting.number}, approved=approved, credentials_id=credentials_id)
+        services.limits.changed(tx)
+        return _buy_again(services, tx, one, request.batch)
 
     return await selection.act_on(host, list(named), resubmit_one)
+
+
+def _buy_again(services: Services, tx: Transaction, one: Selected, named_batch: str | None) -> int:
+    """The batch that was named pays. With none named, every batch that has the painting does."""
+    number = one.painting.number
+    wanting = column(tx, "SELECT batch FROM cell WHERE painting = ? AND batch != ''", (number,))
+    paying = [named_batch] if named_batch else wanting
+    batch = paying[0] if paying and one.job.batch not in paying else one.job.batch
+    job = follow_up(services.host, tx, number, one.painting.job, buy=True, batch=batch)
+    for each in paying:
+        tx.execute(
+            "UPDATE cell INDEXED BY cell_painting SET awaited = ? WHERE painting = ? AND batch = ?",
+            (job, number, each),
+        )
+    return job
+
+
+def _quotes(services: Services, named: Mapping[int, int], db: Reader) -> dict[int, Quote]:
+    """By painting, for those that would be bought."""
+    selected = filter(None, (Selected.load(services.host, db, number) for number in named))
+    return {
+        one.painting.number: services.accounts.quote(db, one.painting)
+        for one in selected
+        if not _objection(services, db, one, named[one.painting.number])
+    }
 
 
 def _sort_out(services: Services, chosen: Selection, db: Reader) -> tuple[list[Selected], list[Problem]]:

@@ -9,32 +9,39 @@ import msgspec
 from msgspec.structs import replace
 
 from paintonce.plugins import Host, JobRow, StoredFile, Transaction, job_id
-from paintonce.plugins.painting.money import ledger
-from paintonce.plugins.painting.money.budgets import Budgets
+from paintonce.plugins.painting.money import ledger, overruns
+from paintonce.plugins.painting.money.budgets import Budget
+from paintonce.plugins.painting.money.overruns import Listed
+from paintonce.plugins.painting.money.spending import SpendingLimits
 from paintonce.plugins.painting.purchases import records
 from paintonce.plugins.painting.purchases.circuit_breaker import CircuitBreaker
 from paintonce.plugins.painting.purchases.records import Purchase, Result
 from paintonce.plugins.painting.purchases.stages import MOVES, OPEN, Stage
 from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.requests.paintings import SOURCE
-from paintonce.plugins.painting.sql import column, insert, update
+from paintonce.plugins.painting.sql import column, first, insert, update
 
 
 class PurchaseStore:
-    def __init__(self, host: Host, budgets: Budgets, circuit_breaker: CircuitBreaker) -> None:
+    def __init__(self, host: Host, limits: SpendingLimits, circuit_breaker: CircuitBreaker) -> None:
         self._host = host
-        self._budgets = budgets
+        self._limits = limits
         self._circuit_breaker = circuit_breaker
         self.files = host.files
 
-    def add(self, tx: Transaction, purchase: Purchase, job: JobRow) -> Purchase:
+    def add(self, tx: Transaction, purchase: Purchase, job: JobRow, budgets: Sequence[Budget]) -> Purchase:
         """Record the intent to buy, as a submission of one line."""
         submission, (provider, _, model) = purchase.submission, purchase.model.partition("/")
         origin = msgspec.structs.asdict(submission.origin)
         number = insert(tx, "submission", token=submission.token, sent_at=submission.sent_at, **origin)
         line = {"job": purchase.job, "painting": purchase.painting, "submission": number, "line": 0}
         heading = {"day": ledger.today(), "provider": provider, "model": model}
-        insert(tx, "purchase", **line, **heading, batch=job.batch, client=job.client, **_columns(purchase))
+        (batch_number,) = first(tx, "SELECT number FROM batch WHERE name = ?", (job.batch,)) or (None,)
+        buyer = {"batch": job.batch, "batch_number": batch_number, "client": job.client}
+        insert(tx, "purchase", **line, **heading, **buyer, **_columns(purchase))
+        for budget in budgets:
+            if budget.kind == "batch":
+                insert(tx, "budget_charge", purchase=purchase.job, budget=budget.number)
         self._host.jobs.set_underway(tx, purchase.job, True)
         return replace(purchase, submission=replace(submission, number=number))
 
@@ -46,7 +53,7 @@ class PurchaseStore:
             for submission in column(tx, gone, (purchase.job, purchase.stage)):
                 tx.execute("DELETE FROM submission WHERE number = ?", (submission,))
                 self._host.jobs.set_underway(tx, purchase.job, False)
-                self._budgets.reconsider(tx)
+                self._limits.reconsider(tx)
 
         await self._host.db.write(delete, patient=True)
 
@@ -61,9 +68,9 @@ class PurchaseStore:
             changes = {"task": task, "attached": submission.attached, "reply": submission.reply}
             update(tx, "submission", {"number": submission.number}, **changes)
         if now.cost != was.cost:
-            ledger.note_overrun(tx, now.model, now.reported, now.quote.worst)
+            overruns.note(tx, now.model, now.reported, now.listed or Listed(now.quote.worst))
         if now.billed == "no" or ledger.units(now.reserved) < ledger.units(was.reserved):
-            self._budgets.reconsider(tx)
+            self._limits.reconsider(tx)
         if now.stage is not was.stage:
             self._circuit_breaker.reached(now.model, now.stage)
         for job in column(tx, "SELECT job FROM painting WHERE number = ?", (now.painting,)):

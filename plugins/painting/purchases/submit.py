@@ -10,9 +10,10 @@ import anyio.lowlevel
 import httpx
 from msgspec.structs import replace
 
-from paintonce.plugins import BadInput, Fail, JobContext, Snooze, StorageError, Transaction
-from paintonce.plugins.painting.money import ledger
-from paintonce.plugins.painting.money.budgets import is_for_budget
+from paintonce.plugins import BadInput, Fail, JobContext, JobRow, Snooze, StorageError, Transaction
+from paintonce.plugins.painting.money import overruns
+from paintonce.plugins.painting.money.overruns import Listed
+from paintonce.plugins.painting.money.spending import is_for_money
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import NetworkError
 from paintonce.plugins.painting.providers.pacing import Turn
@@ -59,7 +60,7 @@ async def submit(
 
 async def _send(services: Services, context: JobContext[Work], vendor: Vendor, turn: Turn) -> Purchase:
     """Whatever this raises, other than `Fail`, means that nothing was charged."""
-    account, purchase = vendor.account, _intent(context.number, vendor)
+    host, account, purchase = services.host, vendor.account, _intent(context.number, vendor)
     request = await _build(services, vendor)
     recorded = False
     await anyio.lowlevel.checkpoint_if_cancelled()
@@ -70,9 +71,13 @@ async def _send(services: Services, context: JobContext[Work], vendor: Vendor, t
             # can tell "never sent" from "perhaps sent". From here to the saved reply, no stop cuts in.
             nonlocal purchase, recorded
             scope.shield = not purchase.quote.free
-            outcome = await services.host.db.write(partial(_reserve, services, vendor.painting, purchase))
+            outcome = await host.db.write(partial(_reserve, services, vendor, purchase))
             if isinstance(outcome, Snooze):
                 raise outcome
+            # A stop that came during that commit is answered now, and nothing may leave after its answer.
+            if _is_stopped(services, vendor, host.jobs.rows(host.db, [outcome.job])[outcome.job]):
+                await services.purchases.withdraw(outcome)
+                raise Snooze(0)
             purchase, recorded = outcome, True
             context.report_progress(None, f"waiting for {vendor.name} to answer")
 
@@ -102,19 +107,23 @@ async def _send(services: Services, context: JobContext[Work], vendor: Vendor, t
     raise refusal
 
 
-def _reserve(
-    services: Services, painting: Painting, purchase: Purchase, tx: Transaction
-) -> Purchase | Snooze:
-    """The last word on whether to spend. An objection is returned, not raised, so that its pause is kept."""
-    jobs = services.host.jobs
-    job = jobs.rows(tx, [purchase.job])[purchase.job]
-    # A budget's pause keeps later rows from starting. This row may be one that the budget still covers.
-    pauses = jobs.paused(painting.provider, job.batch)
-    if job.cancel_requested or not all(map(is_for_budget, pauses)):
+def _reserve(services: Services, vendor: Vendor, purchase: Purchase, tx: Transaction) -> Purchase | Snooze:
+    """The last word on whether to spend."""
+    job = services.host.jobs.rows(tx, [purchase.job])[purchase.job]
+    if _is_stopped(services, vendor, job):
         return Snooze(0)
-    quote = ledger.with_overrun(tx, painting.provider, painting.spec.model, purchase.quote)
-    objection = services.budgets.objection(tx, painting, job, quote)
-    return objection or services.purchases.add(tx, replace(purchase, quote=quote), job)
+    painting = Painting.load(tx, purchase.painting)  # a rerun may have approved another price by now
+    assert painting
+    quote = overruns.applied(tx, vendor.name, vendor.order.model, purchase.quote)
+    budgets = services.limits.covering(tx, painting, job.batch, job.client)
+    objection = services.limits.objection(tx, painting, job, quote, budgets)
+    return objection or services.purchases.add(tx, replace(purchase, quote=quote), job, budgets)
+
+
+def _is_stopped(services: Services, vendor: Vendor, job: JobRow) -> bool:
+    # A pause for money keeps later rows from starting. This row may be one that the money still covers.
+    pauses = services.host.jobs.paused(vendor.name, job.batch)
+    return job.cancel_requested or not all(map(is_for_money, pauses))
 
 
 async def _build(services: Services, vendor: Vendor) -> httpx.Request | Task:
@@ -134,11 +143,9 @@ async def _build(services: Services, vendor: Vendor) -> httpx.Request | Task:
 
 def _intent(job: int, vendor: Vendor) -> Purchase:
     painting, quote = vendor.painting, vendor.provider.quote(vendor.account.transport, vendor.order)
-    if painting.free and not quote.free:
-        said = f"{vendor.name} was free when this was asked for, and now costs money. Nothing was sent."
-        raise Fail("NO_LONGER_FREE", said)
     return Purchase(
         quote,
+        listed=Listed(quote.worst, overruns.price_list(vendor.order.model)),
         job=job,
         painting=painting.number,
         model=painting.model,

@@ -18,8 +18,9 @@ from paintonce.plugins import (
     Transaction,
     job_id,
 )
-from paintonce.plugins.painting.money import ledger
-from paintonce.plugins.painting.money.budgets import Budget, is_for_budget
+from paintonce.plugins.painting.money import budgets, ledger
+from paintonce.plugins.painting.money.budgets import Budget
+from paintonce.plugins.painting.money.spending import is_for_money
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.requests import checks, destinations, identity, paintings
 from paintonce.plugins.painting.requests.estimate import check_and_price
@@ -49,7 +50,7 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
     if request.refuse_if_paused:
         _require_unpaused(services, provider, mended)
     painting = paintings.NewPainting(
-        spec, quote.free, credentials_id, request=identity.identity(provider.name, asked)
+        spec, quote, credentials_id, request=identity.identity(provider.name, asked)
     )
     options = Options(
         queue=provider.name, priority=request.priority, key=request.key, metadata=request.metadata
@@ -60,9 +61,9 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
             _require_repeat(services, tx, earlier, request, provider, asked)
             return earlier
         if own_budget:
-            own_budget.save(tx)
+            budgets.save_for_client(tx, own_budget)
             _require_room(services, tx, own_budget, quote.worst)
-        services.budgets.reconsider(tx, "")
+        services.limits.reconsider(tx, "")
         if mended:
             host.jobs.resume(tx, mended)
         (number,) = paintings.add_paintings(host, tx, [painting], stored, options, caller.client)
@@ -92,18 +93,18 @@ def _check_budgets(
 ) -> Budget | None:
     """Refuse what a budget could not count. Gives the caller's own: the one sent, or else its last."""
     if request.daily_budget is None:
-        own = Budget.load(services.host.db, "client", caller.client)
+        own = budgets.of_client(services.host.db, caller.client)
     else:
-        own = Budget.parse("client", caller.client, request.daily_budget)
-    for budget in services.budgets.daily() + ([own] if own else []):
+        own = [Budget.parse("client", caller.client, request.daily_budget)]
+    for budget in services.limits.daily() + own:
         budget.require_cover(provider.name, spec.model, quote)
-    return own
+    return own[0] if own else None
 
 
 def _require_unpaused(services: Services, provider: Provider, mended: list[Pause]) -> None:
     for pause in services.host.jobs.paused(provider.name, ""):
         # A budget that stopped a dearer picture may still cover this one.
-        if pause not in mended and not is_for_budget(pause):
+        if pause not in mended and not is_for_money(pause):
             raise _not_queued(pause.reason)
 
 
@@ -119,11 +120,11 @@ def _require_room(services: Services, tx: Transaction, budget: Budget, worst: Mo
     unsent = [number for number, job in jobs.rows(tx, unfinished).items() if job.is_waiting]
     for number in paintings.paintings_of(services.host, tx, unsent).values():
         if waiting := Painting.load(tx, number):
-            promised = services.accounts.quote(tx, waiting).worst
+            promised = waiting.approved.worst
             if promised and promised.currency == worst.currency:
                 needed += ledger.units(promised)
     if needed > budget.left(tx, worst.currency):
-        raise _not_queued(budget.reached(worst.currency))
+        raise _not_queued(budget.reached(tx, worst.currency))
 
 
 def _add_destination(tx: Transaction, painting: int, spec: Spec, out: str, *, into_folder: bool) -> None:

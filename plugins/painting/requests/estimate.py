@@ -7,7 +7,7 @@ from paintonce.ipc.paintings import Painting as Request
 from paintonce.plugins import (
     Caller,
 )
-from paintonce.plugins.painting.money import ledger
+from paintonce.plugins.painting.money import ledger, overruns
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.requests import checks
 from paintonce.plugins.painting.requests.models import choose_model
@@ -38,4 +38,4 @@ async def check_and_price(
     transport, order = services.accounts.checker(provider, caller), spec.order(model)
     transport.check(order)
     quote = provider.quote(transport, order)
-    return spec, ledger.with_overrun(services.host.db, provider.name, model.name, quote)
+    return spec, overruns.applied(services.host.db, provider.name, model, quote)

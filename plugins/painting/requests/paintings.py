@@ -1,6 +1,7 @@
 """A painting and its jobs. It takes the number of its first job, and gets a new job each time it is taken up again."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import msgspec
@@ -9,11 +10,12 @@ from msgspec import Struct
 from paintonce.plugins import Host, Options, Reader, StoredFile, Transaction, job_id
 from paintonce.plugins.painting.requests.spec import Spec, decode_spec
 from paintonce.plugins.painting.sql import first, update
+from paintonce.plugins.transport import Quote
 
 JOB_TYPE = "painting.generate"
 SOURCE = "painting"  # the source type of its file references
 BATCH_SOURCE = "batch"
-_INSERT = """INSERT INTO painting (number, job, provider, credentials_id, identity, request, free, spec)
+_INSERT = """INSERT INTO painting (number, job, provider, credentials_id, identity, request, approved, spec)
     VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6, ?7)"""
 
 
@@ -30,8 +32,12 @@ class Painting(Struct, frozen=True):
     provider: str
     credentials_id: str  # which of the sets of variables that clients have lent is to buy it
     request: str | None  # outside a batch, the identity of what was asked for
-    free: bool  # admitted as free, so it may never be sent at a price
+    approved: Quote  # the price that the user was last shown
     spec: Spec
+
+    @property
+    def free(self) -> bool:
+        return self.approved.free
 
     @property
     def model(self) -> str:
@@ -39,16 +45,16 @@ class Painting(Struct, frozen=True):
 
     @classmethod
     def load(cls, db: Reader, number: int) -> Self | None:
-        query = "SELECT job, provider, credentials_id, request, free, spec FROM painting WHERE number = ?"
+        query = "SELECT job, provider, credentials_id, request, approved, spec FROM painting WHERE number = ?"
         if not (row := first(db, query, (number,))):
             return None
-        job, provider, credentials_id, request, free, spec = row
-        return cls(number, job, provider, credentials_id, request, bool(free), decode_spec(spec))
+        job, provider, credentials_id, request, approved, spec = row
+        return cls(number, job, provider, credentials_id, request, decode_quote(approved), decode_spec(spec))
 
 
 class NewPainting(NamedTuple):
     spec: Spec
-    free: bool
+    approved: Quote
     credentials_id: str
     identity: str | None = None  # in a batch: that of the request, then which repeat it is
     request: str | None = None
@@ -68,7 +74,15 @@ def add_paintings(
     numbers = host.jobs.add(tx, JOB_TYPE, work, options, client=client, batch=batch, subqueue=model)
     added = list(zip(numbers, wanted, strict=True))
     rows = [
-        (number, options.queue, new.credentials_id, new.identity, new.request, new.free, new.spec.encode())
+        (
+            number,
+            options.queue,
+            new.credentials_id,
+            new.identity,
+            new.request,
+            encode_quote(new.approved),
+            new.spec.encode(),
+        )
         for number, new in added
     ]
     tx.executemany(_INSERT, rows)
@@ -92,6 +106,16 @@ def paintings_of(host: Host, db: Reader, jobs: Iterable[int]) -> dict[int, int]:
     """Job number to painting number. Jobs of other types are left out."""
     rows = host.jobs.rows(db, jobs).items()
     return {number: decode_work(job.input).painting or number for number, job in rows if job.type == JOB_TYPE}
+
+
+@lru_cache(256)
+def encode_quote(quote: Quote) -> bytes:
+    return msgspec.msgpack.encode(quote)
+
+
+@lru_cache(256)
+def decode_quote(encoded: bytes | None) -> Quote:
+    return msgspec.msgpack.decode(encoded, type=Quote) if encoded else Quote()
 
 
 decode_work = msgspec.msgpack.Decoder(Work).decode

@@ -1,0 +1,79 @@
+"""`pause` and `resume`."""
+
+import sys
+from typing import Literal
+
+import click
+
+from paintonce import BadInput, Paused
+from paintonce.cli import option_types, options, output
+
+_scope_options = options.together(
+    click.argument("name", metavar="[PROVIDER_OR_BATCH]", required=False, type=option_types.TEXT),
+    click.option(
+        "--batch", type=option_types.TEXT, metavar="NAME", help="The batch, if a provider has its name."
+    ),
+    click.option(
+        "--provider", type=option_types.TEXT, metavar="NAME", help="The provider, if a batch has its name."
+    ),
+    options.json_option,
+)
+
+
+@click.command()
+@_scope_options
+def pause(**given: str | None) -> None:
+    """Send nothing more for a provider or a batch. Paid tasks are still collected.
+
+    \b
+    Example:
+      paintonce pause products
+    """
+    name, kind = _scope(**given)
+    if not name:
+        raise BadInput("Nothing was named.", "Name the provider or batch to pause.")
+    paused = options.connect().pause(name, kind)
+    output.result(paused, f"Paused {name}. To go on: {paused.reason.next_step.removeprefix('Run ')}")
+
+
+@click.command()
+@_scope_options
+def resume(**given: str | None) -> None:
+    """Lift the pauses on a provider or a batch, or the one after a restore. Queued work is then sent.
+
+    \b
+    Example:
+      paintonce resume fal
+    """
+    client, (name, kind) = options.connect(), _scope(**given)
+    is_batch = kind == "batch" or (not kind and name in client.batch_names())
+    on_everything = [each for each in client.status().pauses if not (each.queue or each.batch)]
+    if not (name or on_everything):
+        raise BadInput(
+            "Nothing was named.", "Name a provider or a batch. `paintonce status` lists the pauses."
+        )
+    for each in [] if is_batch else on_everything:
+        output.note(each.reason.message)
+        if sys.stdin.isatty():
+            options.confirm("Go on buying?", "Nothing was resumed.")
+
+    lifted = client.resume(name, kind)
+    if name and is_batch:
+        held = client.batch_status(name).paused
+    else:
+        held = [each.reason for each in client.status().pauses if name and each.queue == name]
+    if output.wants_json():
+        output.emit(lifted)
+    elif lifted or not held:
+        output.say(f"Resumed {name or 'everything'}." if lifted else f"{name} has no pause of its own.")
+    output.note_problems(held, "It is still held. " if lifted else f"`resume {name}` cannot help. ")
+    if held and not lifted:
+        click.get_current_context().exit(Paused.exit_code)
+
+
+def _scope(
+    name: str | None, batch: str | None, provider: str | None
+) -> tuple[str | None, Literal["queue", "batch"] | None]:
+    if sum(map(bool, (name, batch, provider))) > 1:
+        raise BadInput("Give one name.", "Run the command once for each.")
+    return name or batch or provider, "batch" if batch else "queue" if provider else None

@@ -1,0 +1,132 @@
+"""Which budgets a run spends from. Work that continues a batch continues its budget."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from paintonce.ipc.batches import Batch
+from paintonce.plugins import BadInput, Reader, Transaction, as_json
+from paintonce.plugins.painting.batches import sharing
+from paintonce.plugins.painting.batches.cells import PlannedCell
+from paintonce.plugins.painting.batches.lookup import Known, Progress
+from paintonce.plugins.painting.money import budgets
+from paintonce.plugins.painting.money.budgets import Budget
+from paintonce.plugins.painting.requests import destinations
+from paintonce.plugins.painting.sql import AMONG, first, insert
+
+_LIVE = "SELECT batch, budget FROM budget_member JOIN batch_budget ON number = budget WHERE NOT ended"
+_FILES = "SELECT destination FROM cell WHERE batch = ?2 AND substr(destination, 1, length(?1)) = ?1"
+_PAID_FILES = """SELECT destination, budget FROM delivery CROSS JOIN purchase USING (painting)
+    CROSS JOIN budget_charge ON purchase = job WHERE path >= ?1 AND path < ?1 || char(1114111)"""
+_HAS_ANY = f"SELECT 1 FROM cell INDEXED BY cell_painting WHERE painting {AMONG} AND batch = ? LIMIT 1"
+_OWN = "batch_number = (SELECT number FROM batch WHERE name = ?)"
+
+
+class Terms(Struct, frozen=True):
+    """What a run does to budgets once it is admitted. It is stored with the plan."""
+
+    continued: list[int] = []
+    amounts: str | None = None
+    afresh: bool = False
+
+
+class Funding:
+    def __init__(
+        self, db: Reader, name: str, request: Batch, cells: Sequence[PlannedCell], known: Mapping[str, Known]
+    ) -> None:
+        self._own = budgets.of_batch(db, name)
+        self._continued = continued = _continued(db, name, self._own, cells, list(known.values()))
+        self._earlier = budgets.balances(db, continued)
+        amounts = request.budget
+        if request.new_budget and not (
+            amounts := amounts or [*map(str, budgets.lowest_limits(self._earlier))]
+        ):
+            raise BadInput("This batch has no budget to start afresh.", 'Give one, as in --budget "20 USD".')
+        self._given = given = Budget.parse("batch", name, amounts) if amounts else None
+        self.terms = Terms([each.number for each in continued], given and given.encode(), request.new_budget)
+        if given and (request.new_budget or not continued):
+            past = {} if request.new_budget else _past_spending(db, name, known)
+            self.budgets = [given]
+            self.balances = [given.balance(db, currency, past.get(currency, 0)) for currency in given.amounts]
+        else:
+            self.budgets = (
+                [each._replace(amounts=given.amounts) for each in continued] if given else continued
+            )
+            self.balances = budgets.balances(db, self.budgets)
+
+    def notes(self) -> Iterator[str]:
+        if self.terms.afresh:
+            yield from (f"--new-budget ends the budget of {balance}." for balance in self._earlier)
+            return
+        for budget in self._continued:
+            was = " + ".join(map(str, budget.amounts.values()))
+            if budget not in self._own:
+                yield f"It continues earlier work, and so its budget of {was}. --new-budget starts another."
+            if self._given and self._given.amounts != budget.amounts:
+                now = " + ".join(map(str, self._given.amounts.values()))
+                yield f"--budget changes the limit from {was} to {now}."
+        for balance in [] if self._continued else self.balances:
+            if balance.spent.amount:
+                yield f"The budget counts the {balance.spent} that this batch and its pictures have cost so far."
+
+
+def join(tx: Transaction, name: str, terms: Terms) -> None:
+    """At the first commit, so that no budget ends with the removal of its other batches meanwhile."""
+    joining = f"INSERT OR IGNORE INTO budget_member SELECT ?, number FROM batch_budget WHERE number {AMONG}"
+    tx.execute(joining, (name, as_json(terms.continued)))
+
+
+def apply(tx: Transaction, name: str, terms: Terms) -> None:
+    """At the last commit, so that a run which is stopped raises no limit."""
+    continued = as_json(terms.continued)
+    if terms.afresh:
+        tx.execute(f"UPDATE batch_budget SET ended = 1 WHERE number {AMONG}", (continued,))
+        tx.execute("DELETE FROM budget_member WHERE batch = ?", (name,))
+    elif terms.continued:
+        tx.execute(f"DELETE FROM budget_member WHERE batch = ? AND budget NOT {AMONG}", (name, continued))
+    if not terms.amounts:
+        return
+    if own := [budget.number for budget in budgets.of_batch(tx, name)]:
+        tx.execute(f"UPDATE batch_budget SET amounts = ? WHERE number {AMONG}", (terms.amounts, as_json(own)))
+        return
+    number = insert(tx, "batch_budget", amounts=terms.amounts)
+    tx.execute("INSERT INTO budget_member VALUES (?, ?)", (name, number))
+    if not terms.afresh:
+        past = f"SELECT job, ? FROM purchase WHERE {_OWN} OR painting IN (SELECT painting FROM cell WHERE batch = ?)"
+        tx.execute(f"INSERT INTO budget_charge {past}", (number, name, name))
+
+
+def _continued(
+    db: Reader, name: str, own: list[Budget], cells: Sequence[PlannedCell], known: Sequence[Known]
+) -> list[Budget]:
+    """The batch's own budgets, and those of the work with which it shares a file or an unsent painting."""
+    live = list(db.execute(_LIVE))
+    numbers = {budget for batch, budget in live if batch == name}
+    if others := [(batch, budget) for batch, budget in live if budget not in numbers]:
+        stems = {destinations.split(cell.destination)[0] for cell in cells}
+        prefix = os.path.commonprefix(list(stems))
+        every = as_json(each.painting for each in known)
+        unsent = as_json(
+            each.painting for each in known if each.progress in (Progress.QUEUED, Progress.UNBOUGHT)
+        )
+        for batch, budget in others:
+            files = (destinations.split(path)[0] for (path,) in db.execute(_FILES, (prefix, batch)))
+            paintings = every if sharing.was_renamed(db, batch) else unsent
+            if not stems.isdisjoint(files) or first(db, _HAS_ANY, (paintings, batch)):
+                numbers.add(budget)
+        # A file stays where it is after its row has left the sheet that paid for it.
+        numbers.update(
+            b for path, b in db.execute(_PAID_FILES, (prefix,)) if destinations.split(path)[0] in stems
+        )
+    rows = db.execute(
+        f"SELECT amounts, number FROM batch_budget WHERE number {AMONG} AND NOT ended", (as_json(numbers),)
+    )
+    return [Budget.decode("batch", name, *row) for row in rows] or own
+
+
+def _past_spending(db: Reader, name: str, known: Mapping[str, Known]) -> dict[str, int]:
+    """A batch's first budget counts all that the batch has spent, and what its pictures cost elsewhere."""
+    query = f"""SELECT currency, sum(reserved) FROM purchase
+        WHERE ({_OWN} OR painting {AMONG}) AND billed != 'no' GROUP BY currency"""
+    return dict(db.execute(query, (name, as_json(each.painting for each in known.values()))))

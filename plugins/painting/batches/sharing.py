@@ -1,0 +1,40 @@
+"""Batches that wait for the same jobs. One that no longer wants a job leaves it to the other."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from functools import cache, partial
+
+from paintonce.plugins import Host, Reader, as_json, steps
+from paintonce.plugins.painting.requests.paintings import paintings_of
+from paintonce.plugins.painting.sql import first
+
+# Two cells with one file are one piece of work under two names.
+_OTHERS = """SELECT awaited, batch FROM json_each(?1) CROSS JOIN cell INDEXED BY cell_painting ON painting = value
+    WHERE batch != ?2 AND awaited IS NOT NULL AND destination NOT IN (
+        SELECT destination FROM cell INDEXED BY cell_painting WHERE painting = value AND batch = ?2)"""
+
+
+def was_renamed(db: Reader, batch: str) -> bool:
+    """Whether its file has gone, so that a batch with the same rows is probably the same one."""
+    (source,) = first(db, "SELECT source FROM batch WHERE name = ?", (batch,)) or (None,)
+    return bool(source) and not os.path.exists(str(source))
+
+
+def wanted_elsewhere(host: Host, db: Reader, batch: str, jobs: Collection[int]) -> dict[int, str]:
+    """Those of the batch's jobs that other work is waiting for too, each with the name of that batch."""
+    renamed = cache(partial(was_renamed, db))
+    if renamed(batch):
+        return {}
+    owners = paintings_of(host, db, jobs)
+    others = db.execute(_OTHERS, (as_json(set(owners.values())), batch))
+    return {job: other for job, other in others if job in owners and not renamed(other)}
+
+
+async def hand_over(host: Host, jobs: Mapping[int, str]) -> None:
+    by_batch = defaultdict(list)
+    for job, batch in jobs.items():
+        by_batch[batch].append(job)
+    for batch, numbers in by_batch.items():
+        for step in steps(numbers):
+            await host.db.write(partial(host.jobs.move, numbers=step, batch=batch), patient=True)
