@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test check test-install test-systemd conformance storm fuzz interop bench
+.PHONY: demo test check test-install test-systemd conformance storm money fuzz interop bench
 
 demo: .venv/demo.stamp
 	@export PAINTONCE_HOME="$(CURDIR)/demo/home"; \
@@ -29,6 +29,9 @@ conformance: .venv/test.stamp
 
 storm: .venv/test.stamp
 	$(BIN)/python -m benchmarks.storm $(ARGS)
+
+money: .venv/test.stamp
+	HISTORIES=$${HISTORIES:-300} $(PYTEST) -s tests/painting/test_money_state_machine.py
 
 fuzz: .venv/test.stamp
 	$(PYTEST) -m slow tests/daemon/test_frames.py

@@ -6,8 +6,10 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from paintonce.daemon.jobs.queries import OPEN
 from paintonce.daemon.schema import connect
 from paintonce.ipc.errors import BadInput, StorageError
+from paintonce.ipc.jobs import SPENDING
 from paintonce.ipc.paths import Paths
 from paintonce.ipc.upkeep import BackedUp
 from paintonce.plugins import Jobs, Pause, Problem, Transaction
@@ -19,7 +21,10 @@ _MARK = "REPLACE INTO pause (queue, batch, code, message, next_step, token) VALU
 
 
 def hold_restored(jobs: Jobs, tx: Transaction) -> None:
-    """Even a copy with nothing queued is held: a rerun would buy again what it has not heard of."""
+    """Even a copy with nothing queued is held: a rerun would buy again what it has not heard of.
+
+    It runs once plugins have started, as they may add jobs that the backup caught half admitted.
+    """
     for mark in jobs.paused("", ""):
         if mark.reason.code == "RESTORED":
             reason = Problem(
@@ -29,7 +34,13 @@ def hold_restored(jobs: Jobs, tx: Transaction) -> None:
                 "are forgotten, and budgets leave out what they cost.",
                 "Cancel any queued work that you already have, then run `paintonce resume`.",
             )
-            jobs.pause(tx, Pause("", "", reason, mark.token))
+            jobs.resume(tx, [mark])
+            unsent = [
+                queue
+                for (queue,) in tx.execute(f"SELECT DISTINCT queue FROM job WHERE {OPEN} AND NOT underway")
+            ]
+            for queue in *unsent, SPENDING:
+                jobs.pause(tx, Pause(queue, "", reason))
 
 
 def back_up(paths: Paths, folder: Path) -> BackedUp:

@@ -9,7 +9,7 @@ from paintonce.daemon.jobs import queries
 from paintonce.daemon.jobs.manager import JobManager
 from paintonce.daemon.jobs.queries import OPEN
 from paintonce.ipc import jobs as calls
-from paintonce.ipc.jobs import Scope
+from paintonce.ipc.jobs import SPENDING, Scope
 from paintonce.plugins import BadInput, Caller, Methods, NotFound, Pause, Problem, Reader, Selection, steps
 
 _ON_REQUEST = "PAUSED"
@@ -47,9 +47,10 @@ class PauseCalls:
             for other in self._jobs.pauses:
                 if other.reason.code == _ON_REQUEST and other.batch not in ("", batch):
                     await self._gather(other.batch, only_from=batch)
+        elif queue:
+            own = [pause for pause in self._jobs.pauses if pause.queue in (queue, SPENDING)]
         else:
-            own = self._jobs.paused("", "")
-            own += [pause for pause in self._jobs.pauses if queue and pause.queue == queue]
+            own = [pause for pause in self._jobs.pauses if pause.reason.code == "RESTORED"]
         lifted = [pause for pause in own if pause.resumable]
         await self._db.write(partial(self._jobs.resume, pauses=lifted))
         return lifted

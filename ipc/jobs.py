@@ -10,6 +10,8 @@ from paintonce.ipc.money import Money
 from paintonce.ipc.wire import Method, Nothing, Params
 
 MAX_JOBS_PER_CALL = 10_000
+# The queue named by the pause after a restore. It has no jobs: a plugin that spends heeds it before each purchase.
+SPENDING = "spending"
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Key = Annotated[str, Meta(min_length=1, max_length=500)]
@@ -188,7 +190,7 @@ class Affected(Struct):
 
 
 class Scope(Params, kw_only=True):
-    """A queue (for paintings, a provider) or a batch. To resume with no name lifts a pause on everything."""
+    """A queue (for paintings, a provider) or a batch. To resume with no name lifts those of a restore."""
 
     name: Name | None = None
     kind: Literal["queue", "batch"] | None = None  # needed only if the name could mean either

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections import defaultdict
 from contextlib import suppress
 from typing import Any, get_args
 
@@ -51,11 +52,11 @@ def status(batch: str | None) -> None:
         )
     if batches := client.batch_names():
         output.say(f"\nBatches: {', '.join(batches[-10:])}. See one with `paintonce status NAME`.")
+    scopes = defaultdict(list)
     for pause in now.pauses:
-        scope = " on ".join(filter(None, [pause.batch, pause.queue]))
-        output.say(
-            f"\nPaused: {scope} ({pause.reason.code}). {pause.reason.message}\n  {pause.reason.next_step}"
-        )
+        scopes[pause.reason].append(" on ".join(filter(None, [pause.batch, pause.queue])))
+    for reason, held in scopes.items():
+        output.say(f"\nPaused: {', '.join(held)} ({reason.code}). {reason.message}\n  {reason.next_step}")
     for problem in now.problems:
         output.say(f"\nProblem: {problem.message}\n  {problem.next_step}")
     if now.stopping:

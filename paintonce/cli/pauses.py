@@ -47,13 +47,13 @@ def resume(**given: str | None) -> None:
     """
     client, (name, kind) = options.connect(), _scope(**given)
     is_batch = kind == "batch" or (not kind and name in client.batch_names())
-    on_everything = [each for each in client.status().pauses if not (each.queue or each.batch)]
-    if not (name or on_everything):
+    restored = {each.reason for each in client.status().pauses if each.reason.code == "RESTORED"}
+    if not (name or restored):
         raise BadInput(
             "Nothing was named.", "Name a provider or a batch. `paintonce status` lists the pauses."
         )
-    for each in [] if is_batch else on_everything:
-        output.note(each.reason.message)
+    for reason in () if is_batch else restored:
+        output.note(reason.message)
         if sys.stdin.isatty():
             options.confirm("Go on buying?", "Nothing was resumed.")
 
@@ -65,7 +65,7 @@ def resume(**given: str | None) -> None:
     if output.wants_json():
         output.emit(lifted)
     elif lifted or not held:
-        output.say(f"Resumed {name or 'everything'}." if lifted else f"{name} has no pause of its own.")
+        output.say(f"Resumed {name or 'spending'}." if lifted else f"{name} has no pause of its own.")
     output.note_problems(held, "It is still held. " if lifted else f"`resume {name}` cannot help. ")
     if held and not lifted:
         click.get_current_context().exit(Paused.exit_code)

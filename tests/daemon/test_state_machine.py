@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from paintonce import NotFound
-from paintonce.ipc.jobs import TERMINAL, Enqueue, Scope
+from paintonce.ipc.jobs import PAUSE, RESUME, TERMINAL, Enqueue, Scope
 from paintonce.ipc.paths import Paths
 from paintonce.plugins import Caller, Fail, Handler, RetryPolicy, Selection, Snooze, hookimpl, job_id
 from tests.daemon.harness import Engine
@@ -149,7 +149,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(queue=queues)
     def pause_or_resume(self, queue):
-        call = self.host.calls.resume if queue in self.paused else self.host.calls.pause
+        call = self.host.calls.methods()[RESUME if queue in self.paused else PAUSE]
         try:
             self.engine.run(call(Scope(name=queue), CALLER))
         except NotFound:

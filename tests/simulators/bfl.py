@@ -16,6 +16,7 @@ FIELDS = {
 class BflSimulator(Simulator):
     transport = "bfl"
     model = "flux-2-pro"
+    credits = 3.0  # what a submit reports, in cents
 
     def authorized(self, call):
         return call.headers.get("x-key") == self.key
@@ -42,7 +43,9 @@ class BflSimulator(Simulator):
             self.require(not body[name].startswith("data:"), "bare base64")
         sale = self.charge(body["prompt"], request=body)
         url = f"{self.origin}/v1/get_result?id={sale.id}&cluster=eu2"
-        return Reply({"id": sale.id, "polling_url": url, "cost": 3.0, "input_mp": 0.0, "output_mp": 1.0})
+        return Reply(
+            {"id": sale.id, "polling_url": url, "cost": self.credits, "input_mp": 0.0, "output_mp": 1.0}
+        )
 
     @route("GET", "/v1/get_result", "poll")
     def poll(self, call):

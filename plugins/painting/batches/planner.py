@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from paintonce.ipc.batches import Batch, Plan, Sample
+from paintonce.ipc.jobs import SPENDING
 from paintonce.ipc.paintings import Price
 from paintonce.plugins import BadInput, Reader
 from paintonce.plugins.painting.batches import sharing
@@ -17,6 +18,7 @@ from paintonce.plugins.painting.batches.outputs import Outputs
 from paintonce.plugins.painting.batches.reboot_note import reboot_note
 from paintonce.plugins.painting.batches.tickets import Ticket
 from paintonce.plugins.painting.money import budgets, ledger, overruns
+from paintonce.plugins.painting.money.spending import is_for_money
 from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import Quote
@@ -92,7 +94,7 @@ class Planner:
                 *self._vendor_notes(unsent),
                 *funding.notes(),
                 *self._budget_notes(price),
-                *self._pause_notes(),
+                *self._pause_notes(price),
             ],
         )
         self.plan.notes += reboot_note(services, caller, self.providers, price)
@@ -162,10 +164,13 @@ class Planner:
                 share = left.amount / worst.amount
                 yield f"The budget has {left} left, {share:.0%} of the worst case. Past that, the batch pauses."
 
-    def _pause_notes(self) -> Iterator[str]:
+    def _pause_notes(self, price: Price) -> Iterator[str]:
         jobs = self._services.host.jobs
-        held = {pause for provider in self.providers for pause in jobs.paused(provider.name, "")}
-        yield from sorted(f"It will wait behind a pause. {pause.reason}" for pause in held)
+        queues = [provider.name for provider in self.providers] + [SPENDING] * bool(price.paid)
+        held = {
+            pause.reason for queue in queues for pause in jobs.paused(queue, "") if not is_for_money(pause)
+        }
+        yield from sorted(f"It will wait behind a pause. {reason}" for reason in held)
 
 
 def _sample(cell: PlannedCell) -> Sample:

@@ -4,6 +4,7 @@ import asyncio
 import datetime
 from collections.abc import Sequence
 
+from paintonce.ipc.jobs import SPENDING
 from paintonce.plugins import BadInput, Host, JobRow, Pause, Problem, Reader, Snooze, Transaction
 from paintonce.plugins.painting.money import approvals, budgets, ledger
 from paintonce.plugins.painting.money.budgets import Budget
@@ -48,6 +49,9 @@ class SpendingLimits:
         self, tx: Transaction, painting: Painting, job: JobRow, quote: Quote, covering: Sequence[Budget]
     ) -> Snooze | None:
         """It is returned, not raised, so that its pause is kept."""
+        for restored in () if quote.free else self._host.jobs.paused(SPENDING, ""):
+            self._host.jobs.pause(tx, Pause(painting.provider, "", restored.reason))
+            return Snooze(0)
         if problem := approvals.objection(painting, quote, job.batch):
             return self._hold(tx, painting, job.batch, problem, _PAUSE_TOKEN)
         for budget in covering:
