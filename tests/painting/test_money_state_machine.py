@@ -6,6 +6,7 @@ knows exactly what had been agreed and stopped. `make money` runs it for long.
 
 import os
 import shutil
+import sys
 import tempfile
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -65,7 +66,7 @@ class Machine(RuleBasedStateMachine):
         self.vendor = BflSimulator().__enter__()
         self.vendor.chaos = self._meet
         self.shop = Shop(daemon, self.vendor, Path(tempfile.mkdtemp(dir=daemon.folder)), concurrency=AT_ONCE)
-        self.numbers = count()
+        self.numbers, self.killed = count(), False
         self.sheets = []  # the first has the budget
         self.submits, self.judged, self.replies_to_lose = [], 0, 0
         self.overruns = defaultdict(lambda: 1)  # by listed price, the largest factor that was reported
@@ -225,8 +226,10 @@ class Machine(RuleBasedStateMachine):
         shutil.rmtree(self.shop.out / sheet.folder, ignore_errors=True)
         self.batch(rows, self.listed, budget)
 
+    @precondition(lambda self: not self.killed)  # a start takes as long as twenty other steps
     @rule()
     def kill(self):
+        self.killed = True
         self.daemon.kill()
         for submit in self.held:
             submit.hold.release()
@@ -256,6 +259,13 @@ class Machine(RuleBasedStateMachine):
             assert not (sheet.wanted & cancelled) - {each.prompt for each in self.submits}
 
     def teardown(self):
+        try:
+            while self.held and not sys.exception():
+                self.answer(1)
+        finally:
+            self._clean_up()
+
+    def _clean_up(self):
         self.totals.update(sales=len(self.submits), histories=1)
         self.client.pause(self.shop.name)
         for submit in self.held:
@@ -267,7 +277,7 @@ class Machine(RuleBasedStateMachine):
 
 
 def test_nothing_is_spent_that_was_not_agreed(tmp_path):
-    histories, totals = int(os.environ.get("HISTORIES", 6)), Counter()
+    histories, totals = int(os.environ.get("HISTORIES", 10)), Counter()
     quick = settings(
         max_examples=histories,
         stateful_step_count=25,
