@@ -17,6 +17,7 @@ class BflSimulator(Simulator):
     transport = "bfl"
     model = "flux-2-pro"
     credits = 3.0  # what a submit reports, in cents
+    masks = {"flux-pro-1.0-fill": "white"}
 
     def authorized(self, call):
         return call.headers.get("x-key") == self.key

@@ -17,7 +17,7 @@ from paintonce.plugins import Caller, NotFound, Problem, Reader, State, as_json
 from paintonce.plugins.painting.batches.admission import HELD
 from paintonce.plugins.painting.batches.stopping import CANCELLING
 from paintonce.plugins.painting.money import budgets, ledger, spending
-from paintonce.plugins.painting.purchases import failures
+from paintonce.plugins.painting.purchases import failures, shortfalls
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import AMONG, column, first
 
@@ -130,6 +130,7 @@ class BatchReports:
             budget=budgets.lowest_limits(balances),
             balances=balances,
             failures=[self._cause(db, name, count, examples[code]) for code, count in causes.most_common()],
+            shortfalls=shortfalls.of_batch(db, name),
             trouble=trouble,
             folder=_common_folder(db, name),
         )

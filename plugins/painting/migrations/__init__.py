@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from paintonce.plugins import Reader
+from paintonce.plugins.painting.purchases import shortfalls
 
 _VERDICTS = ("CONTENT_BLOCKED", "VENDOR_REFUSED", "VENDOR_FAILED", "NO_IMAGE")
 _PURCHASES = """SELECT purchase.job, details, job.error ->> 'code', job.error ->> 'next_step',
@@ -78,4 +79,7 @@ MIGRATIONS = (
     _note_models_and_shapes,
     _script("003.sql"),
     _record_approvals,
+    _script("shortfalls.sql"),
+    shortfalls.record_all,
+    _script("ownership.sql"),
 )

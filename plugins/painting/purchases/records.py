@@ -53,6 +53,7 @@ class Details(Struct, frozen=True, omit_defaults=True):
     overdue: bool = False
     seconds: float | None = None  # from sending to hearing that it was ready
     listed: Listed | None = None
+    input_notes: tuple[str, ...] = ()  # on what was done to the input images for sending
 
 
 class Purchase(Details, frozen=True, kw_only=True):
