@@ -17,6 +17,9 @@ class Table(Struct):
     rows: list[list[str]]  # each as wide as `columns`
     lines: list[int]  # where each row starts in the file or worksheet, counted from 1
     notes: list[str] = []  # guesses and omissions, which the plan shows before it asks
+    hidden: list[int] = []  # the indexes of rows that a workbook hides, which are not painted
+    # By index, the rows that 0.1.0 read differently, as it read them. What it bought for them stays bought.
+    as_read_by_0_1: dict[int, list[str]] = {}
 
 
 def column_key(name: str) -> str:

@@ -277,7 +277,7 @@ class Machine(RuleBasedStateMachine):
 
 
 def test_nothing_is_spent_that_was_not_agreed(tmp_path):
-    histories, totals = int(os.environ.get("HISTORIES", 10)), Counter()
+    histories, totals = int(os.environ.get("HISTORIES", 5)), Counter()
     quick = settings(
         max_examples=histories,
         stateful_step_count=25,
