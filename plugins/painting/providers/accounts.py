@@ -12,7 +12,7 @@ from msgspec import Struct
 from yarl import URL
 
 from paintonce.plugins import BadInput, Caller, Host, Reader, Selection
-from paintonce.plugins.painting.money import ledger
+from paintonce.plugins.painting.money import overruns
 from paintonce.plugins.painting.providers.credentials import UNFINISHED, Credentials, digest
 from paintonce.plugins.painting.providers.endpoint import Account, fingerprint
 from paintonce.plugins.painting.providers.keys import Key, Keys, Variables, account_variables, is_key
@@ -152,8 +152,10 @@ class Accounts:
         """What buying it would cost now."""
         provider = self.providers.get(painting.provider)
         transport = self._keyless(provider, Variables(Credentials.parse(painting.credentials_id).url))
-        quote = provider.quote(transport, painting.spec.order(provider.model(painting.spec.model)))
-        return ledger.with_overrun(db, provider.name, painting.spec.model, quote)
+        model = provider.model(painting.spec.model)
+        return overruns.applied(
+            db, provider.name, model, provider.quote(transport, painting.spec.order(model))
+        )
 
     def read(self, provider: Provider, caller: Caller) -> Variables:
         return Variables.read(provider, caller.environ)
