@@ -44,13 +44,13 @@ class Server:
         methods: Methods,
         subscriptions: Subscriptions,
         files: FileStore,
-        refresh: Callable[[Caller | None], None],
+        refresh: Callable[[Caller | None], asyncio.Future[None] | None],
     ) -> None:
         self.methods = {method.name: (method, serve) for method, serve in methods.items()}
         self.subscriptions = subscriptions
         self.files = files
         self.refresh = refresh  # called before calls, and with each new client
-        self._refreshed = False
+        self._refreshed = self.closing = False
         self.connections: set[Connection] = set()
         self.tasks: set[asyncio.Task[None]] = set()
 
@@ -68,6 +68,7 @@ class Server:
         )
 
     async def close(self) -> None:
+        self.closing = True
         self._server.close()
         # Calls that change something get to answer. A client that was waiting asks the next daemon.
         if changing := self.tasks.difference(*(connection.readers for connection in self.connections)):
@@ -82,6 +83,7 @@ class Connection(asyncio.Protocol):
         self._server = server
         self._frames = Frames(MAX_HELLO_BYTES)
         self._caller: Caller | None = None
+        self._welcomed: asyncio.Future[None] | None = None  # done once what its hello changed is on disk
         self.readers: set[asyncio.Task[None]] = set()
         self._reader_of: WeakValueDictionary[int, asyncio.Task[None]] = WeakValueDictionary()  # by request id
         self._in_flight = 0
@@ -192,8 +194,10 @@ class Connection(asyncio.Protocol):
                 code="VERSION_MISMATCH",
             )
             return self._fail(request.id, error)
-        self._caller = Caller(hello.client, hello.environ)
-        self._server.refresh(self._caller)
+        self._caller = Caller(
+            hello.client, hello.environ, lambda: self.transport.is_closing() and not self._server.closing
+        )
+        self._welcomed = self._server.refresh(self._caller)
         self._frames.limit = MAX_FRAME_BYTES
         self._hello_timer.cancel()
         return self.send({"id": request.id, "result": Greeting(PROTOCOL, VERSION, os.getpid())})
@@ -219,6 +223,8 @@ class Connection(asyncio.Protocol):
     async def _call(self, request: Request) -> Any:
         server = self._server
         server.refresh_once()
+        if self._welcomed and not self._welcomed.done():
+            await asyncio.wait([self._welcomed], timeout=1)  # a full disk must not hold up `status`
         if request.method == SUBSCRIBE.name:
             params = decode(request.params, SUBSCRIBE.params, "The subscription")
             await server.subscriptions.serve(params, partial(self._send_event, request.id), self.drain)

@@ -1,8 +1,8 @@
 """`painting.generate`: one painting's job, from top to bottom. Every attempt starts from what is on disk."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, closing
 from functools import partial
 
 from paintonce.plugins import (
@@ -15,10 +15,12 @@ from paintonce.plugins import (
     JobContext,
     Problem,
     Reader,
+    Selection,
     Snooze,
     State,
     Transaction,
 )
+from paintonce.plugins.painting.batches import stopping
 from paintonce.plugins.painting.migrations import MIGRATIONS
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
@@ -104,7 +106,7 @@ class Generate(Handler[Work, None]):
                 painting, purchase.submission.origin, purchase.submission.token
             )
         except BadInput as error:
-            if error.code in ("NO_KEY", "KEY_UNREADABLE"):
+            if error.code in ("NO_KEY", "NO_PROXY", "KEY_UNREADABLE"):
                 raise Snooze(_RECHECK_SECONDS, f"Bought, but it cannot be fetched: {error}") from None
             raise Fail("ACCOUNT_CHANGED", str(error)) from None
 
@@ -161,6 +163,14 @@ class Generate(Handler[Work, None]):
 
     def queues(self) -> Iterable[str]:
         return self._services.providers.names()
+
+    def batches(self) -> Iterable[str]:
+        return self._services.tickets.batch_names()
+
+    def cancelling(
+        self, selection: Selection
+    ) -> AbstractAsyncContextManager[tuple[Collection[int], list[Problem]]]:
+        return stopping.cancelling(self.host, self._services.tickets, selection)
 
     def concurrency(self, queue: str) -> int:
         try:

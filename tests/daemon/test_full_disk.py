@@ -57,15 +57,19 @@ def test_cancel_rm_gc_and_a_start_work_with_no_free_byte(small_disk):
         client = daemon.start().client
         painting = client.wait(client.paint("a fox", model="sketch").id, 30)
         client.enqueue_many("dummy.echo", [{"message": ""}] * 1000, start_at=9e9)
+        client.pause("sketch")
+        client.batch([{"prompt": "a hare"}], models=["sketch"], name="b", out=small_disk / "out")
         daemon.kill()
         fill(small_disk)
         daemon.start()
         for step, result in [
-            (lambda: client.pause("sketch").queue, "sketch"),
+            (lambda: client.pause("b").batch, "b"),
+            (lambda: client.cancel_many(batch="b").count, 1),
+            (lambda: client.remove(batch="b").count, 1),
             (lambda: client.cancel_many(type="dummy.echo").count, 1000),
             (lambda: client.remove(type="dummy.echo").count, 1000),
             (lambda: client.remove([painting.id]).count, 1),
-            (lambda: client.gc(now=True).files, 1),
+            (lambda: client.gc(now=True).files, 3),
         ]:
             fill(small_disk)
             assert step() == result
