@@ -97,7 +97,7 @@ async def _leave_shared(host: Host, selection: Selection) -> dict[int, str]:
 
     jobs, paintings = await host.db.scan(shared)
     for step in steps(paintings):
-        await host.db.write(partial(stop_waiting, step))
+        await host.db.write(partial(stop_waiting, step), use_spare=True)
     await sharing.hand_over(host, jobs)
     return jobs
 
