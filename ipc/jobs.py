@@ -10,6 +10,9 @@ from paintonce.ipc.money import Money
 from paintonce.ipc.wire import Method, Nothing, Params
 
 MAX_JOBS_PER_CALL = 10_000
+MAX_REPLY_BYTES = 64 << 20  # of the jobs in one reply
+# The queue named by the pause after a restore. It has no jobs: a plugin that spends heeds it before each purchase.
+SPENDING = "spending"
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Key = Annotated[str, Meta(min_length=1, max_length=500)]
@@ -188,9 +191,10 @@ class Affected(Struct):
 
 
 class Scope(Params, kw_only=True):
-    """A queue (for paintings, a provider) or a batch."""
+    """A queue (for paintings, a provider) or a batch. To resume with no name lifts those of a restore."""
 
-    name: Name
+    name: Name | None = None
+    kind: Literal["queue", "batch"] | None = None  # needed only if the name could mean either
 
 
 class Pause(Struct, frozen=True):
@@ -200,6 +204,7 @@ class Pause(Struct, frozen=True):
     batch: str
     reason: Problem
     token: str = ""  # what the plugin that paused needs to see that the cause has gone
+    resumable: bool = True  # False: `resume` cannot help, and the reason says what can
 
 
 ENQUEUE = Method("job.enqueue", Enqueue, list[Job])

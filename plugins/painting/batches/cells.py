@@ -1,7 +1,7 @@
 """Rows and templates in, checked requests and file names out. Every fault is gathered before any is raised."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -68,24 +68,23 @@ class Expander:
         self._namer = Namer(batch, self._form)
         models: Sequence[str | None] = batch.templates.models or [None]
         seeds: Sequence[str | None] = batch.templates.seeds or [None]
+        _check_count(len(models) * len(seeds))
         self._variants = list(itertools.product(models, seeds))
         self._chosen: dict[str | None, _Choice] = {}
         # Most rows share their options, which are then checked once.
         self._checked: dict[object, _Options] = {}
 
-    def expand(self, rows: range, faults: Faults) -> list[PlannedCell]:
+    def expand(self, rows: range, faults: Faults, on_row: Callable[[int], None]) -> list[PlannedCell]:
         table, form = self._batch.table, self._form
-        if len(rows) * len(self._variants) > MAX_PAINTINGS:
-            raise BadInput(
-                f"The batch is over the limit of {MAX_PAINTINGS:,} paintings.",
-                "Split the file, or use --limit.",
-            )
+        _check_count(len(rows) * len(self._variants))
+        form.check_size([table.rows[number] for number in rows])
         # A model that no row can use is the command's fault, and is said once.
         for model, _ in self._variants:
             if model is None or not form.columns_in([model]):
                 self._choose(form.fill(model, ()))
         cells = []
         for number in rows:
+            on_row(number)
             row, line = table.rows[number], table.lines[number]
             if empty := [index for index in form.required_columns if not row[index].strip()]:
                 for index in empty:
@@ -167,3 +166,10 @@ class Expander:
             )
             self.providers[provider.name] = provider
         return self._chosen[wanted]
+
+
+def _check_count(paintings: int) -> None:
+    if paintings > MAX_PAINTINGS:
+        raise BadInput(
+            f"The batch is over the limit of {MAX_PAINTINGS:,} paintings.", "Split the file, or use --limit."
+        )

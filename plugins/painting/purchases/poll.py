@@ -7,6 +7,7 @@ from typing import Any
 from paintonce.plugins import BadInput, Fail, JobContext
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
+from paintonce.plugins.painting.providers.network import NetworkError
 from paintonce.plugins.painting.purchases import pictures, records, replies
 from paintonce.plugins.painting.purchases.pictures import Found
 from paintonce.plugins.painting.purchases.records import Purchase
@@ -46,7 +47,9 @@ async def poll(
             believed = not 0 < doubts < _AGREEING_POLLS
             if isinstance(reading, Found) and believed:
                 if not reading.done.pictures:
-                    raise Fail("DOWNLOAD_FAILED", f"The picture was made, but {vendor.name} sends it cut short.")
+                    raise Fail(
+                        "DOWNLOAD_FAILED", f"The picture was made, but {vendor.name} sends it cut short."
+                    )
                 watch.done()
                 return await replies.record_done(purchases, vendor, purchase, reading)
         if isinstance(reading, Failed) and believed:
@@ -93,9 +96,9 @@ async def _poll_once(context: JobContext[Any], vendor: Vendor, task: Task) -> Ru
         if isinstance(error, Busy):
             traffic.poll_limiter.refused(error.retry_after)
             traffic.pacer.hold(error.retry_after)
-        context.report_progress(
-            None, f"a poll failed, and will be repeated: {account.scrub(error)}", trouble=True
-        )
+        outage = f"cannot reach {vendor.name}: " * isinstance(error, NetworkError)
+        said = f"a poll failed, and will be repeated: {outage}{account.scrub(error)}"
+        context.report_progress(None, said, trouble=True)
         return None
     if isinstance(reading, Running):
         context.report_progress(
