@@ -62,7 +62,7 @@ def open_database(paths: Paths, plugin_migrations: Mapping[str, Sequence[Migrati
     except (apsw.CorruptError, apsw.NotADBError, apsw.SQLError) as error:
         raise damaged(paths.database, error) from error
     except apsw.Error as error:
-        raise unwritable(paths.database, error, connection) from error
+        raise unwritable(paths.database, error, connection, starting=True) from error
     connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
     return connection
 
@@ -75,7 +75,7 @@ def migrate_plugin(connection: apsw.Connection, name: str, scripts: Sequence[Mig
                 _run(connection, scripts[version:])
                 connection.execute("REPLACE INTO plugin_schema VALUES (?, ?)", (name, len(scripts)))
         except WRITE_ERRORS as error:
-            raise unwritable(Path(connection.filename), error, connection) from error
+            raise unwritable(Path(connection.filename), error, connection, starting=True) from error
 
 
 def _run(connection: apsw.Connection, scripts: Sequence[Migration]) -> None:

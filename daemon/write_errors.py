@@ -17,7 +17,9 @@ _NO_ROOM = {
 _FORBIDDEN = (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
-def unwritable(path: Path, cause: Exception, connection: apsw.Connection | None = None) -> StorageError:
+def unwritable(
+    path: Path, cause: Exception, connection: apsw.Connection | None = None, *, starting: bool = False
+) -> StorageError:
     """`path` is the database or the store. SQLite leaves the system's own error on the `connection`."""
     number = _errno(cause, connection)
     if isinstance(cause, apsw.BusyError):
@@ -26,7 +28,8 @@ def unwritable(path: Path, cause: Exception, connection: apsw.Connection | None 
     else:
         reason = os.strerror(number) if number else str(cause) or type(cause).__name__
         if number in _NO_ROOM:
-            code, step = "DISK_FULL", f"{_NO_ROOM[number]} {HOW_TO_FREE}"
+            # `rm` and `gc` need a daemon.
+            code, step = "DISK_FULL", _NO_ROOM[number] if starting else f"{_NO_ROOM[number]} {HOW_TO_FREE}"
         elif number in _FORBIDDEN or isinstance(cause, apsw.ReadOnlyError):
             code, step = "DATA_READ_ONLY", "Correct its permissions, or mount its disk for writing."
         else:
