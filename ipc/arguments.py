@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypedDict
 
 from paintonce.ipc.jobs import Selection
+from paintonce.ipc.paintings import Price
 
 AnyPath = str | os.PathLike[str]
 
@@ -48,6 +49,20 @@ class PictureOptions(TypedDict, total=False):
     images: Sequence[AnyPath]
     mask: AnyPath | None
     params: dict[str, Any]
+
+
+class RunOptions(TypedDict, total=False):
+    """What `batch` and `rerun` both take."""
+
+    limit: int | None
+    sample: int | None
+    skip_faults: bool
+    budget: Sequence[str] | None
+    new_budget: bool
+    dry_run: bool
+    approved: int | None
+    approved_price: Price | None
+    ticket: str | None
 
 
 def select(ids: Iterable[str] | None, filter: Filter) -> Selection:

@@ -15,7 +15,8 @@ from paintonce.ipc.wire import Method, Nothing, Params
 
 MAX_PAINTINGS = 200_000
 # What `out` may name besides the columns. A column of the same name wins.
-OUT_FIELDS = ("prompt", "model", "seed", "take", "row")
+OUT_FIELDS = ("prompt", "model", "seed", "take", "row", "repeat")
+Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]+)\}|[{}]")
 
 
@@ -51,22 +52,54 @@ class Templates(Params, kw_only=True):
         return named | {name for name in split_template(out or "")[1::2] if name not in OUT_FIELDS}
 
 
-class Batch(Params, kw_only=True):
-    table: Table
+class Reading(Params, kw_only=True):
+    """What the client was told about the file. The daemon only remembers it."""
+
+    encoding: str | None = None
+    format: str | None = None
+    worksheet: str | None = None
+
+
+class Recipe(Params, kw_only=True):
+    """The options that a batch remembers for `rerun`. It is stored: add fields with defaults, and never change one."""
+
     folder: str  # what relative paths start from
     templates: Templates = msgspec.field(default_factory=Templates)
     source: str | None = None  # the file's absolute path; the same one means the same batch
-    name: Name | None = None
+    reading: Reading = msgspec.field(default_factory=Reading)
     out: str | None = None
+    fit: str | None = None  # WxH
     take: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
-    limit: Annotated[int, Meta(ge=1)] | None = None
+    repeat: Annotated[int, Meta(ge=1, le=1000)] = 1
+    fill_down: list[str] = []
+    where: list[str] = []  # each COLUMN=VALUE or COLUMN!=VALUE
+    skip_faults: bool = False
+    html: Literal["strip", "keep"] | None = None  # None: HTML in a prompt's cell is a fault
+    priority: Priority = -1
+
+    def columns(self) -> set[str]:
+        """The columns that the table must have, by which a reader finds its header."""
+        tested = (condition.partition("=")[0].removesuffix("!") for condition in self.where)
+        return self.templates.columns(self.out).union(self.fill_down, tested)
+
+
+class Batch(Recipe, kw_only=True):
+    table: Table
+    name: Name | None = None
+    limit: Count | None = None
+    sample: Count | None = None
     budget: list[str] | None = None  # None keeps the last one
     new_budget: bool = False  # end the budgets that it would continue, and count from nothing
-    priority: Priority = -1
     dry_run: bool = False
     approved: int | None = None  # refuse if more paid paintings than this would be bought
     approved_price: Price | None = None  # refuse if it would cost more than this
     ticket: Key | None = None  # names this call, for `batch.progress`. Repeating a ticket admits nothing more
+
+
+class Rerun(Params, kw_only=True):
+    name: Name
+    table: Table | None = None  # None: the rows of the last run
+    changes: dict[str, Any] = {}  # any other fields of `Batch`, in place of those that are remembered
 
 
 class Balance(Struct):
@@ -106,6 +139,10 @@ class Plan(Struct):
     notes: list[str]
     admitted: bool = False
     balances: list[Balance] = []
+    left_out: int = 0  # rows that this run does not paint
+    faults: list[str] = []  # why rows were skipped
+    replaces_kept: int = 0  # pictures marked as kept, whose rows have changed
+    yielded: int = 0  # bought, and not delivered because another batch has put a newer picture in their file
 
 
 class Ticket(Params, kw_only=True):
@@ -179,7 +216,8 @@ class Cells(Params, kw_only=True):
 
 class Cell(Struct):
     position: int  # row * len(variants) + variant
-    job: Job
+    job: Job  # of the chosen take
+    takes: list[Job] = []  # all of them, the first first, if there are several
 
 
 def split_template(template: str) -> list[str]:
@@ -210,6 +248,8 @@ def parse_value(text: str) -> Any:
 
 
 BATCH = Method("batch.run", Batch, Plan)
+RERUN = Method("batch.rerun", Rerun, Plan)
+BATCH_RECIPE = Method("batch.recipe", BatchRef, Recipe, read_only=True)
 BATCH_PROGRESS = Method("batch.progress", Ticket, Admission)
 BATCH_NAMES = Method("batch.names", Nothing, list[str], read_only=True)
 BATCH_STATUS = Method("batch.status", Watch, BatchStatus, read_only=True)

@@ -103,6 +103,8 @@ class Job(Struct, omit_defaults=True, gc=False):
     notes: list[str] = []
     next_steps: list[NextStep] = []  # after a failure or a cancel; the free ones come first
     request: dict[str, Any] = {}  # the options besides the prompt
+    take: int = 1  # which take of its picture it is
+    verdict: Literal["kept", "rejected"] | None = None
 
     @property
     def finished(self) -> bool:

@@ -9,11 +9,12 @@ from paintonce.ipc.operations.batches import BatchOperations
 from paintonce.ipc.operations.daemon import DaemonOperations
 from paintonce.ipc.operations.jobs import JobOperations
 from paintonce.ipc.operations.paintings import PaintingOperations
+from paintonce.ipc.operations.takes import TakeOperations
 from paintonce.ipc.paths import Paths
 from paintonce.ipc.session import Outage
 
 
-class ClientMethods(JobOperations, PaintingOperations, BatchOperations, DaemonOperations):
+class ClientMethods(JobOperations, PaintingOperations, BatchOperations, TakeOperations, DaemonOperations):
     _prepare: Callable[[], None]
 
     def __init__(

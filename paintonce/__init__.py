@@ -29,6 +29,7 @@ from paintonce.ipc.paintings import (
     Resubmission,
     Spent,
 )
+from paintonce.ipc.takes import Redo
 
 if TYPE_CHECKING:
     from paintonce.async_client import AsyncClient
@@ -70,6 +71,7 @@ __all__ = [
     "Problem",
     "Progress",
     "ProviderInfo",
+    "Redo",
     "Removal",
     "Resubmission",
     "Spent",

@@ -1,9 +1,6 @@
-from paintonce.client import batch
+from paintonce.client import FileOperations
 from paintonce.ipc.async_client import BaseAsyncClient
-from paintonce.ipc.operations import Operation
 
 
-class AsyncClient(BaseAsyncClient):
+class AsyncClient(BaseAsyncClient, FileOperations):
     """`Client` for asyncio, with the same methods."""
-
-    batch = Operation(batch)

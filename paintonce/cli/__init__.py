@@ -14,7 +14,8 @@ from paintonce.cli import output
 
 _MODULES = {
     "paint": ("paint", "wait"),
-    "batch": ("batch",),
+    "batch": ("batch", "rerun"),
+    "takes": ("keep", "reject", "redo"),
     "reports": ("export", "sheet"),
     "job_listing": ("status", "ls", "show", "spend"),
     "job_actions": ("cancel", "recover", "resubmit"),

@@ -1,20 +1,34 @@
-"""`batch`."""
+"""`batch` and `rerun`."""
 
 import shlex
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
 
-from paintonce import Plan
+from paintonce import Client, Plan
 from paintonce.cli import admitting, layout, option_types, options, output, waiting
-from paintonce.ipc.batches import Templates
+from paintonce.client import read_rows, reread
+from paintonce.ipc.batches import BATCH_RECIPE, BatchRef, Reading, Recipe, Templates
 from paintonce.ipc.tables import MAX_BYTES
-from paintonce.tables import FORMATS, read_table
+from paintonce.tables import FORMATS
+
+_run_options = options.together(
+    click.option("--limit", type=option_types.COUNT, metavar="N", help="Only the first N rows."),
+    click.option(
+        "--sample", type=option_types.COUNT, metavar="N", help="Only N rows, spread over the sheet."
+    ),
+    click.option("--skip-faults", is_flag=True, help="Paint the good rows, and list the others."),
+    click.option("--budget", multiple=True, metavar='"1.00 USD"', help="A hard limit. Once per currency."),
+    click.option(
+        "--new-budget", is_flag=True, help="End the budget that it would continue, and count from nothing."
+    ),
+    click.option("--dry-run", is_flag=True, help="Show the plan and stop."),
+    options.yes_option,
+)
 
 
 @click.command()
@@ -38,25 +52,30 @@ from paintonce.tables import FORMATS, read_table
     metavar="N",
     help="Fresh variations of every cell.",
 )
-@click.option("--limit", type=option_types.COUNT, metavar="N", help="Only the first N rows.")
-@click.option("--budget", multiple=True, metavar='"1.00 USD"', help="A hard limit. Once per currency.")
 @click.option(
-    "--new-budget", is_flag=True, help="End the budget that it would continue, and count from nothing."
+    "--repeat", type=option_types.REPEAT, default=1, metavar="N", help="N pictures a row from each model."
 )
+@click.option("--fit", metavar="WxH", help="Resize on delivery, for free. Nothing is stretched or cut.")
+@click.option("--fill-down", multiple=True, metavar="COLUMN", help="An empty cell takes the value above it.")
+@click.option(
+    "--where",
+    multiple=True,
+    metavar="COLUMN=VALUE",
+    help="Only these rows. != also works, and no value means blank.",
+)
+@click.option("--html", type=click.Choice(["strip", "keep"]), help="What to do with HTML in a prompt's cell.")
 @options.priority_option(default=-1, help="Higher goes first; a single paint has 0.")
 @click.option(
     "--encoding", metavar="NAME", help="The file's encoding, such as cp1252, if the guess is wrong."
 )
 @click.option("--format", type=click.Choice(FORMATS), help="The file's format, if its ending misleads.")
 @click.option("--worksheet", metavar="NAME", help="Default: the first that has the columns in use.")
-@click.option("--dry-run", is_flag=True, help="Show the plan and stop.")
-@options.yes_option
+@_run_options
 @options.picture_options
-@click.pass_context
-def batch(context: click.Context, /, file: str, dry_run: bool, yes: bool, detach: bool, **rest: Any) -> None:
+def batch(file: str, dry_run: bool, yes: bool, detach: bool, **rest: Any) -> None:
     """Paint every row of a CSV, TSV, XLSX, JSONL or text file (- is stdin). A rerun buys only what changed.
 
-    Options may name columns as {column}. --out also knows {prompt}, {model}, {seed}, {take} and {row}.
+    Options may name columns as {column}. --out also knows {prompt}, {model}, {seed}, {take}, {repeat} and {row}.
 
     \b
     Examples:
@@ -65,24 +84,60 @@ def batch(context: click.Context, /, file: str, dry_run: bool, yes: bool, detach
           --image 'photos/{sku}.jpg' --out 'shots/{sku}.png' --budget '120 USD'
       paintonce batch prompts.tsv -m fal/flux-dev -m bfl --seeds 1,2,3 --out grid
     """
-    reading = {name: rest.pop(name) for name in ("encoding", "format", "worksheet")}
     rest["params"] = options.named_values(rest["params"])
     rest["seeds"] = [seed.strip() for seed in rest["seeds"].split(",")] if rest["seeds"] else []
     rest["budget"] = rest["budget"] or None
-    templates = Templates(**{name: rest[name] for name in Templates.__struct_fields__})
-    source = sys.stdin.buffer.read(MAX_BYTES + 1) if file == "-" else Path(file)
-    table = read_table(source, columns=templates.columns(rest["out"]), **reading)
-    client = options.connect()
+    recipe = Recipe(
+        folder="",
+        templates=Templates(**{name: rest[name] for name in Templates.__struct_fields__}),
+        reading=Reading(**{name: rest[name] for name in Reading.__struct_fields__}),
+        **{name: rest[name] for name in ("out", "fill_down", "where")},
+    )
+    # Read once, so that what is bought is what the plan showed.
+    table, client = read_rows(_file_or_stdin(file), recipe), options.connect()
     run = partial(client.batch, table, source=None if file == "-" else file, **rest)
+    _plan_and_buy(client, run, dry_run=dry_run, yes=yes, detach=detach)
 
+
+@click.command()
+@click.argument("name", metavar="BATCH")
+@click.argument("file", required=False, type=click.Path(allow_dash=True))
+@_run_options
+@options.detach_option
+@options.json_option
+def rerun(name: str, file: str | None, dry_run: bool, yes: bool, detach: bool, **rest: Any) -> None:
+    """Run a batch again with its own options, from its file or a newer one. It buys only what is new or changed.
+
+    \b
+    Examples:
+      paintonce rerun products
+      paintonce rerun products 'products (1).csv' --budget '60 USD'
+    """
+    client = options.connect()
+    table = reread(file and _file_or_stdin(file), client.call(BATCH_RECIPE, BatchRef(name)))
+    given = {option: value for option, value in rest.items() if value}
+    run = partial(client.rerun, name, table, source=None if file == "-" else file, **given)
+    _plan_and_buy(client, run, dry_run=dry_run, yes=yes, detach=detach)
+
+
+def _file_or_stdin(file: str) -> str | bytes:
+    if file != "-":
+        return file
+    data = sys.stdin.buffer.read(MAX_BYTES + 1)
+    if sys.stderr.isatty():
+        with suppress(OSError):
+            sys.stdin = open("/dev/tty")  # noqa: SIM115 - questions are asked here, as stdin is used up
+    return data
+
+
+def _plan_and_buy(
+    client: Client, run: Callable[..., Plan], *, dry_run: bool, yes: bool, detach: bool
+) -> None:
     plan = admitting.run_batch(client, partial(run, dry_run=dry_run or not yes))
     json = output.wants_json()
     _describe(plan, output.say if dry_run and not json else output.note)
     if not dry_run and not plan.admitted:
         if plan.price.paid:
-            if file == "-" and sys.stderr.isatty():
-                with suppress(OSError):
-                    sys.stdin = open("/dev/tty")  # noqa: SIM115 - it replaces the used-up stdin
             options.confirm("Buy them?", "This batch costs money, and nothing was sent.")
         plan = admitting.run_batch(client, partial(run, approved=plan.price.paid, approved_price=plan.price))
     if json and (dry_run or detach):
@@ -91,11 +146,12 @@ def batch(context: click.Context, /, file: str, dry_run: bool, yes: bool, detach
         output.note(f"Follow it with `paintonce wait {shlex.quote(plan.name)}`.")
         output.verbatim(plan.name)
     elif not dry_run:
-        context.exit(waiting.wait_for_batch(client, plan.name))
+        click.get_current_context().exit(waiting.wait_for_batch(client, plan.name))
 
 
 def _describe(plan: Plan, write: Callable[[str], None]) -> None:
-    write(f"Batch {plan.name}: {output.count(plan.rows, 'row')}, {output.count(plan.paintings, 'painting')}.")
+    rows = output.count(plan.rows, "row") + (f" ({plan.left_out:,} left out)" if plan.left_out else "")
+    write(f"Batch {plan.name}: {rows}, {output.count(plan.paintings, 'picture')}.")
     write(f"  {plan.new:,} new, {plan.changed:,} changed, {plan.bought:,} already bought")
     for number, what in (
         (plan.queued, "queued earlier, and not sent yet"),
@@ -103,6 +159,14 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
         (
             plan.unresolved,
             "paid or perhaps paid, with no picture: a rerun never buys these again",
+        ),
+        (
+            plan.replaces_kept,
+            "that you kept will be replaced, as their rows have changed; they stay in the store",
+        ),
+        (
+            plan.yielded,
+            "not delivered, as another batch has put a newer picture in their file; `keep JOB` puts one back",
         ),
         (plan.dropped, "unsent that left the sheet, to be dropped"),
         (plan.repeated, "repeated: each repeat gets a picture of its own"),
@@ -114,5 +178,7 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
         write(f"  Budget: {balance}")
     for sample in plan.samples:
         write(f"  - {sample.model}: {layout.cut(' '.join(sample.prompt.split()), 80)}\n    {sample.path}")
+    for fault in plan.faults:
+        write(f"Skipped: {fault}")
     for note in plan.notes:
         write(f"Note: {note}")

@@ -52,7 +52,7 @@ def recover(task_id: str | None, detach: bool, **selected: Any) -> None:
     """
     client = options.connect()
     ids, filters = selection.resolve(client, **selected)
-    _finish(client, client.recover(ids, task_id=task_id, **filters), detach, "recover")
+    finish(client, client.recover(ids, task_id=task_id, **filters), detach, "recover")
 
 
 @click.command()
@@ -79,7 +79,7 @@ def resubmit(yes: bool, detach: bool, **selected: Any) -> None:
         output.note(f"`paintonce recover` may still fetch {quote.recoverable:,} of them for free.")
     if quote.price.paid and not yes:
         options.confirm("Pay again?", "Nothing was bought.")
-    return _finish(
+    return finish(
         client,
         client.resubmit(quote.ids, batch=filters["batch"], approved_price=quote.price),
         detach,
@@ -87,7 +87,7 @@ def resubmit(yes: bool, detach: bool, **selected: Any) -> None:
     )
 
 
-def _finish(client: Client, affected: Affected, detach: bool, verb: str) -> None:
+def finish(client: Client, affected: Affected, detach: bool, verb: str) -> None:
     output.note_problems(affected.skipped)
     if not affected.count:
         output.note(f"Nothing to {verb}.")

@@ -213,6 +213,8 @@ def _facts(job: Job) -> list[tuple[str, object]]:
         ("model", job.model),
         ("prompt", job.prompt),
         *job.request.items(),
+        ("take", job.take if job.take > 1 else None),
+        ("verdict", job.verdict),
         ("billed", job.billed),
         ("cost", describe_cost(job.costs, "")),
         ("task", job.task_id),

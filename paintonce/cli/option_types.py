@@ -45,6 +45,7 @@ class _Destination(click.Path):
 TEXT = click.types.FuncParamType(_text)
 KEY = click.types.FuncParamType(_key)
 COUNT = _number(int, 1, 1_000_000)
+REPEAT = _number(int, 1, 1000)
 SEED = _number(int, -(2**63), 2**63 - 1)
 PRIORITY = _number(int, -1_000_000, 1_000_000)
 SECONDS = _number(float, 0, 10**9)

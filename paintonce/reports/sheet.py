@@ -100,7 +100,7 @@ def _render(status: BatchStatus, layout: Layout, frames: Mapping[int, Frame]) ->
     )
     return templates.get_template("sheet.html").render(
         status=status,
-        columns=[variant.partition(" seed ")[::2] for variant in layout.variants],
+        columns=[re.split(" (?=seed |repeat )|$", variant)[:2] for variant in layout.variants],
         rows=_rows(layout, frames),
         models=_totals(jobs),
         kinds=sorted({gap.kind for frame in frames.values() for gap in frame.gaps}),

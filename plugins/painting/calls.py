@@ -4,8 +4,9 @@ from functools import partial
 
 from paintonce.ipc import batches as batch_calls
 from paintonce.ipc import paintings as calls
+from paintonce.ipc import takes as take_calls
 from paintonce.plugins import Caller, Check, Extension, Host, Methods
-from paintonce.plugins.painting.batches import stopping
+from paintonce.plugins.painting.batches import redo, stopping, verdicts
 from paintonce.plugins.painting.batches.admission import finish_interrupted
 from paintonce.plugins.painting.batches.runs import Runs
 from paintonce.plugins.painting.batches.status import BatchReports
@@ -41,6 +42,13 @@ class Calls(Extension):
             calls.PROVIDERS: partial(catalog.providers, services),
             calls.SET_KEY: partial(catalog.set_key, services),
             batch_calls.BATCH: self._runs.run,
+            batch_calls.RERUN: self._runs.rerun,
+            batch_calls.BATCH_RECIPE: self._runs.recipe,
+            take_calls.KEEP: partial(verdicts.judge, services, "kept"),
+            take_calls.REJECT: partial(verdicts.judge, services, "rejected"),
+            take_calls.UNMARK: partial(verdicts.judge, services, None),
+            take_calls.QUOTE_REDO: partial(redo.quote_redo, services),
+            take_calls.REDO: partial(redo.redo, services),
             batch_calls.BATCH_PROGRESS: self._runs.progress,
             batch_calls.BATCH_NAMES: self._reports.names,
             batch_calls.BATCH_STATUS: self._reports.status,

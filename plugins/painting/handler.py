@@ -50,8 +50,7 @@ class Generate(Handler[Work, None]):
     grace = None  # the answer to a paid request must be recorded; the request has a deadline of its own
     enqueue_with = "painting.paint"
     keep = True
-    batch_members = """SELECT painting.job AS number FROM cell JOIN painting ON painting.number = cell.painting
-        WHERE cell.batch = :batch"""
+    batch_members = "SELECT job AS number FROM cell_take WHERE batch = :batch"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

@@ -111,7 +111,7 @@ def test_all_faults_are_reported_by_line_before_anything_is_sent(direct):
     for line, (number, words) in zip(
         lines, enumerate(["is empty", "gone.png", "file of line 1", "exists"], 2), strict=True
     ):
-        assert line.startswith(f"  line {number}: ")
+        assert f"(line {number})" in line
         assert words in line
     assert (direct.vendor.calls, direct.client.jobs(queue=direct.name)) == ([], [])
 

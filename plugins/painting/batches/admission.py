@@ -36,10 +36,10 @@ from paintonce.plugins.painting.batches.tickets import Ticket
 from paintonce.plugins.painting.requests import paintings
 from paintonce.plugins.painting.requests.paintings import BATCH_SOURCE
 from paintonce.plugins.painting.services import Services
-from paintonce.plugins.painting.sql import AMONG, column, first
+from paintonce.plugins.painting.sql import AMONG, column, first, update
 
-_WANTED = "SELECT job FROM cell JOIN painting ON number = painting WHERE batch = ?"
-_CELL = "INSERT INTO cell (batch, position, row, painting, destination, awaited) VALUES (?, ?, ?, ?, ?, ?)"
+_WANTED = "SELECT job FROM cell_take WHERE batch = ?"
+_CELL = "INSERT INTO cell (batch, position, row, painting, destination, awaited, fit) VALUES (?, ?, ?, ?, ?, ?, ?)"
 _RENEW = """UPDATE painting SET (credentials_id, spec, approved) = (?1, ?2, ?3)
     WHERE number = ?4 AND (credentials_id, spec, approved) IS NOT (?1, ?2, ?3)"""
 # Another batch's cell with the same file is this same work under an earlier name.
@@ -69,6 +69,8 @@ class _Staged(Struct, kw_only=True):
     priced: set[int] = set()  # the cells whose price the plan showed
     terms: Terms = Terms()
     lifting: list[Pause] = []
+    yielded: set[int] = set()
+    fit: str = ""
 
 
 async def admit(services: Services, planner: Planner, credentials: dict[str, str], ticket: Ticket) -> None:
@@ -83,6 +85,7 @@ async def admit(services: Services, planner: Planner, credentials: dict[str, str
         tx.execute(_BEGIN, (name, planner.request.source, staged.layout.name, stored.name, ticket.id))
         for file in (stored, staged.layout, *staged.inputs.values()):
             host.files.refer(tx, file, BATCH_SOURCE, name, "plan")
+        update(tx, "batch", {"name": name}, recipe=msgspec.msgpack.encode(planner.recipe))
         funding.join(tx, name, staged.terms)
         host.jobs.resume(tx, mended)
         host.jobs.pause(tx, Pause("", name, HELD, resumable=False))
@@ -122,6 +125,8 @@ async def _stage(host: Host, planner: Planner, credentials: dict[str, str], tick
         steps=encoded,
         priced=planner.priced,
         terms=planner.funding.terms,
+        yielded=planner.yielded,
+        fit=planner.fit,
         lifting=ticket.earlier_pauses,
     )
 
@@ -203,7 +208,15 @@ def _write_cells(
             awaited |= added
 
     rows = [
-        (name, cell.position, cell.row, numbers[cell.identity], cell.destination, awaited.get(cell.identity))
+        (
+            name,
+            cell.position,
+            cell.row,
+            numbers[cell.identity],
+            cell.destination,
+            awaited.get(cell.identity),
+            staged.fit,
+        )
         for cell in cells
         if cell.identity in numbers
     ]
@@ -280,5 +293,7 @@ async def _drop(host: Host, name: str, *, everything: bool) -> None:
 
 
 def _needs_delivery(tx: Transaction, staged: _Staged, painting: int, cell: PlannedCell) -> bool:
+    if cell.position in staged.yielded:
+        return False
     delivered = "SELECT 1 FROM delivery WHERE painting = ? AND destination = ? LIMIT 1"
     return cell.position in staged.missing or not first(tx, delivered, (painting, cell.destination))

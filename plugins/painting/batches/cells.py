@@ -1,7 +1,9 @@
 """Rows and templates in, checked requests and file names out. Every fault is gathered before any is raised."""
 
 import itertools
-from collections.abc import Callable, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -9,7 +11,7 @@ from msgspec.structs import replace
 
 from paintonce.ipc.batches import MAX_PAINTINGS, Batch
 from paintonce.plugins import BadInput, Caller, Reader
-from paintonce.plugins.painting.batches import lookup
+from paintonce.plugins.painting.batches import lookup, markup
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.file_names import Namer
 from paintonce.plugins.painting.batches.templates import RowTemplates
@@ -60,35 +62,40 @@ class Expander:
         self.providers: dict[str, Provider] = {}
         # By position: cells that their model would not take today. That is a fault only if they are to be sent.
         self.outdated: dict[int, BadInput] = {}
+        self.read_differently: set[int] = set()  # positions that stay bought as 0.1.0 read their rows
         self._services = services
         self._db = db
         self._batch = batch
         self._caller = caller
         self._form = RowTemplates(batch, default_out)
         self._namer = Namer(batch, self._form)
+        if batch.repeat > 1 and batch.templates.seeds:
+            raise BadInput(
+                "--repeat chooses the seeds itself, so it cannot go with --seeds.", "Give one of them."
+            )
         models: Sequence[str | None] = batch.templates.models or [None]
         seeds: Sequence[str | None] = batch.templates.seeds or [None]
-        _check_count(len(models) * len(seeds))
-        self._variants = list(itertools.product(models, seeds))
+        _check_count(len(models) * len(seeds) * batch.repeat)
+        self._variants = list(itertools.product(models, seeds, range(1, batch.repeat + 1)))
         self._chosen: dict[str | None, _Choice] = {}
         # Most rows share their options, which are then checked once.
         self._checked: dict[object, _Options] = {}
 
-    def expand(self, rows: range, faults: Faults, on_row: Callable[[int], None]) -> list[PlannedCell]:
+    def expand(self, rows: Sequence[int], faults: Faults, on_row: Callable[[int], None]) -> list[PlannedCell]:
         table, form = self._batch.table, self._form
         _check_count(len(rows) * len(self._variants))
-        form.check_size([table.rows[number] for number in rows])
+        form.check_size([table.rows[number] for number in rows] * self._batch.repeat)
         # A model that no row can use is the command's fault, and is said once.
-        for model, _ in self._variants:
+        for model, *_ in self._variants:
             if model is None or not form.columns_in([model]):
                 self._choose(form.fill(model, ()))
         cells = []
         for number in rows:
             on_row(number)
             row, line = table.rows[number], table.lines[number]
-            if empty := [index for index in form.required_columns if not row[index].strip()]:
-                for index in empty:
-                    faults.add(line, f"The {table.columns[index]!r} cell is empty.")
+            if empty := [table.columns[index] for index in form.required_columns if not row[index].strip()]:
+                for name in empty:
+                    faults.add(line, f"The {name!r} cell is empty.", _ways_past_empty(name))
                 continue
             for variant in range(len(self._variants)):
                 options = None
@@ -101,46 +108,93 @@ class Expander:
                     faults.add(line, fault)
         return cells
 
+    def alike(self, rows: Iterable[int], chosen: Iterable[int]) -> list[int]:
+        """Those of the rows that ask for the same as a chosen one, and so count in its numbering."""
+        table, used = self._batch.table, self._form.used_columns
+        asked = {tuple(table.rows[number][index] for index in used) for number in chosen}
+        return [number for number in rows if tuple(table.rows[number][index] for index in used) in asked]
+
+    def html_column(self, cell: PlannedCell) -> str | None:
+        """The column whose HTML the cell's prompt would carry, unless the user has said what to do about that."""
+        if self._batch.html or not markup.has_html(cell.spec.prompt):
+            return None
+        table = self._batch.table
+        return next(
+            (table.columns[i] for i in self._form.prompt.indexes if markup.has_html(table.rows[cell.row][i])),
+            None,
+        )
+
     def labels(self) -> list[str]:
         """The headings of the grid's columns."""
-        usual = self._chosen.get(None)
-        default = f"{usual.provider.name}/{usual.model.name}" if usual else ""
         labels = []
-        for model, seed in self._variants:
-            name = model or default
-            labels.append(f"{name} seed {seed}" if seed else name)
+        for model, seed, repeat in self._variants:
+            name = model or self.resolved(None)
+            labels.append(
+                f"{name} seed {seed}"
+                if seed
+                else f"{name} repeat {repeat}"
+                if self._batch.repeat > 1
+                else name
+            )
         return labels
 
+    def resolved(self, model: str | None) -> str:
+        """A model as it was named, in its one true spelling. One that names a column stays as it is."""
+        if model and self._form.columns_in([model]):
+            return model
+        provider, chosen, _ = self._choose(self._form.fill(model, ()))
+        return f"{provider.name}/{chosen.name}"
+
     def _cell(self, number: int, row: Sequence[str], variant: int, options: _Options) -> PlannedCell:
-        (provider, model, transport), take = options.choice, self._batch.take
-        position = number * len(self._variants) + variant
-        prompt = self._form.prompt.fill(row)
-        spec = replace(options.asked, prompt=prompt)
-        kept_as = identity(provider.name, spec, take)
-        if options.earlier_forms and not lookup.is_known(self._db, kept_as):
-            earlier = (
-                identity(provider.name, replace(form, prompt=prompt), take) for form in options.earlier_forms
-            )
-            known = [each for each in earlier if lookup.is_known(self._db, each)]
-            kept_as = next((each for each in known if each in self._own), known[0] if known else kept_as)
+        provider, model, transport = options.choice
+        position, repeat = number * len(self._variants) + variant, self._variants[variant][2]
+        spec = replace(options.asked, prompt=self._prompt(row))
+        kept_as = self._identity(spec.prompt, options, repeat)
+        if earlier_row := self._batch.table.as_read_by_0_1.get(number):
+            kept_as = self._bought_as_read_then(position, earlier_row, variant, kept_as)
         try:
             if options.fault:
                 raise options.fault.with_traceback(None)
-            spec = replace(options.checked, prompt=prompt)
-            checks.check_prompt(prompt, provider, model)
+            spec = replace(options.checked, prompt=spec.prompt, own_seed=self._batch.repeat > 1)
+            checks.check_prompt(spec.prompt, provider, model)
             transport.check(order := spec.order(model))
             quote = provider.quote(transport, order)
         except BadInput as fault:
             if not lookup.is_known(self._db, kept_as):
                 raise
             self.outdated[position], quote = fault, Quote()
-        destination = self._namer.name(number, row, provider.name, spec, kept_as)
+        destination = self._namer.name(number, row, provider.name, spec, kept_as, repeat)
         return PlannedCell(position, number, provider.name, spec, quote, destination, kept_as)
+
+    def _prompt(self, row: Sequence[str]) -> str:
+        return self._form.prompt.fill(row, markup.without_html if self._batch.html == "strip" else str)
+
+    def _identity(self, prompt: str, options: _Options, repeat: int) -> str:
+        provider, take = options.choice.provider.name, self._batch.take
+        today = identity(provider, replace(options.asked, prompt=prompt), take, repeat)
+        if not options.earlier_forms or repeat > 1 or lookup.is_known(self._db, today):
+            return today
+        earlier = (identity(provider, replace(form, prompt=prompt), take) for form in options.earlier_forms)
+        known = [each for each in earlier if lookup.is_known(self._db, each)]
+        return next((each for each in known if each in self._own), known[0] if known else today)
+
+    def _bought_as_read_then(self, position: int, row: Sequence[str], variant: int, today: str) -> str:
+        """0.1.0 read a workbook's numbers without their formats. What it bought for the row stands for it still."""
+        with suppress(BadInput, IndexError):
+            then = self._identity(self._prompt(row), self._options(row, variant), self._variants[variant][2])
+            if (
+                then != today
+                and lookup.was_bought_by_0_1(self._db, then)
+                and not lookup.is_known(self._db, today)
+            ):
+                self.read_differently.add(position)
+                return then
+        return today
 
     def _options(self, row: Sequence[str], variant: int) -> _Options:
         key = variant, *[row[index] for index in self._form.option_columns]
         if key not in self._checked:
-            model, seed = self._variants[variant]
+            model, seed, _ = self._variants[variant]
             choice, request = self._choose(self._form.fill(model, row)), self._form.options(row, seed)
             checked = fault = None
             try:
@@ -173,3 +227,10 @@ def _check_count(paintings: int) -> None:
         raise BadInput(
             f"The batch is over the limit of {MAX_PAINTINGS:,} paintings.", "Split the file, or use --limit."
         )
+
+
+def _ways_past_empty(column: str) -> str:
+    return (
+        f"--fill-down {shlex.quote(column)} takes the value above, and --where {shlex.quote(f'{column}!=')} "
+        "leaves such rows out."
+    )

@@ -17,23 +17,29 @@ class Namer:
         self._into_folder = _names_folder(batch.folder, form.out.text)
         self._repeats: Counter[tuple[str, str]] = Counter()
 
-    def name(self, number: int, row: Sequence[str], provider: str, spec: Spec, identity: str) -> str:
+    def name(
+        self, number: int, row: Sequence[str], provider: str, spec: Spec, identity: str, repeat: int
+    ) -> str:
         """Rows that ask for the same picture under the same name are numbered."""
         batch, out = self._batch, self._form.out
         model = f"{provider}-{spec.model.rpartition('/')[2]}"
         seed = "" if spec.seed is None else str(spec.seed)
         # After the row's own cells come the `OUT_FIELDS`.
-        path = out.fill([*row, spec.prompt, model, seed, str(batch.take), str(number + 1)], destinations.safe)
+        path = out.fill(
+            [*row, spec.prompt, model, seed, str(batch.take), str(number + 1), str(repeat)], destinations.safe
+        )
         if self._into_folder:
             path = f"{path}/{self._own_name(row, spec.prompt, model, seed)}"
         if batch.take > 1 and "take" not in out.names:
             path = _with_suffix(path, f"-take{batch.take}")
+        if repeat > 1 and "repeat" not in out.names:
+            path = _with_suffix(path, f"-r{repeat}")
         if len(path) * 4 > destinations.MAX_NAME_BYTES:  # a character has four bytes at most
             path = "/".join(map(destinations.shorten, path.split("/")))
         path = os.path.normpath(os.path.join(batch.folder, path))
         self._repeats[path, identity] += 1
-        repeat = self._repeats[path, identity]
-        return _with_suffix(path, f"_{repeat}") if repeat > 1 else path
+        alike = self._repeats[path, identity]
+        return _with_suffix(path, f"_{alike}") if alike > 1 else path
 
     def _own_name(self, row: Sequence[str], prompt: str, model: str, seed: str) -> str:
         # From the row's own cells, so that sorting the sheet or changing an option keeps the name.

@@ -55,3 +55,10 @@ def is_known(db: Reader, identity: str) -> bool:
             db, "SELECT 1 FROM known WHERE identity > ?1 || '.' AND identity < ?1 || '/' LIMIT 1", (identity,)
         )
     )
+
+
+def was_bought_by_0_1(db: Reader, identity: str) -> bool:
+    query = """SELECT 1 FROM known JOIN purchase USING (painting) LEFT JOIN take USING (painting)
+        WHERE identity > ?1 || '.' AND identity < ?1 || '/' AND (billed != 'no' OR stored)
+            AND coalesce(picture, painting) <= (SELECT last_painting FROM upgrade)"""
+    return bool(first(db, query, (identity,)))

@@ -14,8 +14,8 @@ from paintonce.plugins.painting.batches.lookup import Progress, look_up
 from paintonce.plugins.painting.requests import destinations, ownership
 from paintonce.plugins.painting.sql import column
 
-_DELIVERIES_UNDER = """SELECT path, sha256, destination, identity FROM delivery JOIN painting ON number = painting
-    WHERE path >= ?1 AND path < ?1 || char(1114111)"""
+_DELIVERIES_UNDER = """SELECT path, sha256, destination, identity, number, fit
+    FROM delivery JOIN painting ON number = painting WHERE path >= ?1 AND path < ?1 || char(1114111)"""
 _LATER_REPEATS = """SELECT identity FROM json_each(?) CROSS JOIN known
     ON identity > value || '.0' AND identity < value || '/'"""
 _SHARED = "{} is also the file of line {}. Make --out differ by row."
@@ -31,14 +31,14 @@ class Outputs:
         self._earlier = earlier.values()
         self._occupant = dict(earlier)
         self._ours: dict[str, str] = {}  # path to SHA-256
-        self._delivered: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._delivered: dict[tuple[int, str, str], list[str]] = defaultdict(list)
         self._listing = cache(_names_in)
         if not cells:
             return
         prefix = os.path.commonprefix([destinations.split(cell.destination)[0] for cell in cells])
-        for path, sha, destination, identity in db.execute(_DELIVERIES_UNDER, (prefix,)):
+        for path, sha, destination, identity, painting, fit in db.execute(_DELIVERIES_UNDER, (prefix,)):
             self._ours[path] = sha
-            self._delivered[identity, destination].append(path)
+            self._delivered[painting, destination, fit].append(path)
             self._occupant.setdefault(destination, identity or "")
 
     def number_repeats(self, cells: Sequence[PlannedCell]) -> None:
@@ -98,12 +98,17 @@ class Outputs:
             for digest, chosen in spare.items()
         }
 
-    def had_another(self, cell: PlannedCell) -> bool:
-        return self._occupant.get(cell.destination, cell.identity) != cell.identity
+    def displaced(self, cell: PlannedCell) -> str | None:
+        """The identity of another picture that had this cell's file."""
+        before = self._occupant.get(cell.destination, cell.identity)
+        return None if before == cell.identity else before
 
-    def count_present(self, cell: PlannedCell) -> int:
+    def has_picture_at(self, cell: PlannedCell) -> bool:
+        return any(path in self._ours for path in destinations.possible_paths(cell.destination, cell.spec.n))
+
+    def count_present(self, cell: PlannedCell, painting: int, fit: str) -> int:
         """How many of the files that were delivered for this cell are still there."""
-        paths = self._delivered.get((cell.identity, cell.destination), ())
+        paths = self._delivered.get((painting, cell.destination, fit), ())
         return sum(map(self._exists, paths))
 
     def check(

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache, partial
 
+from msgspec.structs import replace
+
 from paintonce.ipc.batches import Batch, Plan, Sample
-from paintonce.ipc.jobs import SPENDING
 from paintonce.ipc.paintings import Price
 from paintonce.plugins import BadInput, Reader
-from paintonce.plugins.painting.batches import sharing
+from paintonce.plugins.painting.batches import plan_notes, recipes, sharing, takes
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.funding import Funding
@@ -17,15 +18,17 @@ from paintonce.plugins.painting.batches.lookup import Progress, look_up
 from paintonce.plugins.painting.batches.outputs import Outputs
 from paintonce.plugins.painting.batches.picture_notes import picture_notes
 from paintonce.plugins.painting.batches.reboot_note import reboot_note
+from paintonce.plugins.painting.batches.rows import Rows
 from paintonce.plugins.painting.batches.tickets import Ticket
 from paintonce.plugins.painting.money import budgets, ledger, overruns
-from paintonce.plugins.painting.money.spending import is_for_money
+from paintonce.plugins.painting.purchases import claims, conversion
 from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import Quote
 
 _SAMPLES = 3
 _EARLIER = "SELECT destination, identity FROM cell JOIN painting ON number = painting WHERE batch = ?"
+_PAST_HTML = "--html strip sends only its text, and --html keep sends it as it is."
 
 
 class Planner:
@@ -34,49 +37,52 @@ class Planner:
     def __init__(self, services: Services, request: Batch, ticket: Ticket, db: Reader) -> None:
         if not os.path.isabs(request.folder):
             raise BadInput("`folder` must be an absolute path.")
-        self.request = request
-        self.caller = caller = ticket.caller
-        self.name = ticket.name
-        self.buying: set[int] = set()  # positions
-        self.missing: set[int] = set()  # bought, and not in their place
+        self.request, self.caller, self.name = request, ticket.caller, ticket.name
+        self.fit = conversion.check_fit(request.fit)
         self._services, self._db = services, db
         earlier: dict[str, str] = dict(db.execute(_EARLIER, (self.name,)))
-        earlier_identities = set(earlier.values())
-        self.expander = Expander(
-            services, db, request, caller, destinations.safe(self.name), earlier_identities
-        )
+        self._earlier = set(earlier.values())
+        rows, faults = Rows(request), Faults()
+        filled, default_out = replace(request, table=rows.table), destinations.safe(self.name)
+        self.expander = Expander(services, db, filled, self.caller, default_out, self._earlier)
 
-        faults = Faults()
-        rows = len(request.table.rows)
-        limit = min(request.limit or rows, rows)
-        cells = self.expander.expand(
-            range(limit), faults, partial(ticket.report, "checking rows", total=limit)
-        )
-        repeated = len(cells) - len({cell.identity for cell in cells})
-        # Rows beyond the limit have not left the sheet: those that the batch already has stay in it.
-        beyond = self.expander.expand(range(limit, rows), Faults(), lambda row: None) if earlier else []
-        self._outputs = Outputs(services.host, db, cells + beyond, earlier)
-        self._outputs.number_repeats(cells + beyond)
-        self.cells = cells + [cell for cell in beyond if cell.identity in earlier_identities]
+        every, chosen = self._expand(rows, faults, ticket), set(rows.chosen)
+        repeated = _count_repeated([cell for cell in every if cell.row in chosen])
+        self._outputs = Outputs(services.host, db, every, earlier)
+        self._outputs.number_repeats(every)
+        every += self._cells_of_faulty_rows(every, len(rows.table.rows))
+        every.sort(key=lambda cell: cell.position)
+        # Rows that are left out have not left the sheet: those that the batch already has stay in it.
+        self.cells = [cell for cell in every if cell.row in chosen or cell.identity in self._earlier]
         self._known = look_up(services.host, db, [cell.identity for cell in self.cells])
+        self._check(chosen, faults)
+        if faulty := faults.lines:
+            chosen = {number for number in chosen if rows.table.lines[number] not in faulty}
+            if not (request.skip_faults and chosen):
+                raise faults.refusal(len(rows.chosen))
+            self.cells = [cell for cell in self.cells if cell.row in chosen or cell.identity in self._earlier]
+            self._known = {
+                cell.identity: self._known[cell.identity]
+                for cell in self.cells
+                if cell.identity in self._known
+            }
 
+        cells = [cell for cell in self.cells if cell.row in chosen]
+        self.buying: set[int] = set()  # positions
+        self.missing: set[int] = set()  # bought, and not in their place
+        self.yielded: set[int] = set()  # bought, and their place has a newer picture
         counts = Counter(self._classify(cell) for cell in cells)
         self._require_writable(cells)
-        # Running the batch lets all its queued work go on, so what waits beyond the limit is priced too.
-        unsent = [c for c in self.cells if c.position in self.buying or self._progress(c) is Progress.QUEUED]
-        self._outputs.check(cells, {cell.position for cell in unsent}, request.table.lines, faults)
-        for cell in unsent:
-            if cell.position in self.expander.outdated:
-                faults.add(request.table.lines[cell.row], self.expander.outdated[cell.position])
-        faults.raise_any()
-
-        self.providers = [self.expander.providers[name] for name in {cell.provider for cell in unsent}]
+        unsent = self._unsent(chosen)
         self.priced = {cell.position for cell in unsent}
+        self.providers = [self.expander.providers[name] for name in {cell.provider for cell in unsent}]
         self.funding = funding = Funding(db, self.name, request, self.cells, self._known)
+        self.recipe = recipes.of(request, self.expander)
         price = self._price(unsent)
+        displaced = (self._outputs.displaced(cell) for cell in cells if cell.position not in self.yielded)
         self.plan = Plan(
             name=self.name,
-            rows=limit,
+            rows=len(chosen),
             paintings=len(cells),
             new=counts["new"],
             changed=counts["changed"],
@@ -84,23 +90,60 @@ class Planner:
             bought=counts["bought"],
             redeliver=len(self.missing),
             unresolved=counts["unresolved"],
-            dropped=self._count_dropped(earlier_identities),
+            dropped=self._count_dropped(),
             repeated=repeated,
             price=price,
             budget=budgets.lowest_limits(funding.balances),
             balances=funding.balances,
             samples=[_sample(cell) for cell in (unsent or cells)[:_SAMPLES]],
-            notes=[
-                *request.table.notes,
-                *self._vendor_notes(unsent),
-                *funding.notes(),
-                *self._budget_notes(price),
-                *self._pause_notes(price),
-            ],
+            notes=list(self._notes(unsent, price)),
+            left_out=len(rows.table.rows) - len(chosen),
+            faults=faults.in_words(),
+            replaces_kept=takes.count_kept(db, filter(None, displaced)),
+            yielded=len(self.yielded),
         )
-        self.plan.notes += services.accounts.notes(self.providers, caller)
-        self.plan.notes += picture_notes(unsent, self.expander.providers, self.expander.inputs)
-        self.plan.notes += reboot_note(services, caller, self.providers, price)
+
+    def _expand(self, rows: Rows, faults: Faults, ticket: Ticket) -> list[PlannedCell]:
+        """In the sheet's order, so that identical rows are numbered alike whichever of them are chosen."""
+        total, chosen = len(rows.table.rows), set(rows.chosen)
+        others = [number for number in range(total) if number not in chosen]
+        if others and not self._earlier:
+            others = self.expander.alike(others, rows.chosen)
+        report = partial(ticket.report, "checking rows", total=total)
+        cells = self.expander.expand(sorted([*chosen, *others]), faults, report)
+        faults.keep_only({rows.table.lines[number] for number in chosen})
+        return cells
+
+    def _cells_of_faulty_rows(self, every: list[PlannedCell], rows: int) -> list[PlannedCell]:
+        """A row that cannot be checked now, as its photo has gone, keeps what it had if its text is the same."""
+        unchecked = set(range(rows)).difference(cell.row for cell in every) if self._earlier else set()
+        if not unchecked or self._earlier <= (placed := {cell.identity for cell in every}):
+            return []
+        earlier = recipes.earlier_cells(
+            self._services.host, self._db, self.name, self.request.table, unchecked, self.expander.labels()
+        )
+        return [
+            cell
+            for cell in earlier
+            if cell.identity not in placed and cell.provider in self.expander.providers
+        ]
+
+    def _unsent(self, chosen: set[int]) -> list[PlannedCell]:
+        """Running the batch lets all its queued work go on, so what waits in rows that are left out counts too."""
+        wanted = {True: (Progress.UNBOUGHT, Progress.QUEUED), False: (Progress.QUEUED,)}
+        return [cell for cell in self.cells if self._progress(cell) in wanted[cell.row in chosen]]
+
+    def _check(self, chosen: set[int], faults: Faults) -> None:
+        lines, unsent = self.request.table.lines, self._unsent(chosen)
+        # A row that is left out and has a picture still has its file, and comes first to it.
+        cells = sorted(self.cells, key=lambda cell: cell.row in chosen)
+        self._outputs.check(cells, {cell.position for cell in unsent if cell.row in chosen}, lines, faults)
+        faults.keep_only({lines[number] for number in chosen})
+        for cell in unsent:
+            if cell.position in self.expander.outdated:
+                faults.add(lines[cell.row], self.expander.outdated[cell.position])
+            elif cell.row in chosen and (name := self.expander.html_column(cell)):
+                faults.add(lines[cell.row], f"The {name!r} cell holds HTML.", _PAST_HTML)
 
     def _progress(self, cell: PlannedCell) -> Progress:
         found = self._known.get(cell.identity)
@@ -110,18 +153,24 @@ class Planner:
         match self._progress(cell):
             case Progress.UNBOUGHT:
                 self.buying.add(cell.position)
-                return "changed" if self._outputs.had_another(cell) else "new"
+                return "new" if self._outputs.displaced(cell) is None else "changed"
             case Progress.QUEUED:
                 return "queued"
             case Progress.UNRESOLVED:
                 return "unresolved"
-            case Progress.STORED if self._outputs.count_present(cell) < self._known[cell.identity].stored:
-                self.missing.add(cell.position)
+            case Progress.STORED:
+                painting, *_, stored = self._known[cell.identity]
+                if self._outputs.count_present(cell, painting, self.fit) < stored:
+                    place = claims.Place(self.name, cell.destination, self.fit)
+                    yields = self._outputs.has_picture_at(cell) and claims.newer_at(
+                        self._db, painting, place, cell.spec.n
+                    )
+                    (self.yielded if yields else self.missing).add(cell.position)
         return "bought"
 
-    def _count_dropped(self, earlier_identities: set[str]) -> int:
+    def _count_dropped(self) -> int:
         """The queued paintings whose rows have left the sheet."""
-        left = earlier_identities - {cell.identity for cell in self.cells}
+        left = self._earlier - {cell.identity for cell in self.cells}
         known = look_up(host := self._services.host, self._db, list(left)).values()
         jobs = [each.job for each in known if each.progress is Progress.QUEUED and each.batch == self.name]
         return len(jobs) - len(sharing.wanted_elsewhere(host, self._db, self.name, jobs))
@@ -149,31 +198,27 @@ class Planner:
             cell.quote = settle(cell.provider, cell.spec.model, cell.quote)
         return ledger.total(cell.quote for cell in unsent)
 
-    def _vendor_notes(self, unsent: list[PlannedCell]) -> Iterator[str]:
-        for name, model in sorted({(cell.provider, cell.spec.model) for cell in unsent}):
-            if note := self.expander.providers[name].unlisted_note(model):
-                yield note
-        for provider in self.providers:
-            if provider.transport_name == "sketch":
-                yield "sketch draws offline and is no AI model. Choose a vendor with -m."
-            elif not self._services.accounts.is_set_up(provider, self.caller) and provider.needs_key:
-                variables = self._services.accounts.brought(provider, self.caller)
-                yield f"{provider.name} has no key yet. {self._services.accounts.keys.advice(provider, variables)}"
+    def _notes(self, unsent: list[PlannedCell], price: Price) -> Iterator[str]:
+        services, expander = self._services, self.expander
+        providers = {provider.name: provider for provider in self.providers}
+        yield from self.request.table.notes
+        if count := len(expander.read_differently):
+            yield (
+                f"paintonce 0.1.0 read this workbook without its number formats. What it bought stays bought: "
+                f"{count:,} of these pictures. Their prompts had the plain numbers."
+            )
+        yield from recipes.differences(recipes.load(self._db, self.name), self.recipe)
+        yield from plan_notes.vendor_notes(services, self.caller, providers, unsent)
+        yield from self.funding.notes()
+        yield from plan_notes.budget_notes(self.funding.balances, price)
+        yield from plan_notes.pause_notes(services.host.jobs, providers, price)
+        yield from services.accounts.notes(self.providers, self.caller)
+        yield from picture_notes(unsent, expander.providers, expander.inputs)
+        yield from reboot_note(services, self.caller, self.providers, price)
 
-    def _budget_notes(self, price: Price) -> Iterator[str]:
-        for worst in price.worst:
-            lefts = [each.left for each in self.funding.balances if each.left.currency == worst.currency]
-            if (left := min(lefts, key=ledger.units, default=worst)).amount < worst.amount:
-                share = left.amount / worst.amount
-                yield f"The budget has {left} left, {share:.0%} of the worst case. Past that, the batch pauses."
 
-    def _pause_notes(self, price: Price) -> Iterator[str]:
-        jobs = self._services.host.jobs
-        queues = [provider.name for provider in self.providers] + [SPENDING] * bool(price.paid)
-        held = {
-            pause.reason for queue in queues for pause in jobs.paused(queue, "") if not is_for_money(pause)
-        }
-        yield from sorted(f"It will wait behind a pause. {reason}" for reason in held)
+def _count_repeated(cells: list[PlannedCell]) -> int:
+    return len(cells) - len({cell.identity for cell in cells})
 
 
 def _sample(cell: PlannedCell) -> Sample:

@@ -9,7 +9,7 @@ import msgspec
 from paintonce.ipc import batches as wire
 from paintonce.ipc.batches import Admission, Batch, Plan
 from paintonce.plugins import BadInput, Caller
-from paintonce.plugins.painting.batches import admission
+from paintonce.plugins.painting.batches import admission, recipes
 from paintonce.plugins.painting.batches.planner import Planner
 from paintonce.plugins.painting.batches.tickets import Ticket
 from paintonce.plugins.painting.money import approvals
@@ -34,6 +34,13 @@ class Runs:
                     await self._admit(planner, request, ticket)
                     planner.plan.admitted = True
                 return planner.plan
+
+    async def rerun(self, rerun: wire.Rerun, caller: Caller) -> Plan:
+        # Not in a thread: a stop that follows this call must find its ticket.
+        return await self.run(recipes.for_rerun(self._services.host, rerun, self._db), caller)
+
+    async def recipe(self, batch: wire.BatchRef, caller: Caller) -> wire.Recipe:
+        return recipes.require(self._db, batch.name)
 
     async def progress(self, params: wire.Ticket, caller: Caller) -> Admission:
         for ticket in [each for each in self._tickets.open if each.id == params.ticket]:

@@ -28,6 +28,10 @@ _PAGE_OF_CELLS = (
     f"SELECT position, job, number, destination FROM {_CELLS} AND position >= ? ORDER BY position LIMIT ?"
 )
 _DELIVERIES = f"SELECT painting, destination, path FROM delivery WHERE painting {AMONG} ORDER BY position"
+_TAKES = f"""SELECT chosen.painting, job FROM take AS chosen JOIN take USING (picture)
+    JOIN painting ON painting.number = take.painting WHERE chosen.painting {AMONG}
+    AND EXISTS (SELECT 1 FROM take WHERE picture = chosen.picture AND painting != chosen.painting)
+    ORDER BY take.number"""
 
 
 class BatchReports:
@@ -77,13 +81,21 @@ class BatchReports:
         delivered: dict[tuple[int, str], list[str]] = defaultdict(list)
         for painting, destination, path in db.execute(_DELIVERIES, (paintings,)):
             delivered[painting, destination].append(path)
+        takes = defaultdict(list)
+        of_several = list(db.execute(_TAKES, (paintings,)))
+        for (chosen, _), take in zip(
+            of_several, self._host.jobs.view(db, [job for _, job in of_several]), strict=True
+        ):
+            takes[chosen].append(take)
         cells = []
         for (position, _, painting, destination), job in zip(rows, jobs, strict=True):
             # A painting can be in several batches. Each shows its own copy.
             own = delivered[painting, destination]
             if len(own) == len(job.files):
                 job.files = [replace(file, path=path) for file, path in zip(job.files, own, strict=True)]
-            cells.append(Cell(position, job))
+            cells.append(
+                Cell(position, job, [job if each.id == job.id else each for each in takes.get(painting, ())])
+            )
         return cells
 
     async def _find(self, name: str) -> str:
@@ -105,7 +117,9 @@ class BatchReports:
         causes: Counter[str] = Counter()
         paused: dict[Problem, None] = {}
         moving, trouble = False, ""
-        groups = self._host.jobs.groups(db, column(db, f"SELECT job FROM {_CELLS}", (name,)))
+        groups = self._host.jobs.groups(
+            db, column(db, "SELECT job FROM cell_standing WHERE batch = ?", (name,))
+        )
         for state, queue, batch, underway, code, count, example in groups:
             states[state] += count
             if code:

@@ -116,11 +116,6 @@ class RowTemplates:
 
 
 def _columns(table: Table) -> dict[str, int]:
-    if len(table.lines) != len(table.rows) or any(len(row) != len(table.columns) for row in table.rows):
-        raise BadInput(
-            "The table's rows, lines and columns do not agree.",
-            "Give each row one cell per column, and a line.",
-        )
     return {column_key(name): index for index, name in enumerate(table.columns)}
 
 

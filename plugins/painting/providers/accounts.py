@@ -23,6 +23,7 @@ from paintonce.plugins.painting.providers.proxies import Proxies, without_passwo
 from paintonce.plugins.painting.providers.settings import STRAY, BadVariable, ProviderSettings, Settings
 from paintonce.plugins.painting.providers.trust import Trust
 from paintonce.plugins.painting.requests.paintings import JOB_TYPE, Painting
+from paintonce.plugins.painting.requests.seeds import seeded
 from paintonce.plugins.transport import Order, Quote, Transport
 
 
@@ -296,6 +297,7 @@ class Accounts:
         self, painting: Painting, provider: Provider, account: Account, token: str, key_source: str = ""
     ) -> Vendor:
         order = painting.spec.order(provider.model(painting.spec.model), token)
+        order = seeded(order, painting.spec, account.transport)
         return Vendor(
             painting, provider, account, self.providers.traffic[painting.provider], order, key_source
         )

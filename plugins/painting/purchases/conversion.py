@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from xml.sax.saxutils import escape
 
-from paintonce.plugins.painting.requests import images, pixels
+from paintonce.plugins import BadInput
+from paintonce.plugins.painting.requests import images, pixels, sizes
+from paintonce.plugins.transport import Size
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
 
 MAX_PIXELS = 40_000_000
+_LONGEST_SIDE = 16_383  # WebP's
 _MOST_IN_A_JPEG_SEGMENT = 65_000
 _XMP_ORIENTATION = re.compile(rb"""tiff:Orientation=["']\d["']|<tiff:Orientation>\d</tiff:Orientation>""")
 _END_OF_XMP = b"</rdf:RDF>"
@@ -26,14 +29,25 @@ _IPTC = "Iptc4xmpExt", "http://iptc.org/std/Iptc4xmpExt/2008-02-29/", "DigitalSo
 _TC260 = "TC260", "http://www.tc260.org.cn/ns/AIGC/1.0/", "AIGC"
 
 
-async def convert(stored: Path, extension: str) -> tuple[bytes | None, str]:
+def check_fit(text: str | None) -> str:
+    """As WxH, or empty for none."""
+    size = None if text is None else sizes.parse_size(text)
+    if size and (size.width * size.height > MAX_PIXELS or max(size) > _LONGEST_SIDE):
+        said = (
+            f"--fit {size.text()} is over the limit of {MAX_PIXELS:,} pixels, or {_LONGEST_SIDE:,} on a side."
+        )
+        raise BadInput(said, "Choose a smaller size.")
+    return size.text() if size else ""
+
+
+async def convert(stored: Path, extension: str, size: Size | None = None) -> tuple[bytes | None, str]:
     """The picture in that format, or None if it must stay as it came, and a note for the user."""
     return await asyncio.wrap_future(
-        pixels.DECODER.submit(_try_converting, stored, images.WRITABLE[extension])
+        pixels.DECODER.submit(_try_converting, stored, images.WRITABLE[extension], size)
     )
 
 
-def _try_converting(stored: Path, format: str) -> tuple[bytes | None, str]:
+def _try_converting(stored: Path, format: str, size: Size | None) -> tuple[bytes | None, str]:
     from PIL.Image import DecompressionBombError
 
     sent = f"The vendor sent {stored.suffix[1:].upper()}"
@@ -41,10 +55,9 @@ def _try_converting(stored: Path, format: str) -> tuple[bytes | None, str]:
         data = stored.read_bytes()
         picture = images.open_picture(data)
         if pixels.is_within(picture, MAX_PIXELS):
-            converted, losses = _convert(picture, data, format)
-            return converted, " ".join(
-                [f"{sent}, which was converted. The original is in the store.", *losses]
-            )
+            converted, losses = _convert(picture, data, format, size)
+            done = f"fitted to {size.text()}" if size else "converted"
+            return converted, " ".join([f"{sent}, which was {done}. The original is in the store.", *losses])
     except DecompressionBombError:
         pass
     except MemoryError:
@@ -58,10 +71,12 @@ def _try_converting(stored: Path, format: str) -> tuple[bytes | None, str]:
     )
 
 
-def _convert(picture: "Picture", data: bytes, format: str) -> tuple[bytes, list[str]]:
+def _convert(picture: "Picture", data: bytes, format: str, size: Size | None) -> tuple[bytes, list[str]]:
     picture.load()  # a PNG's labels may come after its pixels
     labels, losses = _labels(picture, data, format), []
     picture = pixels.as_shown(picture)
+    if size:
+        picture = _fitted(picture, size)
     if format == "JPEG" and picture.mode == "RGBA":
         if picture.getchannel("A").getextrema()[0] != 255:
             losses.append("JPEG has no transparency, so the background is white.")
@@ -69,6 +84,16 @@ def _convert(picture: "Picture", data: bytes, format: str) -> tuple[bytes, list[
     if b"jumb" in data and b"c2pa" in data:
         losses.append("Signed content credentials (C2PA) cannot survive that, so only the original has them.")
     return pixels.encode(picture, format, **labels), losses
+
+
+def _fitted(picture: "Picture", size: Size) -> "Picture":
+    """Scaled to fit, never stretched or cut. Any room that is left is white, or clear if the picture has alpha."""
+    from PIL import Image, ImageOps
+
+    blank = (255, 255, 255, 0) if picture.mode == "RGBA" else "white"
+    fitted = ImageOps.pad(picture, size, Image.Resampling.LANCZOS, blank)
+    fitted.info = picture.info
+    return fitted
 
 
 def _labels(picture: "Picture", data: bytes, format: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import itertools
 import os
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,20 +14,24 @@ import anyio.lowlevel
 from msgspec.structs import replace
 
 from paintonce.plugins import Fail, Host, JobContext, Transaction
-from paintonce.plugins.painting.purchases import conversion, shortfalls
+from paintonce.plugins.painting.batches import takes
+from paintonce.plugins.painting.purchases import claims, conversion, shortfalls
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.purchases.store import PurchaseStore
-from paintonce.plugins.painting.requests import destinations, images, ownership, paintings
+from paintonce.plugins.painting.requests import destinations, images, ownership, paintings, sizes
 from paintonce.plugins.painting.requests.paintings import Painting, Work
+from paintonce.plugins.painting.requests.spec import Image
 from paintonce.plugins.painting.sql import column
+from paintonce.plugins.transport import Size
 
-_WANTED = "SELECT DISTINCT destination FROM cell WHERE painting = ?"
-_DELIVERED = (
-    "SELECT path FROM delivery WHERE painting = ? AND destination = ? AND position = ? AND source = ?"
-)
-_RECORD = """REPLACE INTO delivery (painting, destination, position, source, path, sha256, note)
-    VALUES (?, ?, ?, ?, ?, ?, ?)"""
+_DELIVERED = """SELECT path FROM delivery
+    WHERE painting = ? AND destination = ? AND position = ? AND source = ? AND fit = ?"""
+_RECORD = """REPLACE INTO delivery (painting, destination, position, source, fit, claim, path, sha256, note)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_OTHER_TAKES = """SELECT path, sha256 FROM take AS own JOIN take USING (picture)
+    JOIN delivery ON delivery.painting = take.painting
+    WHERE own.painting = ?1 AND take.painting != ?1 AND destination = ?2"""
 
 
 class _Content(NamedTuple):
@@ -41,39 +46,67 @@ async def deliver(
 ) -> None:
     """Write the files. The transaction that ends the job records where they are, also if one of them fails."""
     await anyio.lowlevel.checkpoint_if_cancelled()
-    wanted = column(host.db, _WANTED, (painting.number,))
+    db, number, batch = (
+        host.db,
+        painting.number,
+        host.jobs.rows(host.db, [context.number])[context.number].batch,
+    )
+    if takes.is_awaited(db, number):
+        await db.write(partial(takes.choose_if_awaited, number), patient=True)
+    wanted = claims.places(db, number, batch)
     count = max(painting.spec.n, len(purchase.results))
     written: list[tuple[object, ...]] = []
     context.on_finish(lambda tx: tx.executemany(_RECORD, written))
-    context.on_finish(partial(shortfalls.record, painting.number, painting.spec, purchase))
+    context.on_finish(partial(shortfalls.record, number, painting.spec, purchase))
     with anyio.CancelScope(shield=True):
-        for destination, (position, image) in itertools.product(wanted, purchase.good.items()):
-            delivery = painting.number, destination, position, image.name
-            # A picture that the user has retouched since is theirs now, and is left as it is.
-            if any(os.path.lexists(path) for path in column(host.db, _DELIVERED, delivery)):
+        for place in wanted:
+            if claims.newer_at(db, number, place, count):
                 continue
-            try:
-                path = destinations.numbered(destination, position, count)
-                place = await _place(host, painting.number, image.name, path)
-            except OSError as error:
-                said = f"The picture is safe in the store, but cannot be saved at {destination}"
-                raise Fail("DELIVERY_FAILED", f"{said}: {error.strerror}.") from None
-            written.append(delivery + place)
+            for position, image in purchase.good.items():
+                delivery = number, place.destination, position, image.name, place.fit
+                # A picture that the user has retouched since is theirs now, and is left as it is.
+                if any(os.path.lexists(path) for path in column(db, _DELIVERED, delivery)):
+                    continue
+                try:
+                    path = destinations.numbered(place.destination, position, count)
+                    file = await _place(host, number, image, path, place.fit)
+                except OSError as error:
+                    said = f"The picture is safe in the store, but cannot be saved at {place.destination}"
+                    raise Fail("DELIVERY_FAILED", f"{said}: {error.strerror}.") from None
+                written.append((*delivery, claims.claim(db, number, place), *file))
+            await _clear_other_takes(host, number, place.destination, [each[-3] for each in written])
 
     def finish(tx: Transaction) -> None:
         if wanted and purchase.stage is Stage.STORED:
             purchases.advance(tx, purchase, replace(purchase, stage=Stage.DELIVERED))
         # A rerun can ask for the painting in a new place between its delivery and this commit.
-        if set(column(tx, _WANTED, (painting.number,))) - set(wanted):
-            paintings.follow_up(host, tx, painting.number, context.number, buy=False)
+        if {place[1:] for place in claims.places(tx, number, batch)} - {place[1:] for place in wanted}:
+            paintings.follow_up(host, tx, number, context.number, buy=False)
+        # Or `keep` can choose another take, whose file this one may have replaced.
+        kept = takes.chosen(takes.of_picture(tx, number)).painting if written else number
+        if (
+            kept != number
+            and (other := Painting.load(tx, kept))
+            and host.jobs.rows(tx, [other.job])[other.job].finished
+        ):
+            paintings.follow_up(host, tx, kept, other.job, buy=False)
 
     context.on_finish(finish)
 
 
-async def _place(host: Host, painting: int, image: str, wanted: str) -> tuple[str, str, str]:
+async def _clear_other_takes(host: Host, painting: int, destination: str, ours: list[object]) -> None:
+    """A take that came in another format has another file name, and only the chosen one is to be in the folder."""
+    for path, sha in host.db.execute(_OTHER_TAKES, (painting, destination)):
+        if ours and path not in ours and await asyncio.to_thread(destinations.content_of, path) == sha:
+            with suppress(OSError):
+                os.unlink(path)
+
+
+async def _place(host: Host, painting: int, image: Image, wanted: str, fit: str) -> tuple[str, str, str]:
     """Write one file, and give its path, its SHA-256 and anything that the user should know."""
     stem, ending = destinations.split(wanted)
-    content = await _in_format(host.files.path(image), ending)
+    size = sizes.parse_size(fit) if fit else None
+    content = await _in_format(host.files.path(image.name), ending, None if size == image.size else size)
     if isinstance(content.source, bytes):
         await host.db.write(partial(ownership.note_conversion, painting, content.sha256), patient=True)
     for number in itertools.count(1):
@@ -106,13 +139,14 @@ async def _write(host: Host, painting: int, path: str, content: _Content) -> boo
     return False
 
 
-async def _in_format(stored: Path, ending: str) -> _Content:
-    """The stored image, converted if the ending names another format and that can be done."""
+async def _in_format(stored: Path, ending: str, size: Size | None) -> _Content:
+    """The stored image, converted if the ending names another format or it is to be resized, and that can be done."""
     sha, _, real = stored.name.partition(".")
-    wanted = ending[1:].lower()
-    if not wanted or images.WRITABLE[wanted] == images.WRITABLE.get(real):
+    wanted = ending[1:].lower() or real
+    if images.WRITABLE.get(wanted) == images.WRITABLE.get(real) and not size:
         return _Content(stored, sha, ending or f".{real}")
-    converted, note = await conversion.convert(stored, wanted)
+    wanted = wanted if wanted in images.WRITABLE else "png"
+    converted, note = await conversion.convert(stored, wanted, size)
     if converted:
-        return _Content(converted, hashlib.sha256(converted).hexdigest(), ending, note)
-    return _Content(stored, sha, f".{real}", note)
+        return _Content(converted, hashlib.sha256(converted).hexdigest(), ending or f".{wanted}", note)
+    return _Content(stored, sha, f".{real}", note + " It was not resized." * bool(size))

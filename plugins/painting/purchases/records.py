@@ -53,6 +53,7 @@ class Details(Struct, frozen=True, omit_defaults=True):
     overdue: bool = False
     seconds: float | None = None  # from sending to hearing that it was ready
     listed: Listed | None = None
+    own_seed: int | None = None  # the one that we chose, for a vendor that does not report it
     input_notes: tuple[str, ...] = ()  # on what was done to the input images for sending
     guess: str = ""  # where the shared reader found the images, if the transport found none
     unknown_shape: bool = False  # of the kept reply

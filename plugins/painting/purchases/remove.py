@@ -7,16 +7,25 @@ from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.requests.paintings import BATCH_SOURCE, SOURCE, paintings_of
 from paintonce.plugins.painting.sql import AMONG, column, first
 
+_TAKES_STILL_WANTED = f"""SELECT own.painting FROM take AS own CROSS JOIN take AS chosen USING (picture)
+    CROSS JOIN cell INDEXED BY cell_painting ON cell.painting = chosen.painting WHERE own.painting {AMONG}"""
+
 
 def forget(host: Host, tx: Transaction, numbers: Sequence[int], batch: str | None) -> list[int]:
     """Give the jobs that may go. Removing a batch spares the paintings that another batch wants."""
     owners = paintings_of(host, tx, numbers)
     listed = as_json(owners.values())
+    # A batch goes in steps, and a picture's takes may be in different ones.
+    same_picture = (
+        f"SELECT other.painting FROM take JOIN take AS other USING (picture) WHERE take.painting {AMONG}"
+    )
+    leaving = as_json([*owners.values(), *column(tx, same_picture, (listed,))]) if batch else listed
     tx.execute(
         f"DELETE FROM cell INDEXED BY cell_painting WHERE painting {AMONG} AND batch = coalesce(?, batch)",
-        (listed, batch),
+        (leaving, batch),
     )
     spared = set(column(tx, f"SELECT painting FROM cell WHERE painting {AMONG}", (listed,)))
+    spared.update(column(tx, _TAKES_STILL_WANTED, (listed,)) if batch else ())
     host.jobs.move(tx, [job for job, painting in owners.items() if painting in spared], "")
     _remove_paintings(host, tx, [painting for painting in owners.values() if painting not in spared])
     if batch and not first(tx, "SELECT 1 FROM cell WHERE batch = ? LIMIT 1", (batch,)):

@@ -28,7 +28,7 @@ async def spend(services: Services, query: Spend, caller: Caller) -> list[Spent]
 
 async def trace(services: Services, file: FileRef, caller: Caller) -> Job:
     db = services.host.db
-    for number in await _paintings_behind(services, file.path):
+    for number in await paintings_behind(services, file.path):
         if painting := Painting.load(db, number):
             return services.host.jobs.view(db, [painting.job])[0]
     raise NotFound(
@@ -36,7 +36,7 @@ async def trace(services: Services, file: FileRef, caller: Caller) -> Job:
     )
 
 
-async def _paintings_behind(services: Services, path: str) -> list[int]:
+async def paintings_behind(services: Services, path: str) -> list[int]:
     """By content first, so that a picture is found after it was moved or renamed."""
     db = services.host.db
     sha = await asyncio.to_thread(destinations.content_of, os.path.realpath(path)) or "-"
@@ -44,5 +44,8 @@ async def _paintings_behind(services: Services, path: str) -> list[int]:
         return in_place
     if stored := services.host.jobs.resolve(db, services.host.files.sources(db, sha, SOURCE, "result")):
         return stored
-    converted_or_edited = "SELECT painting FROM delivery WHERE sha256 = ? OR path = ?"
-    return await db.scan(lambda db: column(db, converted_or_edited, (sha, path)))
+    if converted := column(db, "SELECT painting FROM conversion WHERE sha256 = ?", (sha,)):
+        return converted
+    # 0.1.0 recorded a converted picture only with its delivery. Failing that, the file was edited in its place.
+    by_delivery = "SELECT painting FROM delivery WHERE sha256 = ?1 OR path = ?2 ORDER BY sha256 != ?1"
+    return await db.scan(lambda db: column(db, by_delivery, (sha, path)))

@@ -68,7 +68,7 @@ def select(host: Host, selection: Selection, usual: list[State], db: Reader) -> 
         raise BadInput("Only paintings can be recovered or resubmitted.", "Enqueue other jobs again.")
     if selection.batch and not selection.ids:
         # Rows that have left the sheet are no longer wanted.
-        wanted = set(column(db, "SELECT painting FROM cell WHERE batch = ?", (selection.batch,)))
+        wanted = set(column(db, "SELECT painting FROM cell_standing WHERE batch = ?", (selection.batch,)))
         return [number for number in paintings if number in wanted]
     return paintings
 

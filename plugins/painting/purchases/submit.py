@@ -148,6 +148,7 @@ def _intent(job: int, vendor: Vendor) -> Purchase:
     return Purchase(
         quote,
         listed=Listed(quote.worst, overruns.price_list(vendor.order.model)),
+        own_seed=vendor.order.seed if painting.spec.own_seed else None,
         job=job,
         painting=painting.number,
         model=painting.model,

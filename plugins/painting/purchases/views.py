@@ -14,7 +14,8 @@ from paintonce.plugins.painting.requests.paintings import paintings_of
 from paintonce.plugins.painting.requests.spec import Spec, decode_spec
 from paintonce.plugins.painting.sql import AMONG
 
-_SPECS = f"SELECT number, provider, spec FROM painting WHERE number {AMONG}"
+_SPECS = f"""SELECT painting.number, provider, spec, coalesce(take.number, 1), verdict
+    FROM painting LEFT JOIN take ON take.painting = painting.number WHERE painting.number {AMONG}"""
 _DELIVERIES = (
     f"SELECT painting, position, source, path, note FROM delivery WHERE painting {AMONG} ORDER BY rowid"
 )
@@ -26,7 +27,7 @@ _Deliveries = dict[tuple[int, str], tuple[str, str]]
 def describe(host: Host, providers: Providers, db: Reader, jobs: Mapping[int, Job]) -> None:
     owners = paintings_of(host, db, jobs)
     wanted = (as_json(set(owners.values())),)
-    specs = {painting: (provider, spec) for painting, provider, spec in db.execute(_SPECS, wanted)}
+    specs = {painting: facts for painting, *facts in db.execute(_SPECS, wanted)}
     purchases = defaultdict(list)
     for purchase in records.of_paintings(db, set(owners.values())):
         purchases[purchase.painting].append(purchase)
@@ -34,7 +35,8 @@ def describe(host: Host, providers: Providers, db: Reader, jobs: Mapping[int, Jo
     for painting, position, source, path, note in db.execute(_DELIVERIES, wanted):
         deliveries[painting][position, source] = path, note
     for number, painting in owners.items():
-        job, (provider, encoded), best = jobs[number], specs[painting], records.best(purchases[painting])
+        job, best = jobs[number], records.best(purchases[painting])
+        provider, encoded, job.take, job.verdict = specs[painting]
         spec = decode_spec(encoded)
         job.prompt = spec.prompt
         job.model = f"{provider}/{spec.model}"
@@ -88,7 +90,7 @@ def _add_files(job: Job, purchase: Purchase, deliveries: _Deliveries, files: Fil
             sha256=image.name.partition(".")[0],
             width=width,
             height=height,
-            seed=result.seed,
+            seed=purchase.own_seed if result.seed is None else result.seed,
             delivered=place is not None,
         )
         if result.flagged:
@@ -100,6 +102,7 @@ def _add_files(job: Job, purchase: Purchase, deliveries: _Deliveries, files: Fil
 def _options(spec: Spec, files: Files) -> dict[str, object]:
     options: dict[str, object] = msgspec.to_builtins(spec)
     del options["model"], options["prompt"]
+    options.pop("own_seed", None)
     if spec.size:
         options["size"] = spec.size.text()
     if spec.images:

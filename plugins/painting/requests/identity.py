@@ -11,8 +11,10 @@ from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.sql import column
 
 
-def identity(provider: str, asked: Spec, take: int = 1) -> str:
-    return hashlib.sha256(f"{provider} {take} ".encode() + asked.encode()).hexdigest()[:32]
+def identity(provider: str, asked: Spec, take: int = 1, repeat: int = 1) -> str:
+    """The first repeat is the plain picture."""
+    which = f"{take}" if repeat == 1 else f"{take}/{repeat}"
+    return hashlib.sha256(f"{provider} {which} ".encode() + asked.encode()).hexdigest()[:32]
 
 
 def as_sent_by_0_1(db: Reader, provider: str, asked: Spec) -> list[Spec]:

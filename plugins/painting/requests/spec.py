@@ -29,6 +29,7 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
     images: tuple[Image, ...] = ()
     mask: Image | None = None
     params: dict[str, Any] = {}
+    own_seed: bool = False  # one of several for the same request: a seed of ours tells it from the others
 
     @property
     def inputs(self) -> tuple[Image, ...]:

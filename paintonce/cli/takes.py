@@ -1,0 +1,88 @@
+"""`keep`, `reject` and `redo`."""
+
+import click
+
+from paintonce import BadInput, Job
+from paintonce.cli import job_actions, option_types, options, output, waiting
+
+_pictures = click.argument("pictures", nargs=-1, required=True, metavar="FILE_OR_JOB...", type=click.Path())
+_take = click.option(
+    "--take", type=option_types.COUNT, metavar="N", help="That take. Default: the one that is named."
+)
+
+
+@click.command()
+@_pictures
+@_take
+@options.json_option
+def keep(pictures: tuple[str, ...], take: int | None) -> None:
+    """Mark pictures as kept, and put that take in its file. It is free.
+
+    \b
+    Examples:
+      paintonce keep shots/00010.jpg shots/00011.jpg
+      paintonce keep shots/00010.jpg --take 1
+    """
+    jobs = options.connect().keep(pictures, take=take)
+    if failed := [job for job in jobs if job.error and job.error.code == "DELIVERY_FAILED"]:
+        click.get_current_context().exit(waiting.report_jobs(failed))
+    _report("Kept", jobs)
+
+
+@click.command()
+@_pictures
+@_take
+@options.json_option
+def reject(pictures: tuple[str, ...], take: int | None) -> None:
+    """Mark pictures for `redo`. It is free, and deletes nothing.
+
+    \b
+    Example:
+      paintonce reject shots/00010.jpg shots/00042.jpg
+    """
+    client = options.connect()
+    _report("Rejected", client.jobs(client.reject(pictures, take=take).ids, limit=None)[::-1])
+
+
+@click.command()
+@click.argument("targets", nargs=-1, required=True, metavar="BATCH_OR_FILE...", type=click.Path())
+@click.option("--add", default="", metavar="TEXT", help="Words to put after the row's prompt.")
+@click.option("--dry-run", is_flag=True, help="Show the price and stop.")
+@options.yes_option
+@options.detach_option
+@options.json_option
+def redo(targets: tuple[str, ...], add: str, dry_run: bool, yes: bool, detach: bool) -> None:
+    """Buy a new take of a batch's rejected pictures, or of those that you name. It states the price and asks.
+
+    \b
+    Examples:
+      paintonce redo products
+      paintonce redo shots/00010.jpg --add 'on a plain white background'
+    """
+    client = options.connect()
+    if len(targets) > 1 and set(targets) & set(client.batch_names()):
+        raise BadInput("Give either pictures or one batch.", "Run the command once for each.")
+    quote = client.quote_redo(targets if len(targets) > 1 else targets[0], add=add)
+    output.note_problems(quote.skipped)
+    if not quote.takes:
+        return output.note("Nothing to redo, so nothing was bought.")
+    output.note(
+        f"A new take of {output.count(len(quote.takes), 'picture')} costs {output.price(quote.price)}."
+    )
+    for balance in quote.balances:
+        output.note(f"Budget: {balance}")
+    if dry_run:
+        return output.emit([quote] if output.wants_json() else [])
+    if quote.price.paid and not yes:
+        options.confirm("Go?", "Nothing was bought.")
+    quote.skipped = []
+    return job_actions.finish(client, client.redo(quote), detach, "redo")
+
+
+def _report(verb: str, jobs: list[Job]) -> None:
+    if output.wants_json():
+        return output.emit(jobs)
+    for job in jobs:
+        places = [file.path for file in job.files if file.delivered] or ["in the store"]
+        output.say(f"{verb} take {job.take}: {', '.join(places)}")
+    return None

@@ -1,0 +1,41 @@
+"""What a plan says about its providers, its budgets and the pauses that it will meet."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from paintonce.ipc.batches import Balance
+from paintonce.ipc.jobs import SPENDING
+from paintonce.ipc.paintings import Price
+from paintonce.plugins import Caller, Jobs
+from paintonce.plugins.painting.batches.cells import PlannedCell
+from paintonce.plugins.painting.money import ledger
+from paintonce.plugins.painting.money.spending import is_for_money
+from paintonce.plugins.painting.providers.providers import Provider
+from paintonce.plugins.painting.services import Services
+
+
+def vendor_notes(
+    services: Services, caller: Caller, providers: Mapping[str, Provider], unsent: Sequence[PlannedCell]
+) -> Iterator[str]:
+    for name, model in sorted({(cell.provider, cell.spec.model) for cell in unsent}):
+        if note := providers[name].unlisted_note(model):
+            yield note
+    for provider in providers.values():
+        if provider.transport_name == "sketch":
+            yield "sketch draws offline and is no AI model. Choose a vendor with -m."
+        elif not services.accounts.is_set_up(provider, caller) and provider.needs_key:
+            variables = services.accounts.brought(provider, caller)
+            yield f"{provider.name} has no key yet. {services.accounts.keys.advice(provider, variables)}"
+
+
+def budget_notes(balances: Sequence[Balance], price: Price) -> Iterator[str]:
+    for worst in price.worst:
+        lefts = [each.left for each in balances if each.left.currency == worst.currency]
+        if (left := min(lefts, key=ledger.units, default=worst)).amount < worst.amount:
+            share = left.amount / worst.amount
+            yield f"The budget has {left} left, {share:.0%} of the worst case. Past that, the batch pauses."
+
+
+def pause_notes(jobs: Jobs, providers: Iterable[str], price: Price) -> Iterator[str]:
+    queues = [*providers] + [SPENDING] * bool(price.paid)
+    held = {pause.reason for queue in queues for pause in jobs.paused(queue, "") if not is_for_money(pause)}
+    yield from sorted(f"It will wait behind a pause. {reason}" for reason in held)

@@ -1,0 +1,96 @@
+"""What a batch remembers of its last run: its options, for `rerun`, and its rows."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from paintonce.ipc.batches import Batch, Layout, Recipe, Rerun
+from paintonce.ipc.tables import Table
+from paintonce.plugins import BadInput, Host, NotFound, Reader
+from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
+from paintonce.plugins.painting.requests.paintings import decode_quote
+from paintonce.plugins.painting.requests.spec import decode_spec
+from paintonce.plugins.painting.sql import column, first
+
+_OPTIONS = {"folder": "The working folder", "models": "-m", "images": "--image", "params": "-p", "n": "-n"}
+_CELLS = """SELECT position, row, provider, spec, approved, destination, identity
+    FROM cell JOIN painting ON number = painting WHERE batch = ?"""
+
+
+def of(request: Batch, expander: Expander) -> Recipe:
+    """With its models as they were resolved, so that a new default does not make every picture new."""
+    recipe = Recipe(**{name: getattr(request, name) for name in Recipe.__struct_fields__})
+    named: Sequence[str | None] = request.templates.models or [None]
+    return replace(recipe, templates=replace(request.templates, models=[*map(expander.resolved, named)]))
+
+
+def load(db: Reader, name: str) -> Recipe | None:
+    stored = column(db, "SELECT recipe FROM batch WHERE name = ? AND recipe IS NOT NULL", (name,))
+    return msgspec.msgpack.decode(stored[0], type=Recipe) if stored else None
+
+
+def require(db: Reader, name: str) -> Recipe:
+    if recipe := load(db, name):
+        return recipe
+    if name not in (names := column(db, "SELECT name FROM batch")):
+        raise NotFound.among(name, names, "batch")
+    raise BadInput(
+        f"The options of {name} were not recorded, as paintonce 0.1.0 made it.",
+        "Run its `paintonce batch` command once more, which buys only what is new. From then on `rerun` works.",
+        code="NO_RECIPE",
+    )
+
+
+def for_rerun(host: Host, rerun: Rerun, db: Reader) -> Batch:
+    fields = asdict(require(db, rerun.name)) | rerun.changes
+    try:
+        request = msgspec.convert(fields | {"name": rerun.name, "table": Table([], [], [])}, Batch)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"The changes are not valid: {error}.", "They are fields of `Batch`.") from None
+    return replace(request, table=rerun.table or _layout(host, db, rerun.name).table)
+
+
+def differences(old: Recipe | None, new: Recipe) -> Iterator[str]:
+    was, now = (asdict(recipe) | asdict(recipe.templates) for recipe in (old or new, new))
+    for name in was:
+        if was[name] != now[name] and name not in ("templates", "source", "reading"):
+            option = _OPTIONS.get(name, f"--{name.replace('_', '-')}")
+            yield f"{option} was {_shown(was[name])} last time, and is now {_shown(now[name])}."
+
+
+def earlier_cells(
+    host: Host, db: Reader, name: str, table: Table, rows: Collection[int], variants: Sequence[str]
+) -> Iterator[PlannedCell]:
+    """The cells that these rows had in the last run, found by their text, at the rows' places of today."""
+    layout, width = _layout(host, db, name), len(variants)
+    if len(layout.variants) != width:
+        return
+    today = defaultdict(list)
+    for number in sorted(rows, reverse=True):
+        today[tuple(table.rows[number])].append(number)
+    moved = {
+        old: today[text].pop() for old, text in enumerate(map(tuple, layout.table.rows)) if today.get(text)
+    }
+    for position, row, provider, spec, approved, destination, identity in db.execute(_CELLS, (name,)):
+        if row in moved:
+            place = moved[row] * width + position % width
+            yield PlannedCell(
+                place, moved[row], provider, decode_spec(spec), decode_quote(approved), destination, identity
+            )
+
+
+def _layout(host: Host, db: Reader, name: str) -> Layout:
+    (stored,) = first(db, "SELECT layout FROM batch WHERE name = ?", (name,)) or ("",)
+    return msgspec.msgpack.decode(host.files.path(stored).read_bytes(), type=Layout)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        value = [f"{name}={text}" for name, text in value.items()]
+    if (not value and value != 0) or isinstance(value, bool):
+        return "given" if value else "not given"
+    text = shlex.join(map(str, value if isinstance(value, list) else [value]))
+    return text if len(text) <= 120 else f"{text[:120]}…"

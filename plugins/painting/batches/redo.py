@@ -1,0 +1,183 @@
+"""`redo`: a new take of a picture. It is quoted first, and a quote buys once however often it is confirmed."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from paintonce.ipc.jobs import Affected
+from paintonce.ipc.takes import NewTake, QuoteRedo, Redo
+from paintonce.plugins import (
+    BadInput,
+    Caller,
+    Host,
+    NotFound,
+    Options,
+    Problem,
+    Reader,
+    StoredFile,
+    Transaction,
+    job_id,
+    steps,
+)
+from paintonce.plugins.painting.batches import takes, verdicts
+from paintonce.plugins.painting.batches.verdicts import Named
+from paintonce.plugins.painting.money import approvals, budgets, ledger
+from paintonce.plugins.painting.purchases import records
+from paintonce.plugins.painting.purchases.selection import MOST_SHOWN, Selected
+from paintonce.plugins.painting.requests import checks, destinations, ownership, paintings
+from paintonce.plugins.painting.requests.paintings import Painting
+from paintonce.plugins.painting.services import Services
+from paintonce.plugins.painting.sql import column, update
+from paintonce.plugins.transport import Quote
+
+_REJECTED = """SELECT painting, cell.batch, destination FROM cell JOIN take USING (painting)
+    WHERE cell.batch = ? AND verdict = 'rejected' ORDER BY position"""
+
+
+class _Planned(NamedTuple):
+    after: Selected  # the chosen take
+    take: NewTake
+    painting: Painting  # as it is to be bought
+    quote: Quote
+    queued: int | None  # the painting of an earlier redo that is not sent yet, which this approves again
+
+
+async def quote_redo(services: Services, request: QuoteRedo, caller: Caller) -> Redo:
+    if not (request.batch or request.pictures):
+        raise BadInput("Nothing was named.", "Give a batch, for its rejected pictures, or files or jobs.")
+    if request.batch and request.batch not in (names := services.tickets.batch_names()):
+        raise NotFound.among(request.batch, names, "batch")
+    named = await verdicts.find(services, request.pictures, request.batch)
+
+    def quote(db: Reader) -> Redo:
+        wanted = named or [Named(*row) for row in db.execute(_REJECTED, (request.batch,))]
+        planned, skipped = _plan(services, db, wanted, request.add, caller)
+        paying = [
+            each for batch in {one.take.batch for one in planned} for each in budgets.of_batch(db, batch)
+        ]
+        return Redo(
+            takes=[each.take for each in planned],
+            price=ledger.total(each.quote for each in planned),
+            add=request.add,
+            balances=budgets.balances(db, {budget.number: budget for budget in paying}.values()),
+            skipped=skipped[:MOST_SHOWN],
+        )
+
+    return await services.host.db.scan(quote)
+
+
+async def redo(services: Services, request: Redo, caller: Caller) -> Affected:
+    host, accounts = services.host, services.accounts
+    asked = {}
+    for new in request.takes:
+        (named,) = await verdicts.find(services, [new.picture], new.batch)
+        asked[named] = new.take
+    # A take that was bought by an earlier confirmation is not planned again: the picture has moved on to the next.
+    planned, _ = await host.db.scan(
+        partial(_plan, services, wanted=list(asked), add=request.add, caller=caller)
+    )
+    numbers = {(takes.of_picture(host.db, named.painting)[0].painting, take) for named, take in asked.items()}
+    planned = [each for each in planned if (_picture(host.db, each), each.take.take) in numbers]
+    approvals.require(ledger.total(each.quote for each in planned), request.price)
+    providers = {each.painting.provider for each in planned}
+    credentials = {name: accounts.authorize(accounts.providers.get(name), caller) for name in providers}
+
+    def buy(some: Sequence[_Planned], tx: Transaction) -> None:
+        for each in some:
+            _buy(host, tx, each, credentials[each.painting.provider], caller)
+        services.limits.changed(tx)
+
+    for some in steps(planned, 100):
+        await host.db.write(partial(buy, some))
+    made = (
+        take
+        for named, number in asked.items()
+        for take in takes.of_picture(host.db, named.painting)
+        if take.number == number
+    )
+    jobs = [painting.job for take in made if (painting := Painting.load(host.db, take.painting))]
+    return Affected([*map(job_id, jobs)], host.jobs.view(host.db, jobs[:MOST_SHOWN]), request.skipped)
+
+
+def _picture(db: Reader, planned: _Planned) -> int:
+    return takes.of_picture(db, planned.after.painting.number)[0].painting
+
+
+def _plan(
+    services: Services, db: Reader, wanted: Sequence[Named], add: str, caller: Caller
+) -> tuple[list[_Planned], list[Problem]]:
+    outcomes = {}
+    for named in wanted:
+        every = takes.of_picture(db, named.painting)
+        outcomes[every[0].painting] = _plan_one(services, db, named, every, add.strip(), caller)
+    planned = [each for each in outcomes.values() if isinstance(each, _Planned)]
+    return planned, [each for each in outcomes.values() if isinstance(each, Problem)]
+
+
+def _plan_one(
+    services: Services, db: Reader, named: Named, every: list[takes.Take], add: str, caller: Caller
+) -> _Planned | Problem:
+    host, chosen = services.host, takes.chosen(every)
+    after, first = Selected.load(host, db, chosen.painting), Painting.load(db, every[0].painting)
+    assert after and first
+    if not (after.best and after.best.has_picture):
+        return after.skip("has no picture to redo", "recover", "resubmit")
+    if not named.destination:
+        return Problem("SKIPPED", f"Job {after.id} has no file: its row has changed, or it was given none.")
+    coming = Selected.load(host, db, chosen.redo or 0)
+    is_rejected = any(take.painting == chosen.redo and take.verdict == "rejected" for take in every)
+    if coming and not is_rejected and (objection := _already_redone(coming)):
+        return objection
+    for path in destinations.possible_paths(named.destination, after.painting.spec.n):
+        if (sha := destinations.content_of(path)) and (fault := ownership.objection(host, db, path, sha)):
+            return Problem("SKIPPED", fault.message, "Move it away, as a new take would not replace it.")
+
+    queued = coming.painting if coming and coming.job.is_waiting else None
+    prompt = f"{first.spec.prompt} {add}" if add else (queued or after.painting).spec.prompt
+    painting = replace(
+        after.painting, spec=replace(after.painting.spec, prompt=prompt, seed=None, own_seed=True)
+    )
+    provider = services.providers.get(painting.provider)
+    checks.check_prompt(prompt, provider, provider.model(painting.spec.model))
+    quote = services.accounts.quote(db, painting)
+    for budget in services.limits.covering(db, painting, named.batch, caller.client):
+        budget.require_cover(painting.provider, painting.spec.model, quote)
+    number = every[-1].number + (not queued)
+    return _Planned(
+        after, NewTake(after.id, number, named.batch), painting, quote, queued.number if queued else None
+    )
+
+
+def _already_redone(coming: Selected) -> Problem | None:
+    if coming.job.is_waiting:
+        return None
+    if not coming.job.finished:
+        return Problem("SKIPPED", f"Job {coming.id} is already painting a new take.")
+    if coming.best and coming.best.has_picture:
+        return Problem(
+            "SKIPPED", f"Job {coming.id} has a new take already.", f"To use it: `paintonce keep {coming.id}`."
+        )
+    if records.billed(coming.purchases) == "maybe" or any(purchase.is_owed for purchase in coming.purchases):
+        return coming.skip("was a redo that may have been paid for", "recover", "resubmit")
+    return None
+
+
+def _buy(host: Host, tx: Transaction, planned: _Planned, credentials_id: str, caller: Caller) -> None:
+    after, new, painting, quote, queued = planned
+    if queued:
+        if (one := Selected.load(host, tx, queued)) and one.job.is_waiting:
+            terms = {"spec": painting.spec.encode(), "approved": paintings.encode_quote(quote)}
+            update(tx, "painting", {"number": queued}, credentials_id=credentials_id, **terms)
+        return
+    every = takes.of_picture(tx, after.painting.number)
+    if every[-1].number >= new.take or not Painting.load(tx, after.painting.number):
+        return
+    (identity,) = column(tx, "SELECT identity FROM painting WHERE number = ?", (after.painting.number,))
+    # The earlier take refers to them, so they are in the store and have their rows.
+    inputs = {image.name: StoredFile(image.name, 0) for image in painting.spec.inputs}
+    wanted = [paintings.NewPainting(painting.spec, quote, credentials_id, identity)]
+    options = Options(queue=painting.provider, priority=0 if new.batch else after.job.priority)
+    (number,) = paintings.add_paintings(host, tx, wanted, inputs, options, caller.client, new.batch)
+    takes.add(tx, number, takes.chosen(every).painting, new.take, new.batch)

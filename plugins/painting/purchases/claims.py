@@ -1,0 +1,45 @@
+"""Which of two pictures gets a file that both want: the newer, or the one that was last redone or kept there.
+
+A claim is a job's number, so a later one is larger.
+"""
+
+import os
+from typing import NamedTuple
+
+from paintonce.plugins import Reader
+from paintonce.plugins.painting.requests import destinations
+from paintonce.plugins.painting.sql import first
+
+_CLAIM = """SELECT coalesce(
+    (SELECT iif(batch = ?2, claim, picture) FROM take WHERE painting = ?1 AND claim IS NOT NULL),
+    (SELECT max(job) FROM purchase WHERE painting = ?1))"""
+# Its occupant is another picture, which another batch or a `paint` still wants there.
+_NEWER = """SELECT 1 FROM delivery JOIN cell INDEXED BY cell_painting USING (painting, destination)
+    WHERE path = ?1 AND coalesce(claim, painting) > ?2 AND batch != ?3 AND painting != ?4"""
+_PLACES = "SELECT batch, destination, fit FROM cell INDEXED BY cell_painting WHERE painting = ?"
+
+
+class Place(NamedTuple):
+    batch: str
+    destination: str
+    fit: str
+
+
+def places(db: Reader, painting: int, batch: str) -> list[Place]:
+    """Where the painting is wanted. Of batches that name one file, the one that the job is in has its way."""
+    wanted = sorted(
+        (Place(*row) for row in db.execute(_PLACES, (painting,))), key=lambda place: place.batch == batch
+    )
+    return list({place.destination: place for place in wanted}.values())
+
+
+def claim(db: Reader, painting: int, place: Place) -> int:
+    return int(next(db.execute(_CLAIM, (painting, place.batch)))[0] or painting)
+
+
+def newer_at(db: Reader, painting: int, place: Place, count: int) -> bool:
+    """Whether a batch's picture must leave its file to a newer one. `paint` always gets the file that it names."""
+    taken = filter(
+        os.path.lexists, destinations.possible_paths(place.destination, count) if place.batch else ()
+    )
+    return any(first(db, _NEWER, (path, claim(db, painting, place), place.batch, painting)) for path in taken)

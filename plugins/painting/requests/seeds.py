@@ -1,0 +1,13 @@
+"""Seeds for redos and repeats. Each is derived from its purchase's token, so it is the same after a crash."""
+
+from msgspec.structs import replace
+
+from paintonce.plugins.painting.requests.spec import Spec
+from paintonce.plugins.transport import Order, Transport
+
+
+def seeded(order: Order, spec: Spec, transport: Transport) -> Order:
+    # A transport that can find a lost reply does so by this very seed, and sends it by itself.
+    if not (spec.own_seed and order.model.listed and order.model.max_seed) or transport.can_find(order):
+        return order
+    return replace(order, seed=order.certain_seed % (order.model.max_seed + 1))
