@@ -33,7 +33,7 @@ from paintonce import AsyncClient, BadInput, Client, Job
 from paintonce.cli import cli
 from paintonce.daemon.config import Config
 from paintonce.daemon.registry import Registry
-from paintonce.ipc.arguments import JobOptions, PictureOptions, SubscribeOptions
+from paintonce.ipc.arguments import JobOptions, PictureOptions, RunOptions, SubscribeOptions
 from paintonce.ipc.paths import Paths
 from paintonce.plugins import Handler, Host, JobContext, hooks
 from paintonce.plugins.painting.providers.providers import Providers
@@ -229,7 +229,9 @@ def test_the_python_page_names_every_method_option_and_field():
     methods = members(Client, AsyncClient) - {"greeting"}
     options = {name for method in methods for name in inspect.signature(getattr(Client, method)).parameters}
     options |= {
-        name for kind in (SubscribeOptions, JobOptions, PictureOptions) for name in kind.__annotations__
+        name
+        for kind in (SubscribeOptions, JobOptions, PictureOptions, RunOptions)
+        for name in kind.__annotations__
     }
     assert (methods | options | members(Job)) - code_words("python.md") <= {"self", "options"}
 
