@@ -8,12 +8,15 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
 from benchmarks import storm_audit as audit
 from benchmarks.storm_cases import Case, gather
+from benchmarks.storm_shop import NAME as SHOP
+from benchmarks.storm_shop import Shopkeeper
 from benchmarks.storm_user import User
 from benchmarks.storm_weather import Weather, prompt
 from paintonce.ipc.jobs import State
@@ -47,9 +50,16 @@ class Report:
 
 
 class Storm:
-    def __init__(self, daemon: Daemon, weathers: Sequence[Weather], user: User, stop: signal.Signals) -> None:
+    def __init__(
+        self,
+        daemon: Daemon,
+        weathers: Sequence[Weather],
+        user: User,
+        shopkeeper: Shopkeeper,
+        stop: signal.Signals,
+    ) -> None:
         self._daemon, self._client, self._weathers, self._stop = daemon, daemon.client, weathers, stop
-        self._user = user
+        self._user, self._shopkeeper = user, shopkeeper
         self._models = [daemon.use(weather.vendor) for weather in weathers]
         self._ids: list[str] = []
         self._stops: list[audit.Stop] = []
@@ -64,18 +74,22 @@ class Storm:
         self._client.status()
         moments = sorted(random.randint(1, paintings) for _ in range(stops))
         # The stop comes from another thread, so that it can also cut a client's call.
-        with ThreadPoolExecutor(1) as stopper:
+        with ThreadPoolExecutor(2) as stopper, closing(self._shopkeeper):
+            shopkeeping = stopper.submit(self._shopkeeper.run)
             for moment in moments:
                 if random.random() > _SHARE_DURING_START:
                     until(lambda: self._unfinished(State.PENDING) < _BACKLOG, _STALL_SECONDS)
                 restart = stopper.submit(self._restart, random.uniform(0, 0.3))
                 self._paint_up_to(moment)
                 restart.result()
+        shopkeeping.result()
         self._paint_up_to(paintings)
         self._user.finish()
         self._drain()
         self._collect(patience)
+        _allow(patience, self._shopkeeper.is_settled)
         self._recover_cancelled()
+        self._report.add(self._shopkeeper.audit())
         self._audit()
         return self._report
 
@@ -135,14 +149,14 @@ class Storm:
         stops = [*self._stops, audit.Stop(time.time(), math.inf, killed=False)]
         # Collectors are still at work, so read again if the ledger moved meanwhile.
         spent = None
-        while spent != (spent := self._client.spend()):
-            cases, jobs = self._cases(), self._client.jobs(limit=None)
+        while spent != (spent := self._client.spend(by=["provider"])):
+            cases, jobs = self._cases(), [job for job in self._client.jobs(limit=None) if job.queue != SHOP]
         daemon.kill(signal.SIGTERM)
         report.add(audit.paintings(cases, stops))
         for weather in self._weathers:
             report.add(audit.unheard_submits(weather, jobs))
         report.add(audit.jobs_are_those_asked_for(jobs, cases))
-        report.add(audit.spending(jobs, spent))
+        report.add(audit.spending(jobs, [row for row in spent if row.group["provider"] != SHOP]))
         report.add(audit.folders(jobs, daemon.out, daemon.paths.files))
         report.add(audit.database(daemon.paths.database))
         self._count(cases)
@@ -165,6 +179,7 @@ class Storm:
                 "maybe, after a stop": maybes.count(False),
                 "pauses resumed": self._resumed,
                 **{f"user: {name}": count for name, count in sorted(self._user.deeds.items())},
+                **{f"shop: {name}": count for name, count in sorted(self._shopkeeper.deeds.items())},
                 **{f"fault: {name}": count for name, count in sorted(faults.items())},
             }
         )
@@ -182,14 +197,18 @@ def storm(folder: Path, paintings: int, stops: int, seed: int, stop: signal.Sign
         DashScopeSimulator(image_bytes=_IMAGE_BYTES) as task_vendor,
         OpenAISimulator(image_bytes=_IMAGE_BYTES) as direct_vendor,
         FalSimulator(image_bytes=_IMAGE_BYTES) as vendor_with_history,
+        DashScopeSimulator(image_bytes=_IMAGE_BYTES) as shops_vendor,
         Daemon(folder) as daemon,
     ):
         weathers = [
             Weather(vendor, seed, late) for vendor in (task_vendor, direct_vendor, vendor_with_history)
         ]
         user = User(daemon.client, seed, late)
+        shopkeeper = Shopkeeper(daemon, Weather(shops_vendor, seed, late), seed)
         # One painting can be late twice, in the queue and at its link, and the looks at it grow further apart.
-        return Storm(daemon, weathers, user, stop).run(paintings, stops, Random(seed), patience=15 + 4 * late)
+        return Storm(daemon, weathers, user, shopkeeper, stop).run(
+            paintings, stops, Random(seed), patience=15 + 4 * late
+        )
 
 
 def main() -> int:

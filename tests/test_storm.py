@@ -16,6 +16,9 @@ def test_no_painting_is_paid_twice_or_lost_in_a_storm(tmp_path, stop):
         "delivered",
         "user: cancel",
         "user: recovery",
+        "shop: redo",
+        "shop: keep",
+        "shop: rerun",
         "fault: cancel",
         "fault: download late link",
     ):
