@@ -154,7 +154,7 @@ class Transport(ABC):
         """Turn an answer that is not 2xx into an error, through `explain` and `sort`."""
         code = message = ""
         # Proxies and gateways answer in HTML or in JSON of any shape.
-        with suppress(ValueError, AttributeError, LookupError, TypeError):
+        with suppress(ValueError, AttributeError, LookupError, TypeError, RecursionError):
             code, message = self.explain(read_json(response))
         label = f"HTTP {response.status_code} {code}".strip()
         if not message:

@@ -70,6 +70,7 @@ DECOYS = [
     {"refusal": f"No. ![]({LINK})"},
     {"task": {"status": "processing", "url": LINK}},
     {"docs_url": LINK, "polling_url": LINK, "message": f"See {LINK}", "user": {"image": LINK}},
+    {"result": {"task_id": "t-7", "url": "https://relay.invalid/tasks/t-7"}},
     {"broken": b64(OTHER[:-20])},
 ]
 FRAMINGS = [
@@ -134,10 +135,16 @@ def test_what_is_not_the_result_is_never_taken():
 def test_links_in_image_fields_are_taken():
     bodies = [
         {"result": {"images": [{"url": [LINK]}]}},
+        {"task_id": "t-7", "status": "completed", "picture": PREFIX + LINK},
         {"choices": [{"message": {"content": f"Done ![image]({LINK}) [download]({LINK}2)"}}]},
         {"payload": {"imageUrl": LINK, "thumbnailUrl": LINK + "2"}},
     ]
     assert [found(body) for body in bodies] == [[LINK]] * len(bodies)
+
+
+def test_a_link_is_taken_for_a_picture_that_is_not_inline_too():
+    items = [{"b64_json": b64(OTHER), "url": LINK + "1"}, {"url": LINK}]
+    assert [find.source for find in search(json.dumps({"data": items}).encode(), 2, [])] == [OTHER, LINK]
 
 
 def test_a_found_picture_is_delivered_with_a_note(direct):
@@ -241,7 +248,8 @@ def test_errors_show_no_base64_or_binary(direct):
         Reply({"error": {"message": f"Bad image {PREFIX}{b64(picture())}"}}, 400),
         Reply({"error": {"message": f"Bad input {noise!r}"}}),
         Reply({"data": [{"revised_prompt": b64(noise)}]}),
-        Reply(noise),
+        Reply(b"[" * 100_000, 400),
+        Reply(noise),  # last, as it pauses the provider
     ]
     for reply in replies:
         direct.vendor.inject("submit", Replace(reply))

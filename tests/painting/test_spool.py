@@ -7,6 +7,8 @@ import pytest
 
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.spool import Spool, holding
+from paintonce.testing import until
+from tests.test_memory import peak_megabytes
 
 pytestmark = pytest.mark.anyio
 PIECE = 100_000
@@ -24,6 +26,17 @@ async def receive(replies, data):
         for start in range(0, len(data), PIECE):
             await body.add(data[start : start + PIECE])
         return await body.read()
+
+
+def test_large_inline_results_that_arrive_together_take_bounded_memory(daemon, direct_vendor):
+    direct_vendor.image_bytes, model = 15_000_000, daemon.use(direct_vendor)
+    holds = [direct_vendor.hold("submit") for _ in range(12)]
+    jobs = [daemon.client.paint(str(number), model=model) for number in range(12)]
+    until(holds[-1].reached.is_set)
+    for hold in holds:
+        hold.release()
+    assert {daemon.client.wait(job.id, 60).state for job in jobs} == {"completed"}
+    assert peak_megabytes(daemon) < 350
 
 
 async def test_a_crowd_of_replies_is_read_whole_and_a_few_at_a_time(tight, tmp_path):

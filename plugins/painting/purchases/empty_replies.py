@@ -11,9 +11,6 @@ from paintonce.plugins.painting.purchases import framing, salvage
 from paintonce.plugins.painting.purchases.framing import words
 from paintonce.plugins.transport import BadKey, Blocked, Failed, NoCredit, Transport, VendorError
 
-_TASK_FIELD = re.compile(
-    r"(task|job|prediction|generation|operation|prompt)_?(id|uuid)|poll(ing)?_?url", re.IGNORECASE
-)
 _PICTURE = re.compile(f"data:image|{salvage.BASE64_START}".encode())
 _SUCCESS_CODES = {"", "none", "0", "200", "ok", "success"}
 _FINISHED = {"succeeded", "succeed", "success", "completed", "failed"}
@@ -33,7 +30,7 @@ def interpret(transport: Transport, response: httpx.Response, failed: Failed | N
     objects = list(framing.objects(parts))
     stated = next((part for part in parts if _is_error(part)), None)
     error = transport.error(
-        httpx.Response(200, json=stated, request=response.request) if stated else response
+        httpx.Response(200, content=json.dumps(stated), request=response.request) if stated else response
     )
     task, is_open = _task_in(objects)
     named = f"It names {task}, which the vendor's dashboard may show. " if task else ""
@@ -79,7 +76,7 @@ def _task_in(objects: list[dict[str, Any]]) -> tuple[str, bool]:
         if value and isinstance(value, str | int)
     ]
     for each, name in ids:
-        if _TASK_FIELD.fullmatch(name):
+        if salvage.TASK_FIELD.fullmatch(name):
             states = words([value for field, value in each.items() if "status" in words(field)])
             return f"{name} {str(each[name])[:200]!a}", not states & _FINISHED
     for each, name in ids:

@@ -32,7 +32,10 @@ async def from_transport(reading: Done | Failed | None) -> Found:
     if not isinstance(reading, Done):
         return Found(Done([]))
     size = sum(len(p.source) for p in reading.pictures if isinstance(p.source, str | bytes))
-    return await spool.in_reader(partial(_usable, reading), size)
+    try:
+        return await spool.in_reader(partial(_usable, reading), size)
+    except MemoryError:  # the reply is then kept, or the task polled again, for `recover`
+        return Found(Done([], reading.cost, note="there was too little memory to read it: try `recover`"))
 
 
 async def from_poll(
@@ -67,8 +70,8 @@ def _usable(done: Done) -> Found:
     pictures, cut = [], 0
     for picture in done.pictures:
         source = picture.source
-        if isinstance(source, str) and sources.is_web_link(source):
-            pictures.append(picture)
+        if link := sources.web_link(source):
+            pictures.append(replace(picture, source=link))
         elif data := sources.inline(source):
             if wholeness.is_whole(data):
                 pictures.append(replace(picture, source=data))

@@ -33,9 +33,13 @@ _WITHHELD = _set(
 _IMAGE = _set("image images img imgs picture pictures pic photo photos")
 _RESULT = _IMAGE | _set("data output outputs result results sample samples artifact artifacts generations")
 _LINK = _RESULT | _set(
-    "url urls uri link links src href file files download signed public cdn generated content list"
+    "url urls uri link links src href file files download signed public cdn generated list"
 )
 
+_SHORTEST_SOURCE = 16
+TASK_FIELD = re.compile(
+    r"(task|job|prediction|generation|operation|prompt)_?(id|uuid)|poll(ing)?_?url", re.IGNORECASE
+)
 _IMAGE_ENDING = re.compile(r"\.(png|jpe?g|webp|gif|avif|svg)([?#]|$)", re.IGNORECASE)
 # How PNG, JPEG, WebP and GIF begin in base64.
 BASE64_START = r"iVBORw0KGg|[/_]9j[/_]|UklGR|R0lGOD"
@@ -65,8 +69,10 @@ def search(body: bytes, wanted: int, own: Collection[bytes]) -> list[Find]:
     streamed = "".join(delta.pop("content") for delta in texts)
     found = [*_walk(parts, ()), *_walk(streamed, ("delta", "content"))]
     found = list({find.source: find for find in found if find.source not in own}.values())
-    # A link beside inline pictures is most likely a copy of one.
-    found = [find for find in found if isinstance(find.source, bytes)] or found[:wanted]
+    # Links beyond the number wanted are most likely copies.
+    links = [find for find in found if isinstance(find.source, str)]
+    spare = set(links[max(wanted - (len(found) - len(links)), 0) :])
+    found = [find for find in found if find not in spare]
     for flags in filter(any, _lists_of_flags(objects)):
         if len(flags) != len(found):
             return []
@@ -81,25 +87,40 @@ def is_unfinished(item: dict[str, Any]) -> bool:
 
 def _walk(value: Any, path: tuple[str, ...]) -> Iterator[Find]:
     if isinstance(value, dict) and not (_is_marked(value) or is_unfinished(value)):
-        for name, item in value.items():
-            if not words(name) & _ELSEWHERE and not (
-                words(name) & {"source", "original"} and words(name) & _IMAGE
-            ):
-                yield from _walk(item, (*path, name))
+        yield from _in_object(value, path)
     elif isinstance(value, list) and value and all(type(item) is int and 0 <= item < 256 for item in value):
         yield from _walk(bytes(value), path)  # a Node Buffer
     elif isinstance(value, list):
         for item in value:
             yield from _walk(item, path)
-    elif isinstance(value, str) and sources.is_web_link(value) and len(value.split()) == 1:
-        if _is_image_field(path, value.strip()):
-            yield Find(value.strip(), path)
+    elif isinstance(value, str) and len(value) < _SHORTEST_SOURCE:
+        return
+    elif (link := sources.web_link(value)) and len(link.split()) == 1:
+        if _is_image_field(path, link):
+            yield Find(link, path)
     elif isinstance(value, str | bytes) and (data := _picture(value)):
         yield Find(data, path)
     elif isinstance(value, str):
         for label, part in framing.in_text(_THINKING.sub("", value)):
             if not words(label) & _ELSEWHERE:
                 yield from _in_prose(part, path) if isinstance(part, str) else _walk(part, path)
+
+
+def _in_object(item: dict[str, Any], path: tuple[str, ...]) -> Iterator[Find]:
+    found: list[Find] = []
+    for name, value in item.items():
+        said = words(name)
+        if not said & _ELSEWHERE and not (said & _IMAGE and said & {"source", "original"}):
+            found += _walk(value, (*path, name))
+    has_inline = any(isinstance(find.source, bytes) and len(find.path) == len(path) + 1 for find in found)
+    is_task = any(map(TASK_FIELD.fullmatch, item))
+    for find in found:
+        if isinstance(find.source, str):
+            # A link beside an inline picture is its copy, and one beside a task's id may be for polling.
+            is_plainly_image = _IMAGE_ENDING.search(find.source) or words(find.path[len(path) :]) & _IMAGE
+            if has_inline or (is_task and not is_plainly_image):
+                continue
+        yield find
 
 
 def _in_prose(text: str, path: tuple[str, ...]) -> Iterator[Find]:

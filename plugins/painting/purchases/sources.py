@@ -11,11 +11,18 @@ from paintonce.plugins.painting.requests import images
 
 _LONGEST_RELATIVE_LINK = 8192
 # Relays add a prefix to what already has one.
-_PREFIXES = re.compile(r"\s*(?:(?:data:[^,]{0,200}|base64),\s*)*", re.IGNORECASE)
+_PREFIXES = re.compile(r"\s*(?:(?:data:[^,]{0,200}|base64),\s*){0,10}", re.IGNORECASE)
 
 
-def is_web_link(source: str) -> bool:
-    return bool(re.match(r"\s*https?://", source, re.IGNORECASE))
+def web_link(source: object) -> str | None:
+    if not isinstance(source, str):
+        return None
+    start = _after_prefixes(source)
+    return (
+        source[start:].rstrip()
+        if source[start : start + 8].lower().startswith(("http://", "https://"))
+        else None
+    )
 
 
 def may_be_link(source: str) -> bool:
@@ -33,8 +40,7 @@ def inline(source: object) -> bytes | None:
 
 def _decodings(source: str) -> Iterator[bytes]:
     """The likeliest first."""
-    prefixes = _PREFIXES.match(source)
-    text = source[prefixes.end() :] if prefixes else source
+    text = source[_after_prefixes(source) :]
     yield (decoded := _from_base64(text))
     if decoded and decoded.isascii():  # encoded twice
         yield from _decodings(decoded.decode())
@@ -43,6 +49,10 @@ def _decodings(source: str) -> Iterator[bytes]:
     if text.startswith(("<", "%")):  # SVG, or a data URI that is not base64
         plain = text.encode(errors="replace")
         yield unquote_to_bytes(plain) if source.startswith("data:") else plain
+
+
+def _after_prefixes(source: str) -> int:
+    return prefixes.end() if (prefixes := _PREFIXES.match(source)) else 0
 
 
 def _from_base64(text: str) -> bytes:
