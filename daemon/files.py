@@ -111,6 +111,14 @@ class FileStore:
     async def name(self, data: bytes, extension: str) -> StoredFile:
         return self._hold(await _name_of(data, extension), len(data))
 
+    def hold(self, name: str) -> StoredFile | None:
+        try:
+            size = self.path(name).stat().st_size
+        except FileNotFoundError:
+            return None
+        self._unshared.discard(name)
+        return self._hold(name, size)
+
     async def fill(self, file: StoredFile, data: bytes, *, patient: bool = False) -> None:
         while True:
             try:

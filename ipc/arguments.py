@@ -1,6 +1,7 @@
 """What several operations take, and how it is made ready for the wire."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypedDict
@@ -45,8 +46,9 @@ class PictureOptions(TypedDict, total=False):
     aspect: str | None
     seed: int | None
     negative: str | None
-    images: Sequence[AnyPath]
+    images: Sequence[AnyPath]  # paths or URLs
     mask: AnyPath | None
+    refetch: bool
     params: dict[str, Any]
 
 
@@ -71,11 +73,20 @@ def absolute(path: AnyPath) -> str:
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
+def is_url(text: str) -> bool:
+    """Of any scheme, so that one which cannot be fetched is refused as a URL and not as a missing file."""
+    return bool(re.match(r"\s*[A-Za-z][A-Za-z0-9+.-]*://", text))
+
+
+def _photo(source: AnyPath) -> str:
+    return source.strip() if isinstance(source, str) and is_url(source) else absolute(source)
+
+
 def with_absolute_paths(options: PictureOptions) -> dict[str, Any]:
     images, mask = options.get("images", ()), options.get("mask")
     paths = [images] if isinstance(images, str | os.PathLike) else images
     return {
         **options,
-        "images": [absolute(path) for path in paths],
-        "mask": None if mask is None else absolute(mask),
+        "images": [_photo(path) for path in paths],
+        "mask": None if mask is None else _photo(mask),
     }

@@ -16,6 +16,7 @@ from paintonce.ipc.wire import Method, Nothing, Params
 MAX_PAINTINGS = 200_000
 # What `out` may name besides the columns. A column of the same name wins.
 OUT_FIELDS = ("prompt", "model", "seed", "take", "row")
+_PADDED = re.compile(r"(.+):0([1-9][0-9]?)d?", re.DOTALL)
 _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]+)\}|[{}]")
 
 
@@ -46,9 +47,10 @@ class Templates(Params, kw_only=True):
         ]
 
     def columns(self, out: str | None) -> set[str]:
-        """The columns that the table must have."""
+        """The columns to look for. `sku:05` may be a column's own name, or else pads `sku`."""
         named = {name for text in self.texts() for name in split_template(text)[1::2]}
-        return named | {name for name in split_template(out or "")[1::2] if name not in OUT_FIELDS}
+        named |= {name for name in split_template(out or "")[1::2] if split_padding(name)[0] not in OUT_FIELDS}
+        return named | {split_padding(name)[0] for name in named}
 
 
 class Batch(Params, kw_only=True):
@@ -62,6 +64,7 @@ class Batch(Params, kw_only=True):
     limit: Annotated[int, Meta(ge=1)] | None = None
     budget: list[str] | None = None  # None keeps the last one
     new_budget: bool = False  # end the budgets that it would continue, and count from nothing
+    refetch: bool = False  # fetch photos' URLs again, though they have stored copies. It is not remembered
     priority: Priority = -1
     dry_run: bool = False
     approved: int | None = None  # refuse if more paid paintings than this would be bought
@@ -199,6 +202,12 @@ def split_template(template: str) -> list[str]:
             )
     parts[-1] += template[end:]
     return parts
+
+
+def split_padding(field: str) -> tuple[str, int]:
+    """`row:05` is the name `row`, padded to 5 digits. A field with no padding gives 0."""
+    padded = _PADDED.fullmatch(field)
+    return (padded[1], int(padded[2])) if padded else (field, 0)
 
 
 def parse_value(text: str) -> Any:

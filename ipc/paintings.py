@@ -1,4 +1,4 @@
-"""The painting plugin's calls. Paths in them are absolute."""
+"""The painting plugin's calls. Paths in them are absolute, and an input image may be a URL."""
 
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ class Painting(Params, kw_only=True):
     negative: str | None = None
     images: list[str] = []
     mask: str | None = None
+    refetch: bool = False  # fetch the URLs among them again, though they have stored copies
     params: dict[str, Any] = {}
 
 

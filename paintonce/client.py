@@ -26,6 +26,7 @@ def batch(
     negative: str | None = None,
     images: Sequence[str] = (),
     mask: str | None = None,
+    refetch: bool = False,
     params: Mapping[str, str] | None = None,
     out: AnyPath | None = None,
     name: str | None = None,
@@ -73,6 +74,7 @@ def batch(
         approved=approved,
         approved_price=approved_price,
         new_budget=new_budget,
+        refetch=refetch,
         ticket=ticket or new_key(),
     )
     return ask(batches.BATCH, request)

@@ -84,6 +84,9 @@ class Files(Protocol):
     async def name(self, data: bytes, extension: str) -> StoredFile:
         """The first half of `put`. Record the name before `fill`, and no crash can orphan the file."""
 
+    def hold(self, name: str) -> StoredFile | None:
+        """A file that is in the store already, if it is. It stays even if the call that put it is refused."""
+
     async def fill(self, file: StoredFile, data: bytes, *, patient: bool = False) -> None: ...
 
     async def write(

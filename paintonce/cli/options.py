@@ -74,9 +74,10 @@ picture_options = together(
     click.option("--aspect", metavar="W:H", help="The shape, such as 16:9."),
     click.option("--negative", metavar="TEXT", help="What to keep out of the picture."),
     click.option(
-        "--image", "images", multiple=True, type=click.Path(), help="An input image. Repeat it for more."
+        "--image", "images", multiple=True, type=click.Path(), help="An input image: a file or URL. Repeat it for more."
     ),
     click.option("--mask", type=click.Path(), help="White marks the area to repaint."),
+    click.option("--refetch", is_flag=True, help="Fetch URLs again, in place of their stored copies."),
     click.option(
         "--param", "-p", "params", multiple=True, metavar="NAME=VALUE", help="Passed on to the vendor."
     ),

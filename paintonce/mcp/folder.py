@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from paintonce import BadInput
+from paintonce.ipc.arguments import is_url
 from paintonce.ipc.paths import Paths
 
 
@@ -32,6 +33,9 @@ class Folder:
 
     def resolve(self, given: str) -> str:
         """The real path, which is what the daemon is given, so that it follows no link that we did not."""
+        if is_url(given):
+            said = "An agent may not name a URL."
+            raise BadInput(said, f"Give the path of a file in {self.root}.", code="OUTSIDE_FOLDER")
         if "\0" not in given:
             path = os.path.realpath(os.path.join(self.root, os.path.expanduser(given)))
             # At a loop of links, realpath gives up and leaves the rest unresolved.

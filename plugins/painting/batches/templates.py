@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from paintonce.ipc.batches import OUT_FIELDS, Batch, parse_value, split_template
+from paintonce.ipc.arguments import is_url
+from paintonce.ipc.batches import OUT_FIELDS, Batch, parse_value, split_padding, split_template
 from paintonce.ipc.paintings import Painting as Request
 from paintonce.ipc.tables import Table, column_key
 from paintonce.plugins import BadInput, suggest
+from paintonce.plugins.painting.batches.photo_names import PhotoNames
 
 MAX_TEMPLATE_CHARACTERS = 200_000  # as written, and as filled in for one row
 MAX_FILLED_CHARACTERS = 100_000_000  # for the whole batch
@@ -19,14 +21,19 @@ class Template:
     def __init__(self, text: str, columns: Mapping[str, int]) -> None:
         self.text = text
         self._parts = split_template(text)
-        self.names = self._parts[1::2]
+        fields = [_field(each, columns) for each in self._parts[1::2]]
+        self.names = [name for name, _ in fields]
+        self._paddings = [(place, digits) for place, (_, digits) in enumerate(fields) if digits]
         self.indexes = [columns[column_key(name)] for name in self.names]
 
     def fill(self, row: Sequence[str], clean: Callable[[str], str] = str) -> str:
         if not self.indexes:
             return self._parts[0]
         parts = self._parts.copy()
-        parts[1::2] = [clean(row[index]) for index in self.indexes]
+        cells = [row[index] for index in self.indexes]
+        for place, digits in self._paddings:
+            cells[place] = _padded(cells[place], digits, self.names[place])
+        parts[1::2] = map(clean, cells)
         if len(text := "".join(parts)) > MAX_TEMPLATE_CHARACTERS:
             raise _too_long(self.text, "comes to")
         return text
@@ -41,6 +48,7 @@ class RowTemplates:
 
     def __init__(self, batch: Batch, default_out: str) -> None:
         self._batch = batch
+        self._photo_names = PhotoNames()
         table, templates, texts = batch.table, batch.templates, batch.templates.texts()
         for text in (*texts, batch.out or ""):
             if len(text) > MAX_TEMPLATE_CHARACTERS:
@@ -105,14 +113,44 @@ class RowTemplates:
             aspect=self.fill(templates.aspect, row),
             seed=None if seed is None else _whole_number(self.fill(seed, row), "seed"),
             negative=self.fill(templates.negative, row),
-            images=[self._path(text, row) for text in templates.images],
-            mask=self._path(templates.mask, row) if templates.mask else None,
+            images=[self._photo(text, row) for text in templates.images],
+            mask=self._photo(templates.mask, row) if templates.mask else None,
             params={name: parse_value(self.fill(text, row) or "") for name, text in templates.params.items()},
         )
 
-    def _path(self, text: str, row: Sequence[str]) -> str:
-        path = self._by_text[text].fill(row, str.strip)
-        return os.path.join(self._batch.folder, os.path.expanduser(path))
+    def urls(self, row: Sequence[str]) -> list[str]:
+        """Those of the row's photos. A row that cannot be filled in has none; the plan says what is wrong."""
+        templates = self._batch.templates
+        if not all(row[index].strip() for index in self.required_columns):
+            return []
+        try:
+            filled = [self._source(text, row) for text in (*templates.images, templates.mask) if text]
+        except BadInput:
+            return []
+        return [*filter(is_url, filled)]
+
+    def _source(self, text: str, row: Sequence[str]) -> str:
+        return self._by_text[text].fill(row, str.strip)
+
+    def _photo(self, text: str, row: Sequence[str]) -> str:
+        if is_url(source := self._source(text, row)):
+            return source
+        path = os.path.join(self._batch.folder, os.path.expanduser(source))
+        return self._photo_names.find(path) if self._by_text[text].indexes else path
+
+
+def _field(field: str, columns: Mapping[str, int]) -> tuple[str, int]:
+    """Its column, and how many digits it is padded to. A column's own name may look like a padding."""
+    return (field, 0) if column_key(field) in columns else split_padding(field)
+
+
+def _padded(cell: str, digits: int, name: str) -> str:
+    if not (number := cell.strip()):
+        return cell
+    if not (number.isascii() and number.isdigit()):
+        said = f"The {name!r} cell {number[:40]!r} is not a whole number, so it cannot be padded."
+        raise BadInput(said, f"Correct it, or write {{{name}}}.")
+    return number.zfill(digits)
 
 
 def _columns(table: Table) -> dict[str, int]:
@@ -126,8 +164,8 @@ def _columns(table: Table) -> dict[str, int]:
 
 def _require_columns(table: Table, texts: Iterable[str], known: Mapping[str, int]) -> None:
     for text in texts:
-        for name in split_template(text)[1::2]:
-            if column_key(name) not in known:
+        for field in split_template(text)[1::2]:
+            if column_key(name := _field(field, known)[0]) not in known:
                 raise _no_column(table, name)
 
 
@@ -138,6 +176,8 @@ def _too_long(template: str, verb: str) -> BadInput:
 
 def _no_column(table: Table, name: str) -> BadInput:
     advice = suggest(name, table.columns)
+    if ":" in name:
+        advice += f" To pad a number with zeros, write {{{name.rpartition(':')[0]}:05}}."
     if column_key(name) == "prompt":
         likely = next((column for column in table.columns if "prompt" in column.lower()), "COLUMN")
         advice += f" Say which to use with --prompt '{{{likely}}}', or add --format lines for plain text."

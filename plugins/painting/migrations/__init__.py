@@ -82,4 +82,5 @@ MIGRATIONS = (
     _script("shortfalls.sql"),
     shortfalls.record_all,
     _script("ownership.sql"),
+    _script("url_copies.sql"),
 )

@@ -94,7 +94,7 @@ class Account:
 
     async def download(self, link: str) -> Answer:
         return await self._exchange(
-            "GET", _resolve(self._folder, link), {}, b"", self.timeout, MAX_IMAGE_BYTES
+            "GET", resolve_link(self._folder, link), {}, b"", self.timeout, MAX_IMAGE_BYTES
         )
 
     def scrub(self, text: object) -> str:
@@ -133,7 +133,7 @@ class Account:
             redirected = answer.status in (301, 302, 303, 307, 308) and "location" in answer.headers
             if method != "GET" or before_send or not redirected:
                 return answer
-            url = _resolve(url, answer.headers["location"])
+            url = resolve_link(url, answer.headers["location"])
         raise OverLimit(f"more than {MAX_REDIRECTS} redirects")
 
     def _may_have_key(self, url: URL) -> bool:
@@ -147,7 +147,7 @@ def _origin(url: URL) -> tuple[str, str | None, int | None]:
     return url.scheme, url.host, url.port
 
 
-def _resolve(base: URL, link: str) -> URL:
+def resolve_link(base: URL, link: str) -> URL:
     try:
         # A signature covers the path and query byte for byte, so only what HTTP cannot carry is escaped.
         origin, rest = _ORIGIN_AND_REST.findall(link.strip())[0]

@@ -22,7 +22,7 @@ from paintonce.plugins.painting.money import budgets, ledger
 from paintonce.plugins.painting.money.budgets import Budget
 from paintonce.plugins.painting.money.spending import is_for_money
 from paintonce.plugins.painting.providers.providers import Provider
-from paintonce.plugins.painting.requests import checks, destinations, identity, ownership, paintings
+from paintonce.plugins.painting.requests import checks, destinations, fetching, identity, ownership, paintings
 from paintonce.plugins.painting.requests.estimate import check_and_price
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.requests.paintings import Painting
@@ -32,10 +32,12 @@ from paintonce.plugins.transport import Money, Quote
 
 
 async def paint(services: Services, request: Paint, caller: Caller) -> Job:
-    host, inputs = services.host, checks.Inputs()
+    host = services.host
     provider, model = choose_model(host, services.accounts, request.model, caller)
     # A repeat is answered before any check that its own first run, or new facts, could now make fail.
-    if earlier := _keyed(services, host.db, request.key):
+    earlier = _keyed(services, host.db, request.key)
+    inputs = await fetching.inputs_of(services, request, model, caller, is_repeat=bool(earlier))
+    if earlier:
         asked = await asyncio.to_thread(checks.as_asked, request, model.name, inputs)
         _require_repeat(services, host.db, earlier, request, provider, asked)
         return host.jobs.view(host.db, [earlier])[0]
@@ -66,6 +68,7 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
         services.limits.reconsider(tx, "")
         if mended:
             host.jobs.resume(tx, mended)
+        inputs.copies.replace_earlier(tx)
         (number,) = paintings.add_paintings(host, tx, [painting], stored, options, caller.client)
         if request.replace_own_only:
             ownership.keep_to_own(tx, number, caller.client)

@@ -10,6 +10,7 @@ from paintonce.plugins import BadInput
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.requests import masks, sizes
 from paintonce.plugins.painting.requests.inputs import Inputs as Inputs
+from paintonce.plugins.painting.requests.inputs import label
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.transport import Model
 
@@ -36,7 +37,7 @@ def check_options(request: Request, provider: Provider, model: Model, inputs: In
         if request.mask and model.mask:
             mask = inputs.mask(request.mask)
             if pictures and len(pictures) == len(request.images):
-                masks.require_same_size(mask.size, pictures[0].size, request.mask)
+                masks.require_same_size(mask.size, pictures[0].size, label(request.mask))
     except BadInput as fault:
         faults.append(fault)
     if faults:

@@ -7,7 +7,7 @@ from paintonce.ipc.paintings import Painting as Request
 from paintonce.plugins import Caller
 from paintonce.plugins.painting.money import ledger, overruns
 from paintonce.plugins.painting.providers.providers import Provider
-from paintonce.plugins.painting.requests import checks
+from paintonce.plugins.painting.requests import checks, fetching
 from paintonce.plugins.painting.requests.identity import identity
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.requests.spec import Spec
@@ -17,14 +17,16 @@ from paintonce.plugins.transport import Model, Quote
 
 async def estimate(services: Services, request: Request, caller: Caller) -> Estimate:
     provider, model = choose_model(services.host, services.accounts, request.model, caller)
-    spec, quote = await check_and_price(services, request, caller, provider, model, checks.Inputs())
+    inputs = await fetching.inputs_of(services, request, model, caller)
+    spec, quote = await check_and_price(services, request, caller, provider, model, inputs)
     return Estimate(f"{provider.name}/{spec.model}", ledger.total([quote]))
 
 
 async def identify(services: Services, request: Request, caller: Caller) -> Identity:
     """It checks nothing against the model's facts, which may have changed since the picture was bought."""
     provider, model = choose_model(services.host, services.accounts, request.model, caller)
-    asked = await asyncio.to_thread(checks.as_asked, request, model.name, checks.Inputs())
+    inputs = await fetching.inputs_of(services, request, model, caller, is_repeat=True)
+    asked = await asyncio.to_thread(checks.as_asked, request, model.name, inputs)
     return Identity(
         digest=identity(provider.name, asked),
         model=f"{provider.name}/{model.name}",

@@ -45,10 +45,14 @@ _examined: dict[str, Photo] = {}
 
 
 def read(path: str) -> tuple[Image, bytes]:
+    data = _read_file(path)
+    return identify(data, path), data
+
+
+def identify(data: bytes, path: str) -> Image:
     """An input image, named as the store will name it. This is part of a request's identity, and decodes nothing."""
     from PIL.Image import DecompressionBombError
 
-    data = _read_file(path)
     too_large = BadInput(f"The input image {path} has over {MAX_INPUT_PIXELS:,} pixels.", "Make it smaller.")
     try:
         picture = images.open_picture(data)
@@ -66,7 +70,7 @@ def read(path: str) -> tuple[Image, bytes]:
     if getattr(picture, "tag_v2", {}).get(_TIFF_SUBFILE_TYPE) == 1:
         raise BadInput(f"The input image {path} is a camera's raw file.", "Export it as a JPEG.")
     extension, media_type = _KINDS[str(picture.format)]
-    return Image(f"{hashlib.sha256(data).hexdigest()}.{extension}", media_type, Size(*picture.size)), data
+    return Image(f"{hashlib.sha256(data).hexdigest()}.{extension}", media_type, Size(*picture.size))
 
 
 def examine(image: Image, data: bytes, name: str) -> Photo:

@@ -14,7 +14,7 @@ import msgspec
 from paintonce.ipc.paintings import Paint, Preview
 from paintonce.plugins import BadInput, Caller
 from paintonce.plugins.painting.money import ledger
-from paintonce.plugins.painting.requests import checks, outgoing, ownership
+from paintonce.plugins.painting.requests import fetching, outgoing, ownership
 from paintonce.plugins.painting.requests.estimate import check_and_price
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.services import Services
@@ -36,8 +36,9 @@ class _Offline(NamedTuple):
 
 
 async def preview(services: Services, request: Paint, caller: Caller) -> Preview:
-    host, inputs = services.host, checks.Inputs()
+    host = services.host
     provider, model = choose_model(host, services.accounts, request.model, caller)
+    inputs = await fetching.inputs_of(services, request, model, caller)
     spec, quote = await check_and_price(services, request, caller, provider, model, inputs)
     await ownership.check_destination(host, request, caller)
     shown = Preview(f"{provider.name}/{spec.model}", ledger.total([quote]))
