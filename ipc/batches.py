@@ -50,7 +50,9 @@ class Templates(Params, kw_only=True):
     def columns(self, out: str | None) -> set[str]:
         """The columns to look for. `sku:05` may be a column's own name, or else pads `sku`."""
         named = {name for text in self.texts() for name in split_template(text)[1::2]}
-        named |= {name for name in split_template(out or "")[1::2] if split_padding(name)[0] not in OUT_FIELDS}
+        named |= {
+            name for name in split_template(out or "")[1::2] if split_padding(name)[0] not in OUT_FIELDS
+        }
         return named | {split_padding(name)[0] for name in named}
 
 

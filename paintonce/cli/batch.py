@@ -103,6 +103,7 @@ def batch(file: str, dry_run: bool, yes: bool, detach: bool, **rest: Any) -> Non
 @click.argument("name", metavar="BATCH")
 @click.argument("file", required=False, type=click.Path(allow_dash=True))
 @_run_options
+@options.refetch_option
 @options.detach_option
 @options.json_option
 def rerun(name: str, file: str | None, dry_run: bool, yes: bool, detach: bool, **rest: Any) -> None:

@@ -22,6 +22,9 @@ json_option = click.option(
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 detach_option = click.option("--detach", is_flag=True, help="Return at once; the daemon carries on.")
+refetch_option = click.option(
+    "--refetch", is_flag=True, help="Fetch photos' URLs again, in place of their stored copies."
+)
 state_option = click.option(
     "--state",
     multiple=True,
@@ -74,10 +77,14 @@ picture_options = together(
     click.option("--aspect", metavar="W:H", help="The shape, such as 16:9."),
     click.option("--negative", metavar="TEXT", help="What to keep out of the picture."),
     click.option(
-        "--image", "images", multiple=True, type=click.Path(), help="An input image: a file or URL. Repeat it for more."
+        "--image",
+        "images",
+        multiple=True,
+        type=click.Path(),
+        help="An input image: a file or URL. Repeat it for more.",
     ),
     click.option("--mask", type=click.Path(), help="White marks the area to repaint."),
-    click.option("--refetch", is_flag=True, help="Fetch URLs again, in place of their stored copies."),
+    refetch_option,
     click.option(
         "--param", "-p", "params", multiple=True, metavar="NAME=VALUE", help="Passed on to the vendor."
     ),

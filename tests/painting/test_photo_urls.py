@@ -13,6 +13,7 @@ import pytest
 from paintonce import BadInput, StorageError
 from paintonce.ipc.batches import BATCH_PROGRESS, Ticket
 from paintonce.ipc.paths import Paths
+from paintonce.ipc.upkeep import SWEEP, Sweep
 from paintonce.mcp.folder import Folder
 from paintonce.plugins.painting.batches.photo_names import PhotoNames
 from paintonce.testing import until
@@ -75,7 +76,7 @@ def test_a_copy_stands_for_its_url_until_the_user_asks_again(daemon, direct_vend
     assert run(limit=2, dry_run=True) == (2, 0, 0, 2)
     assert run() == (4, 0, 0, 3)
     daemon.kill()
-    daemon.start().client.sweep(now=True)
+    daemon.start().client.call(SWEEP, Sweep(now=True))
     assert run(limit=1) == (0, 0, 1, 3)
     assert run(refetch=True, dry_run=True) == (0, 4, 0, 6)
     with pytest.raises(BadInput, match="approved"):
@@ -84,18 +85,20 @@ def test_a_copy_stands_for_its_url_until_the_user_asks_again(daemon, direct_vend
     assert run(refetch=True, ticket="once") == (0, 4, 0, 12)
     run(refetch=True, ticket="once")  # as after a lost connection
     assert run() == (0, 0, 4, 15)
+    assert shop.client.rerun(f"{shop.name}-batch").bought == 4
     sheet[3]["photo"] = f"{host.url}/d?v=2"
-    assert run() == (0, 1, 3, 16)
+    assert run() == (1, 0, 3, 16)
     for file in daemon.paths.files.glob("*.png"):
         file.unlink()
     assert run(dry_run=True) == (0, 0, 4, 16)
     assert direct_vendor.charges == 9
 
-    daemon.client.remove(batch=f"{shop.name}-batch")
+    shown = shop.cli("rerun", f"{shop.name}-batch", "--refetch", "--dry-run")
+    assert "0 new, 4 changed" in shown.stdout
     daemon.configure(files={"keep_free_mb": 1e12})
     with pytest.raises(StorageError, match="disk"):
         shop.batch(rows(host, "new"), images=["{photo}"])
-    assert len(host.seen) == 16
+    assert len(host.seen) == 19
 
 
 def test_each_failed_url_is_a_fault_of_its_rows(direct, host):
@@ -111,17 +114,18 @@ def test_each_failed_url_is_a_fault_of_its_rows(direct, host):
         "loop": ((302, {"Location": "/loop"}, b""), "5 redirects"),
         "busy": ((429, {"Retry-After": "3600"}, b""), "HTTP 429"),
     }
-    host.answers |= {f"/{path}": [answer] * 9 for path, (answer, _) in failing.items()}
+    host.answers |= {f"/{path}": [answer] * 20 for path, (answer, _) in failing.items()}
     host.answers |= {"/flaky": [(503, {}, b"")], "/moved": [(301, {"Location": "/here"}, b"")]}
     sheet, port = rows(host, *failing, "flaky", "moved"), host.server_port
     odd = [f"ftp://me:hunter2@127.0.0.1:{port}/a", "http://", "http://[", "http://127.0.0.1:99999/a"]
+    odd += [f"http://{user}@127.0.0.1:{port}/{n}" for n, user in enumerate(["☃:☃", "a%3Ab:c"])]
     sheet += [{"prompt": "odd", "photo": url} for url in (*odd, f"{host.url}/a?v=1, {host.url}/b")]
     with pytest.raises(BadInput) as refusal:
         direct.batch(sheet, images=["{photo}"])
     said = str(refusal.value).splitlines()
     for line, (path, (_, words)) in enumerate(failing.items(), 1):
         assert any(f"/{path} " in each and words in each and f"line {line}" in each.lower() for each in said)
-    assert str(said).count("not a valid http") == 4
+    assert str(said).count("not a valid http") == 6
     assert "several URLs" in str(said)
     assert "hunter2" not in str(said)
     assert (direct.vendor.charges, direct.vendor.seen("download")) == (1, [])
@@ -153,11 +157,18 @@ def test_paint_fetches_by_the_callers_route_and_with_no_secret(direct, host, aut
     job = direct.paint(key="by-url", **both)
     assert job.state == "completed"
     assert direct.start(key="by-url", refetch=True, **both).id == job.id
-    assert [set(headers) for _, headers in host.seen] == [{"Host", "User-Agent", "Accept", "Accept-Encoding"}] * 2
-    shown = direct.cli("paint", "x", "-m", direct.model, "--image", both["images"][0], "--refetch", "--dry-run")
+    assert [set(headers) for _, headers in host.seen] == [
+        {"Host", "User-Agent", "Accept", "Accept-Encoding"}
+    ] * 2
+    shown = direct.cli(
+        "paint", "x", "-m", direct.model, "--image", both["images"][0], "--refetch", "--dry-run"
+    )
     assert (shown.returncode, len(host.seen)) == (0, 3)
 
-    with relay() as proxy, visitor(direct.daemon, http_proxy=f"127.0.0.1:{proxy.server_address[1]}") as client:
+    with (
+        relay() as proxy,
+        visitor(direct.daemon, http_proxy=f"127.0.0.1:{proxy.server_address[1]}") as client,
+    ):
         client.estimate("x", model=direct.model, images=[f"{host.url}/proxied"])
         assert proxy.ports == [host.server_port]
     with behind_tls(authority, host.url) as origin:

@@ -55,7 +55,14 @@ class _Options(NamedTuple):
 
 class Expander:
     def __init__(
-        self, services: Services, db: Reader, batch: Batch, caller: Caller, default_out: str, own: set[str], copies: UrlCopies
+        self,
+        services: Services,
+        db: Reader,
+        batch: Batch,
+        caller: Caller,
+        default_out: str,
+        own: set[str],
+        copies: UrlCopies,
     ) -> None:
         """`own` has the identities of the batch's cells in its last run."""
         self._own = {each.partition(".")[0] for each in own}

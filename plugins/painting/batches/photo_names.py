@@ -53,10 +53,10 @@ class PhotoNames:
     def _with_stem(self, folder: str, name: str) -> list[str]:
         """The paths in a folder that read like the name, whatever their endings."""
         if folder not in self._folders:
-            self._folders[folder] = by_stem = defaultdict(list)
+            self._folders[folder] = defaultdict(list)
             with suppress(OSError, ValueError):
                 for entry in sorted(os.listdir(folder)):
-                    by_stem[_stem(entry)].append(os.path.join(folder, entry))
+                    self._folders[folder][_stem(entry)].append(os.path.join(folder, entry))
         return self._folders[folder].get(_stem(name), [])
 
 

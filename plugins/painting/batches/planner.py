@@ -35,7 +35,9 @@ _PAST_HTML = "--html strip sends only its text, and --html keep sends it as it i
 class Planner:
     """Runs in a thread, on one snapshot."""
 
-    def __init__(self, services: Services, request: Batch, ticket: Ticket, copies: UrlCopies, db: Reader) -> None:
+    def __init__(
+        self, services: Services, request: Batch, ticket: Ticket, copies: UrlCopies, db: Reader
+    ) -> None:
         if not os.path.isabs(request.folder):
             raise BadInput("`folder` must be an absolute path.")
         self.request, self.caller, self.name = request, ticket.caller, ticket.name

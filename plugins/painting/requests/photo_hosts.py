@@ -67,7 +67,11 @@ class PhotoHosts:
             raise _failed(text, error, step) from None
         self._silences[host] = 0
         if answer.status != 200:
-            step = "Try again later." if answer.status in _BUSY else "Check that the URL opens without signing in."
+            step = (
+                "Try again later."
+                if answer.status in _BUSY
+                else "Check that the URL opens without signing in."
+            )
             raise _failed(text, f"the host answered HTTP {answer.status}", step)
         if answer.body[:1000].lstrip().lower().startswith((b"<!doctype html", b"<html")):
             raise _failed(text, "it is a web page", "Give the URL of the picture itself.")
@@ -125,8 +129,11 @@ def _parse(text: str) -> URL:
 
 def _is_web_address(url: URL) -> bool:
     try:
-        (url.raw_host or "").encode("idna")  # as the resolver will
-        return bool(url.scheme in ("http", "https") and url.host and url.port and str(url).isprintable())
+        # As the resolver and aiohttp will encode them.
+        (url.raw_host or "").encode("idna")
+        f"{url.user}{url.password}".encode("latin-1")
+        has_place = url.scheme in ("http", "https") and url.host and url.port
+        return bool(has_place) and str(url).isprintable() and ":" not in (url.user or "")
     except ValueError:
         return False
 
