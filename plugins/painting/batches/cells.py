@@ -20,6 +20,7 @@ from paintonce.plugins.painting.requests import checks
 from paintonce.plugins.painting.requests.identity import as_sent_by_0_1, identity
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.requests.spec import Spec
+from paintonce.plugins.painting.requests.url_copies import UrlCopies
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import Model, Quote, Transport
 
@@ -54,11 +55,18 @@ class _Options(NamedTuple):
 
 class Expander:
     def __init__(
-        self, services: Services, db: Reader, batch: Batch, caller: Caller, default_out: str, own: set[str]
+        self,
+        services: Services,
+        db: Reader,
+        batch: Batch,
+        caller: Caller,
+        default_out: str,
+        own: set[str],
+        copies: UrlCopies,
     ) -> None:
         """`own` has the identities of the batch's cells in its last run."""
         self._own = {each.partition(".")[0] for each in own}
-        self.inputs = checks.Inputs()
+        self.inputs = checks.Inputs(copies, db)
         self.providers: dict[str, Provider] = {}
         # By position: cells that their model would not take today. That is a fault only if they are to be sent.
         self.outdated: dict[int, BadInput] = {}

@@ -9,7 +9,7 @@ import msgspec
 from paintonce.ipc import batches as wire
 from paintonce.ipc.batches import Admission, Batch, Plan
 from paintonce.plugins import BadInput, Caller
-from paintonce.plugins.painting.batches import admission, recipes
+from paintonce.plugins.painting.batches import admission, photo_urls, recipes
 from paintonce.plugins.painting.batches.planner import Planner
 from paintonce.plugins.painting.batches.tickets import Ticket
 from paintonce.plugins.painting.money import approvals
@@ -28,8 +28,9 @@ class Runs:
 
     async def run(self, request: Batch, caller: Caller) -> Plan:
         with self._tickets.issue(request.name or self._name(request), request, caller) as ticket:
+            copies = await photo_urls.fetch(self._services, request, ticket)
             async with self._one_at_a_time:
-                planner = await self._db.scan(partial(Planner, self._services, request, ticket))
+                planner = await self._db.scan(partial(Planner, self._services, request, ticket, copies))
                 if not request.dry_run:
                     await self._admit(planner, request, ticket)
                     planner.plan.admitted = True
