@@ -65,12 +65,18 @@ def redo(targets: tuple[str, ...], add: str, dry_run: bool, yes: bool, detach: b
     quote = client.quote_redo(targets if len(targets) > 1 else targets[0], add=add)
     output.note_problems(quote.skipped)
     if not quote.takes:
-        return output.note("Nothing to redo, so nothing was bought.")
+        output.note("Nothing to redo, so nothing was bought.")
+        click.get_current_context().exit(int(bool(quote.skipped)))
     output.note(
         f"A new take of {output.count(len(quote.takes), 'picture')} costs {output.price(quote.price)}."
     )
     for balance in quote.balances:
         output.note(f"Budget: {balance}")
+        if any(
+            each.currency == balance.left.currency and each.amount > balance.left.amount
+            for each in quote.price.worst
+        ):
+            output.note("That may not cover them all. The rest wait for a rerun with a higher --budget.")
     if dry_run:
         return output.emit([quote] if output.wants_json() else [])
     if quote.price.paid and not yes:

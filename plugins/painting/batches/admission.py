@@ -71,6 +71,7 @@ class _Staged(Struct, kw_only=True):
     lifting: list[Pause] = []
     yielded: set[int] = set()
     fit: str = ""
+    redos: list[tuple[str, bytes, int]] = []  # those that wait: credentials, approved price and painting
 
 
 async def admit(services: Services, planner: Planner, credentials: dict[str, str], ticket: Ticket) -> None:
@@ -128,6 +129,10 @@ async def _stage(host: Host, planner: Planner, credentials: dict[str, str], tick
         terms=planner.funding.terms,
         yielded=planner.yielded,
         fit=planner.fit,
+        redos=[
+            (credentials[provider], paintings.encode_quote(quote), painting)
+            for painting, (provider, quote) in planner.redos.items()
+        ],
         lifting=ticket.earlier_pauses,
     )
 
@@ -157,6 +162,7 @@ async def _write(services: Services, staged: _Staged, ticket: Ticket | None = No
         if _is_abandoned(tx, name, ticket):
             return False
         funding.apply(tx, name, staged.terms)
+        tx.executemany("UPDATE painting SET credentials_id = ?, approved = ? WHERE number = ?", staged.redos)
         services.limits.changed(tx)
         host.jobs.resume(tx, [pause for pause in staged.lifting if pause in host.jobs.pauses])
         _end(host, staged, tx)

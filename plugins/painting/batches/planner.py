@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from paintonce.ipc.batches import Batch, Plan, Sample
 from paintonce.ipc.paintings import Price
 from paintonce.plugins import BadInput, Reader
-from paintonce.plugins.painting.batches import plan_notes, recipes, sharing, takes
+from paintonce.plugins.painting.batches import plan_notes, recipes, redo, sharing, takes
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.funding import Funding
@@ -78,7 +78,11 @@ class Planner:
         self._require_writable(cells)
         unsent = self._unsent(chosen)
         self.priced = {cell.position for cell in unsent}
-        self.providers = [self.expander.providers[name] for name in {cell.provider for cell in unsent}]
+        # Redos that wait go on with the batch too, so they are priced and approved with it.
+        redos = redo.unsent(services, db, [each.painting for each in self._known.values()])
+        self.redos = {each.number: (each.provider, services.accounts.quote(db, each)) for each in redos}
+        paid_to = {cell.provider for cell in unsent}.union(each.provider for each in redos)
+        self.providers = [self.expander.providers[name] for name in paid_to]
         self.funding = funding = Funding(db, self.name, request, self.cells, self._known)
         self.recipe = recipes.of(request, self.expander)
         price = self._price(unsent)
@@ -89,7 +93,7 @@ class Planner:
             paintings=len(cells),
             new=counts["new"],
             changed=counts["changed"],
-            queued=len(unsent) - len(self.buying),
+            queued=len(unsent) - len(self.buying) + len(redos),
             bought=counts["bought"],
             redeliver=len(self.missing),
             unresolved=counts["unresolved"],
@@ -199,7 +203,7 @@ class Planner:
 
         for cell in unsent:
             cell.quote = settle(cell.provider, cell.spec.model, cell.quote)
-        return ledger.total(cell.quote for cell in unsent)
+        return ledger.total([*(cell.quote for cell in unsent), *(quote for _, quote in self.redos.values())])
 
     def _notes(self, unsent: list[PlannedCell], price: Price) -> Iterator[str]:
         services, expander = self._services, self.expander

@@ -1,6 +1,6 @@
 """`redo`: a new take of a picture. It is quoted first, and a quote buys once however often it is confirmed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,18 +18,19 @@ from paintonce.plugins import (
     Reader,
     StoredFile,
     Transaction,
+    as_json,
     job_id,
     steps,
 )
 from paintonce.plugins.painting.batches import takes, verdicts
 from paintonce.plugins.painting.batches.verdicts import Named
 from paintonce.plugins.painting.money import approvals, budgets, ledger
-from paintonce.plugins.painting.purchases import records
+from paintonce.plugins.painting.purchases import claims, records
 from paintonce.plugins.painting.purchases.selection import MOST_SHOWN, Selected
 from paintonce.plugins.painting.requests import checks, destinations, ownership, paintings
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.services import Services
-from paintonce.plugins.painting.sql import column, update
+from paintonce.plugins.painting.sql import AMONG, column, update
 from paintonce.plugins.transport import Quote
 
 _REJECTED = """SELECT painting, cell.batch, destination FROM cell JOIN take USING (painting)
@@ -101,6 +102,15 @@ async def redo(services: Services, request: Redo, caller: Caller) -> Affected:
     return Affected([*map(job_id, jobs)], host.jobs.view(host.db, jobs[:MOST_SHOWN]), request.skipped)
 
 
+def unsent(services: Services, db: Reader, chosen: Iterable[int]) -> list[Painting]:
+    """The redos of these takes that wait to be bought."""
+    numbers = column(
+        db, f"SELECT redo FROM take WHERE redo IS NOT NULL AND painting {AMONG}", (as_json(chosen),)
+    )
+    coming = (Selected.load(services.host, db, number) for number in numbers)
+    return [one.painting for one in coming if one and one.job.is_waiting]
+
+
 def _picture(db: Reader, planned: _Planned) -> int:
     return takes.of_picture(db, planned.after.painting.number)[0].painting
 
@@ -130,6 +140,12 @@ def _plan_one(
     is_rejected = any(take.painting == chosen.redo and take.verdict == "rejected" for take in every)
     if coming and not is_rejected and (objection := _already_redone(coming)):
         return objection
+    if claims.newer_at(db, chosen.painting, claims.Place(named.batch, named.destination, ""), first.spec.n):
+        return Problem(
+            "SKIPPED",
+            f"{named.destination} has a newer picture from another batch or a `paint`.",
+            f"To redo this batch's own, first put it back: `paintonce keep {after.id}`.",
+        )
     for path in destinations.possible_paths(named.destination, after.painting.spec.n):
         if (sha := destinations.content_of(path)) and (fault := ownership.objection(host, db, path, sha)):
             return Problem("SKIPPED", fault.message, "Move it away, as a new take would not replace it.")

@@ -14,14 +14,19 @@ from msgspec.structs import replace
 from paintonce.ipc.batches import BatchRef, BatchStatus, Cause, Cell, Cells, Watch
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import Caller, NotFound, Problem, Reader, State, as_json
+from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.batches.admission import HELD
 from paintonce.plugins.painting.batches.stopping import CANCELLING
 from paintonce.plugins.painting.money import budgets, ledger, spending
 from paintonce.plugins.painting.purchases import failures, shortfalls
+from paintonce.plugins.painting.requests.paintings import paintings_of
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import AMONG, column, first
 
 _PAGE = 2000
+_AFTER_REDO = (
+    "A rerun does not repeat a redo: `redo` tries again, and `keep FILE` settles for the take that you have."
+)
 _PASSING = (HELD.code, CANCELLING)  # pauses that lift by themselves
 _CELLS = "cell CROSS JOIN painting ON number = painting WHERE batch = ?"
 _PAGE_OF_CELLS = (
@@ -162,7 +167,10 @@ class BatchReports:
         assert job.error
         alike = f"{shlex.quote(name)} --code {job.error.code}"
         remedy = job.error.next_step.removesuffix(failures.in_words(job.next_steps))
-        step = remedy + failures.in_words(job.next_steps, alike) or "Run the batch again to paint them."
+        step = remedy + failures.in_words(job.next_steps, alike)
+        if takes.is_awaited(db, paintings_of(self._host, db, [example])[example]):
+            step = f"{step} {_AFTER_REDO}".lstrip()
+        step = step or "Run the batch again to paint them."
         problem = replace(job.error, next_step=f"{step} To list them: `paintonce ls --batch {alike}`.")
         return Cause(count, problem, [replace(each, target=name) for each in job.next_steps])
 

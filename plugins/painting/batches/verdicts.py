@@ -39,10 +39,7 @@ async def find(services: Services, names: Sequence[str], batch: str | None = Non
             jobs = host.jobs.select(host.db, Selection(ids=[name]))
             numbers = list(paintings.paintings_of(host, host.db, jobs).values())
         if not numbers:
-            raise NotFound(
-                f"{name} is not a picture that paintonce knows, so nothing was done.",
-                "`paintonce ls` lists what it has made.",
-            )
+            raise _unknown(name)
         found.append(_in_context(host.db, numbers[0], name, batch))
     return found
 
@@ -63,6 +60,15 @@ async def judge(services: Services, verdict: Verdict | None, request: Judge, cal
         for job in await host.db.write(partial(mark, some))
     ]
     return Affected([*map(job_id, jobs)], host.jobs.view(host.db, jobs[:MOST_SHOWN]))
+
+
+def _unknown(name: str) -> NotFound:
+    said, step = "is not a picture that paintonce knows", "`paintonce ls` lists what it has made."
+    if os.path.isdir(name):
+        said, step = "is a folder", "Name the pictures in it."
+    elif os.path.isabs(name) and not os.path.lexists(name):
+        said, step = "does not exist", "Name a picture's file or its job. `redo` also takes a batch."
+    return NotFound(f"{name} {said}, so nothing was done.", step)
 
 
 def _in_context(db: Reader, painting: int, name: str, batch: str | None) -> Named:
@@ -100,5 +106,8 @@ def _mark(host: Host, tx: Transaction, named: Named, verdict: Verdict | None) ->
             job = paintings.follow_up(host, tx, named.painting, job, buy=False, batch=named.batch)
             takes.mark(tx, named.painting, batch=named.batch, claim=job)
         takes.choose(tx, named.painting)
+        # Nothing waits for that redo now, so it must not be bought.
+        if (redo := Selected.load(host, tx, before.redo or 0)) and redo.job.is_waiting:
+            host.jobs.cancel(tx, [redo.painting.job])
     host.jobs.announce(tx, job)
     return job

@@ -3,34 +3,66 @@
 from collections.abc import Sequence
 
 from paintonce.plugins import Host, Transaction, as_json, job_id
+from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.requests.paintings import BATCH_SOURCE, SOURCE, paintings_of
 from paintonce.plugins.painting.sql import AMONG, column, first
 
-_TAKES_STILL_WANTED = f"""SELECT own.painting FROM take AS own CROSS JOIN take AS chosen USING (picture)
-    CROSS JOIN cell INDEXED BY cell_painting ON cell.painting = chosen.painting WHERE own.painting {AMONG}"""
+_TAKES_WANTED_ELSEWHERE = f"""SELECT own.painting FROM take AS own CROSS JOIN take AS chosen USING (picture)
+    CROSS JOIN cell INDEXED BY cell_painting ON cell.painting = chosen.painting
+    WHERE own.painting {AMONG} AND cell.batch != ?"""
+_OTHER_TAKES = f"""SELECT own.painting, other.painting, job FROM take AS own JOIN take AS other USING (picture)
+    JOIN painting ON painting.number = other.painting WHERE own.painting {AMONG} AND other.painting != own.painting"""
+_STORED = f"SELECT painting FROM purchase WHERE painting {AMONG} AND stored"
 
 
 def forget(host: Host, tx: Transaction, numbers: Sequence[int], batch: str | None) -> list[int]:
     """Give the jobs that may go. Removing a batch spares the paintings that another batch wants."""
     owners = paintings_of(host, tx, numbers)
-    listed = as_json(owners.values())
-    # A batch goes in steps, and a picture's takes may be in different ones.
-    same_picture = (
-        f"SELECT other.painting FROM take JOIN take AS other USING (picture) WHERE take.painting {AMONG}"
-    )
-    leaving = as_json([*owners.values(), *column(tx, same_picture, (listed,))]) if batch else listed
+    others = list(tx.execute(_OTHER_TAKES, (as_json(owners.values()),)))
+    jobs = host.jobs.rows(tx, [job for *_, job in others])
+    going_on = [(own, other, jobs[job]) for own, other, job in others if not jobs[job].finished]
+    leaving = set(owners.values())
+    if batch:
+        # A redo that has not ended keeps its picture in the batch, and so the budget that it must fit.
+        leaving -= {own for own, _, job in going_on if job.batch == batch}
+        owners = {job: painting for job, painting in owners.items() if painting in leaving}
+        # A batch goes in steps, and a picture's takes may be in different ones. A failed redo goes alone.
+        stored = set(column(tx, _STORED, (as_json(leaving),))) if others else set()
+        leaving |= {other for own, other, _ in others if own in stored}
+    else:
+        for painting in {own for own, *_ in others}:
+            _choose_another(tx, painting, leaving, {other for _, other, _ in going_on})
     tx.execute(
         f"DELETE FROM cell INDEXED BY cell_painting WHERE painting {AMONG} AND batch = coalesce(?, batch)",
-        (leaving, batch),
+        (as_json(leaving), batch),
     )
+    listed = as_json(owners.values())
     spared = set(column(tx, f"SELECT painting FROM cell WHERE painting {AMONG}", (listed,)))
-    spared.update(column(tx, _TAKES_STILL_WANTED, (listed,)) if batch else ())
+    spared.update(column(tx, _TAKES_WANTED_ELSEWHERE, (listed, batch)) if batch else ())
     host.jobs.move(tx, [job for job, painting in owners.items() if painting in spared], "")
     _remove_paintings(host, tx, [painting for painting in owners.values() if painting not in spared])
     if batch and not first(tx, "SELECT 1 FROM cell WHERE batch = ? LIMIT 1", (batch,)):
         _remove_batch(host, tx, batch)
     return [job for job, painting in owners.items() if painting not in spared]
+
+
+def _choose_another(tx: Transaction, painting: int, leaving: set[int], going_on: set[int]) -> None:
+    """A picture outlives its chosen take if it has others, or else a rerun would buy it again."""
+    every = takes.of_picture(tx, painting)
+    left = [take for take in every if take.painting not in leaving]
+    if left and takes.chosen(every).painting == painting:
+        usable = going_on.union(column(tx, _STORED, (as_json(take.painting for take in left),)))
+        best = max(
+            left,
+            key=lambda take: (
+                take.painting in going_on,
+                take.painting in usable,
+                take.verdict != "rejected",
+                take.number,
+            ),
+        )
+        takes.choose(tx, best.painting)
 
 
 def _remove_paintings(host: Host, tx: Transaction, paintings: Sequence[int]) -> None:

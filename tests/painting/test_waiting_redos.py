@@ -1,0 +1,65 @@
+"""A redo that waits, fails or loses its picture is bought only if it is still wanted, and within the budget."""
+
+import pytest
+
+from paintonce import BadInput
+from paintonce.testing import Refuse
+from tests.painting.test_batches import priced, snapshot
+from tests.painting.test_takes import redone, run, takes_of
+
+
+def with_waiting_redo(shop):
+    plan = run(priced(shop, "1 USD"), budget=["2 USD"])
+    shop.client.reject(shop.out / "a.png")
+    (redo,) = redone(shop, plan.name)
+    assert redo.state == "pending"
+    return plan, redo
+
+
+def test_keep_cancels_a_redo_that_is_not_sent(direct):
+    plan, redo = with_waiting_redo(direct)
+    direct.client.keep(direct.out / "a.png")
+    status = direct.settle(direct.client.rerun(plan.name, budget=["9 USD"]))
+    assert (direct.latest(redo).state, status.states) == ("cancelled", {"completed": 2})
+    assert direct.vendor.charges == 2
+
+
+def test_a_rerun_prices_and_approves_a_redo_that_waits(direct):
+    plan, _ = with_waiting_redo(direct)
+    plan = priced(direct, "2 USD").client.rerun(plan.name, budget=["9 USD"])
+    assert (plan.queued, [*map(str, plan.price.worst)]) == (1, ["2.00 USD"])
+    assert (direct.settle(plan).states, direct.vendor.charges) == ({"completed": 2}, 3)
+
+
+def test_removing_a_batch_does_not_free_its_redo_from_the_budget(direct):
+    plan, redo = with_waiting_redo(direct)
+    direct.client.remove(batch=plan.name)
+    assert (direct.settle(plan).stalled, direct.vendor.charges) == (True, 2)
+    direct.client.cancel(redo.id)
+    direct.client.remove(batch=plan.name)
+    assert (plan.name in direct.client.batch_names(), direct.client.jobs(queue=direct.name)) == (False, [])
+
+
+def test_a_picture_outlives_a_take_that_is_removed(direct):
+    plan = run(direct, skus="a")
+    first = snapshot(direct)
+    direct.vendor.inject("submit", Refuse(direct.vendor.refusal("blocked")))
+    redone(direct, direct.files)
+    assert "`keep FILE` settles" in direct.settle(plan).failures[0].problem.next_step
+    direct.client.remove(batch=plan.name, state=["failed"])
+    assert direct.settle(plan).states == {"completed": 1}
+    direct.client.remove([redone(direct, direct.files)[0].id])
+    direct.files[0].unlink()
+    direct.settle(direct.client.rerun(plan.name))
+    assert (snapshot(direct), direct.vendor.charges, takes_of(direct, plan)[0][0]) == (first, 2, 1)
+
+
+def test_a_redo_leaves_a_newer_picture_of_another_batch(direct):
+    plan = run(direct, skus="a")
+    direct.client.reject(direct.files)
+    run(direct, "no hands", "a", name=f"{direct.name}-fix")
+    quote = direct.client.quote_redo(plan.name)
+    assert (quote.takes, "newer picture" in quote.skipped[0].message) == ([], True)
+    for name, said in (direct.out, "is a folder"), (direct.out / "b.png", "does not exist"):
+        with pytest.raises(BadInput, match=said):
+            direct.client.reject(name)
