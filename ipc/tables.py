@@ -1,6 +1,7 @@
 """A user's prompt file as plain text cells, and the limits on its size."""
 
 import unicodedata
+from enum import StrEnum
 from typing import Final
 
 from msgspec import Struct
@@ -12,6 +13,13 @@ MAX_BYTES: Final = 40_000_000  # for the file, and for the text of its cells in 
 PROMPT_COLUMN: Final = "prompt"
 
 
+class Kind(StrEnum):
+    TEXT = "t"
+    JSON = "j"  # a number, boolean, list or object, whose cell holds it as JSON
+    NULL = "n"
+    ABSENT = "-"
+
+
 class Table(Struct):
     columns: list[str]  # no two have the same `column_key`
     rows: list[list[str]]  # each as wide as `columns`
@@ -20,6 +28,9 @@ class Table(Struct):
     hidden: list[int] = []  # the indexes of rows that a workbook hides, which are not painted
     # By index, the rows that 0.1.0 read differently, as it read them. What it bought for them stays bought.
     as_read_by_0_1: dict[int, list[str]] = {}
+    headings: list[str] = []  # the file's own names for the columns, if some are blank or repeated
+    # From JSON, one `Kind` a cell for each row, so that an export can give the values back as they were.
+    kinds: list[str] = []
 
 
 def column_key(name: str) -> str:

@@ -211,7 +211,7 @@ def test_workbook_cells_read_as_text(read):
         "0.3": 0.1 + 0.2,
         "TRUE": True,
         "2025-03-01": datetime.date(2025, 3, 1),
-        "2025-03-01T09:30:00": datetime.datetime(2025, 3, 1, 9, 30),
+        "2025-03-01 9:30:00": datetime.datetime(2025, 3, 1, 9, 30),
         "26:05:00": datetime.timedelta(hours=26, minutes=5),
         "a\nb": "a_x000D_\nb",
     }
@@ -247,7 +247,7 @@ REFUSED = {
     "two prompt columns": ("a.csv", "prompt,Prompt\na,b\n", "line 1: 2 columns are called 'prompt'"),
     "two prompt keys": ("a.jsonl", '{"prompt": "a", "Prompt": "b"}', "line 1: 2 columns"),
     "bad json": ("a.jsonl", '{"prompt": "a"}\n{"prompt": \n42\n', "line 2.*line 3.*--format"),
-    "json array": ("-", '[\n {"prompt": "a"}\n]', "JSON array"),
+    "cut json array": ("-", '[\n {"prompt": "a"},\n {"prompt"', "JSON array.*line 3"),
     "failed formula": ("a.xlsx", workbook(Sheet=[["prompt", "x"], ["a", "#REF!"], ["#N/A"]]), "line 3.*#N/A"),
     "prompt or header": ("a.txt", "a fox\nfast, prompt, polite\na, b, c", "Line 2 could be.*--format lines"),
     "unclosed quote in the header": ("a.csv", '"id,prompt\n1,a\n', "line 1: .*quote"),
@@ -284,7 +284,7 @@ def test_a_wrong_option_is_refused(read, options, message):
 
 
 def test_a_path_that_is_no_file_is_refused(tmp_path):
-    with pytest.raises(BadInput, match="is a folder"):
+    with pytest.raises(BadInput, match="no prompt files"):
         read_table(tmp_path)
     with pytest.raises(BadInput, match="No such file"):
         read_table(tmp_path / "missing.csv")

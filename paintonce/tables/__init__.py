@@ -1,5 +1,6 @@
 """Reads prompt files as people save them. A misread prompt costs money, so doubt is noted or refused."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -8,12 +9,12 @@ import msgspec
 
 from paintonce.ipc.errors import BadInput
 from paintonce.ipc.tables import MAX_BYTES, PROMPT_COLUMN, Table, column_key
-from paintonce.tables import delimited, grid, jsonl, text, workbook
+from paintonce.tables import delimited, folder, grid, jsonl, text, workbook
 from paintonce.tables.refusals import too_large
 
 __all__ = ["FORMATS", "as_table", "read_table"]
 
-FORMATS = ("csv", "tsv", "xlsx", "jsonl", "lines")
+FORMATS = ("csv", "tsv", "xlsx", "json", "jsonl", "lines")
 
 # Other endings say too little: Excel saves its tab-separated "Unicode text" as .txt.
 _BY_ENDING = {
@@ -22,7 +23,7 @@ _BY_ENDING = {
     ".xlsx": "xlsx",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
-    ".json": "jsonl",
+    ".json": "json",
 }
 
 
@@ -34,14 +35,21 @@ def read_table(
     columns: Collection[str] = (),
     worksheet: str | None = None,
 ) -> Table:
-    """Read a file, or the bytes of standard input, into a table of at least one row. Raises `BadInput`.
+    """Read a file, a folder or the bytes of standard input into a table of at least one row. Raises `BadInput`.
 
     `columns` are the names that the caller will use; they show which row is the header. If no row holds
     them, the result is the most plausible table, and its notes say so.
     """
     if format is not None and format not in FORMATS:
         raise BadInput(f"There is no format {format!r}.", f"--format takes {', '.join(FORMATS)}.")
-    data = source if isinstance(source, bytes) else _load(source)
+    if isinstance(source, Path) and os.path.isdir(source):
+        if format or worksheet:
+            raise BadInput(
+                f"{source} is a folder, in which each file is one prompt.",
+                "Leave out --format and --worksheet.",
+            )
+        return folder.read(source, encoding)
+    data = source if isinstance(source, bytes) else text.load(source)
     if len(data) > MAX_BYTES:
         raise too_large(MAX_BYTES, "bytes")
     if not data:
@@ -80,19 +88,10 @@ def as_table(
     )
 
 
-def _load(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
-    except IsADirectoryError:
-        raise BadInput(f"{path} is a folder.", "Name the prompt file in it.") from None
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
-
-
 def _read_text(content: str, format: str | None, wanted: set[str]) -> Table:
-    if format == "jsonl" or (format is None and jsonl.fits(content, wanted)):
+    if format in ("json", "jsonl") or (format is None and jsonl.fits(content, wanted)):
         return jsonl.read(content, wanted)
+    text.refuse_long_lines(content)
     if format != "lines":
         layout = delimited.find_layout(content, format, wanted)
         if format or PROMPT_COLUMN not in wanted or delimited.is_table(content, layout):

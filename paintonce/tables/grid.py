@@ -1,7 +1,7 @@
 """Makes a table of a grid of cells: finds the header, names the columns and drops what is empty."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from paintonce.ipc.errors import BadInput
@@ -60,7 +60,14 @@ def find_header(sample: list[Row], wanted: set[str]) -> Header:
     return next(row for row in rows if _filled(row.cells) > usual / 2)
 
 
-def tabulate(rows: list[Row], header: Header, wanted: set[str]) -> Table:
+def tabulate(
+    rows: list[Row],
+    header: Header,
+    wanted: set[str],
+    hidden: Container[int] = (),
+    stored: Mapping[int, list[str]] | None = None,
+) -> Table:
+    """A workbook also gives its `hidden` lines and, by line, the `stored` values that 0.1.0 read."""
     notes = []
     if not header.matches:
         notes.append(
@@ -77,7 +84,7 @@ def tabulate(rows: list[Row], header: Header, wanted: set[str]) -> Table:
             "" if header.matches else "If that line is a prompt, add a header or use --format lines.",
         )
     last_line, last_cells = body[-1]
-    if any(column_key(cell).rstrip(":：") in _TOTALS for cell in last_cells):
+    if last_line not in hidden and any(column_key(cell).rstrip(":：") in _TOTALS for cell in last_cells):
         notes.append(f"Line {last_line} looks like a row of totals. It counts as a row unless you delete it.")
 
     width = max(len(header.cells), *(len(cells) for _, cells in body))
@@ -89,8 +96,20 @@ def tabulate(rows: list[Row], header: Header, wanted: set[str]) -> Table:
         grid = [[row[index] for index in used] for row in grid]
     names = [titles[index] or f"column {place}" for place, index in enumerate(used, 1)]
     table = Table(distinct(names), grid, [line for line, _ in body], notes)
+    if names != table.columns or not all(titles[index] for index in used):
+        table.headings = [titles[index] for index in used]
+    table.hidden = [place for place, line in enumerate(table.lines) if line in hidden]
+    if table.hidden:
+        notes.append(
+            f"Hidden or filtered rows are left out: {len(table.hidden):,} of {len(grid):,}, the first on line "
+            f"{table.lines[table.hidden[0]]}. Show them in the worksheet to have them painted."
+        )
+    if stored:
+        earlier = ([stored[line][index] for index in used] for line in table.lines)
+        table.as_read_by_0_1 = {place: row for place, row in enumerate(earlier) if row != grid[place]}
     refuse_lines(
-        [(header.line, problem) for problem in clashes(names, wanted)] + _formula_errors(table, wanted),
+        [(header.line, problem) for problem in clashes(names, wanted)]
+        + _formula_errors(table, wanted, hidden),
         "Correct it and save it again.",
     )
     return table
@@ -116,13 +135,13 @@ def distinct(names: Iterable[str]) -> list[str]:
     return result
 
 
-def _formula_errors(table: Table, wanted: set[str]) -> list[tuple[int, str]]:
+def _formula_errors(table: Table, wanted: set[str], hidden: Container[int]) -> list[tuple[int, str]]:
     return [
         (line, f"{name!r} holds {row[index]}, the result of a failed formula")
         for index, name in enumerate(table.columns)
         if column_key(name) in wanted
         for line, row in zip(table.lines, table.rows, strict=True)
-        if row[index] in _FORMULA_ERRORS
+        if row[index] in _FORMULA_ERRORS and line not in hidden
     ]
 
 

@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from paintonce.ipc.errors import BadInput
+from paintonce.ipc.tables import MAX_BYTES
 from paintonce.tables.refusals import too_large
 
 # These bound the work on a file that is all line breaks, or all separators. Excel can save 2**20 empty rows.
 _MAX_LINES = 2_000_000
-_MAX_LINE_LENGTH = 1_000_000
+MAX_LINE_LENGTH = 1_000_000
 
 _LINE = re.compile(r".*\n|.+")
 _CODE_FENCE = re.compile(r"```\w*(?P<inside>\n.*\n)```\s*", re.DOTALL)  # as pasted from a chat
@@ -23,6 +25,15 @@ _ENCODINGS = (
 _USUAL = "Windows-1252"
 _CLOSE = 0.3  # a guess is in doubt if the usual code page has this share of its confidence,
 _FAINT = 0.01  # or if it has hardly any
+
+
+def load(path: Path) -> bytes:
+    """The file's bytes or, if it is too large, enough of them to show that."""
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
@@ -40,8 +51,6 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
         raise BadInput(f"Line {line} is not text in {name}: it holds a NUL byte.", _NAME_THE_ENCODING)
     if content.count("\n") > _MAX_LINES:
         raise too_large(_MAX_LINES, "lines")
-    if re.search(rf"\n.{{{_MAX_LINE_LENGTH + 1}}}", "\n" + content):
-        raise too_large(_MAX_LINE_LENGTH, "characters in a line")
     # Files joined with `cat` keep a byte-order mark each; those joined with Windows' `copy` end in Ctrl-Z.
     content = content.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
     if fenced := _CODE_FENCE.fullmatch(content):
@@ -59,6 +68,11 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
         damage = _quote(content, content.index("\ufffd"))
         notes.append(f"Some characters were lost before the file was saved. {damage}")
     return content, notes
+
+
+def refuse_long_lines(content: str) -> None:
+    if re.search(rf"\n.{{{MAX_LINE_LENGTH + 1}}}", "\n" + content):
+        raise too_large(MAX_LINE_LENGTH, "characters in a line")
 
 
 def with_lf(content: str) -> str:

@@ -16,7 +16,8 @@ from paintonce.ipc.errors import BadInput, PaintonceError, Problem
 from paintonce.ipc.tables import Table
 from paintonce.tables.refusals import too_large
 
-SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # the second is old Excel's, and that of encrypted XLSX
+ZIP = b"PK\x03\x04"
+SIGNATURES = (ZIP, b"\xd0\xcf\x11\xe0")  # the second is old Excel's, and that of encrypted XLSX
 MAX_MEMORY = 600_000_000
 _MAX_XML = 200_000_000
 _MAX_SECONDS = 60

@@ -6,6 +6,9 @@ import resource
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
+from zipfile import BadZipFile
 
 import msgspec
 from python_calamine import (
@@ -19,8 +22,9 @@ from python_calamine import (
 
 from paintonce.ipc.errors import BadInput
 from paintonce.ipc.tables import Table, column_key
-from paintonce.tables import grid, text
-from paintonce.tables.workbook import MAX_MEMORY, Reply, Request
+from paintonce.tables import grid, markup, text
+from paintonce.tables.appearance import Appearance
+from paintonce.tables.workbook import MAX_MEMORY, ZIP, Reply, Request
 
 
 def main() -> None:
@@ -53,14 +57,36 @@ def _read(data: bytes, wanted: set[str], asked: str | None) -> Table:
                 break
     if best is None:
         raise BadInput(f"The worksheet {asked!r} is empty." if asked else "The workbook is empty.")
-    sheet, header = best
+    sheet = best[0]
     choice = f"Read the worksheet {sheet.name!r}, out of {_listed(names)}; --worksheet picks another."
     notes = [choice] if len(names) > 1 else []
     try:
-        table = grid.tabulate(grid.collect(_rows(sheet), spare_rows=grid.HEADER_SEARCH), header, wanted)
+        table = _as_shown(data, sheet, wanted)
     except BadInput as error:
         raise BadInput(error.message, " ".join([error.next_step, *notes]).strip()) from None
     table.notes[:0] = notes
+    return table
+
+
+def _as_shown(data: bytes, sheet: CalamineSheet, wanted: set[str]) -> Table:
+    assert sheet.start
+    cells = Appearance(grid.collect(_rows(sheet), spare_rows=grid.HEADER_SEARCH), first_column=sheet.start[1])
+    notes = []
+    try:
+        if data.startswith(ZIP) and (book := markup.Workbook(data)).has(sheet.name):
+            cells.apply_formats(book, sheet.name)
+        else:
+            notes.append(
+                "Number formats, merged cells and hidden rows count only in XLSX, so every row is read with "
+                "its plain values. Save the workbook as XLSX to have it read as it is shown."
+            )
+    except (BadZipFile, ParseError, ExpatError, LookupError, ValueError, ArithmeticError) as error:
+        raise BadInput(f"The workbook is damaged: {error}.", "Open it and save it again as XLSX.") from None
+    header = cells.find_header(wanted)
+    cells.spread_merges(header)
+    rows = grid.collect(cells.shown.items(), spare_rows=grid.HEADER_SEARCH)
+    table = grid.tabulate(rows, header, wanted, cells.hidden, cells.stored)
+    table.notes += notes + cells.notes(header, wanted)
     return table
 
 
@@ -84,6 +110,7 @@ def _rows(sheet: CalamineSheet) -> Iterator[grid.Row]:
 
 
 def _cell(value: object) -> str:
+    """The value with no format. 0.1.0 bought pictures under this reading, so it must not change."""
     match value:
         case str():
             return text.with_lf(value)
