@@ -96,7 +96,9 @@ def _render(number: Decimal, code: str, is_1904: bool) -> str | None:
         shown = str(format_value(number, format.code, is_1904))
     except (ArithmeticError, ValueError, LookupError):
         return None
-    if (power := re.search(r"[\d.]+E[+-]\d+", shown)) and not isclose(float(power[0]), abs(number), rel_tol=0.5):
+    if (power := re.search(r"[\d.]+E[+-]\d+", shown)) and not isclose(
+        float(power[0]), abs(number), rel_tol=0.5
+    ):
         return None  # with one digit for the exponent, xlfmt gets it wrong
     # Spaces at the ends only line a column up. A row of # stands for a date out of range.
     return None if shown == "########" else shown.strip()
