@@ -86,6 +86,7 @@ async def admit(services: Services, planner: Planner, credentials: dict[str, str
         for file in (stored, staged.layout, *staged.inputs.values()):
             host.files.refer(tx, file, BATCH_SOURCE, name, "plan")
         update(tx, "batch", {"name": name}, recipe=msgspec.msgpack.encode(planner.recipe))
+        planner.expander.inputs.copies.replace_earlier(tx)
         funding.join(tx, name, staged.terms)
         host.jobs.resume(tx, mended)
         host.jobs.pause(tx, Pause("", name, HELD, resumable=False))

@@ -23,6 +23,7 @@ from paintonce.plugins.painting.batches.tickets import Ticket
 from paintonce.plugins.painting.money import budgets, ledger, overruns
 from paintonce.plugins.painting.purchases import claims, conversion
 from paintonce.plugins.painting.requests import destinations
+from paintonce.plugins.painting.requests.url_copies import UrlCopies
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import Quote
 
@@ -34,7 +35,9 @@ _PAST_HTML = "--html strip sends only its text, and --html keep sends it as it i
 class Planner:
     """Runs in a thread, on one snapshot."""
 
-    def __init__(self, services: Services, request: Batch, ticket: Ticket, db: Reader) -> None:
+    def __init__(
+        self, services: Services, request: Batch, ticket: Ticket, copies: UrlCopies, db: Reader
+    ) -> None:
         if not os.path.isabs(request.folder):
             raise BadInput("`folder` must be an absolute path.")
         self.request, self.caller, self.name = request, ticket.caller, ticket.name
@@ -44,7 +47,7 @@ class Planner:
         self._earlier = set(earlier.values())
         rows, faults = Rows(request), Faults()
         filled, default_out = replace(request, table=rows.table), destinations.safe(self.name)
-        self.expander = Expander(services, db, filled, self.caller, default_out, self._earlier)
+        self.expander = Expander(services, db, filled, self.caller, default_out, self._earlier, copies)
 
         every, chosen = self._expand(rows, faults, ticket), set(rows.chosen)
         repeated = _count_repeated([cell for cell in every if cell.row in chosen])

@@ -83,4 +83,5 @@ MIGRATIONS = (
     shortfalls.record_all,
     _script("ownership.sql"),
     _script("takes.sql"),
+    _script("url_copies.sql"),
 )
