@@ -166,6 +166,13 @@ def test_a_picture_is_found_in_a_tasks_last_poll(tasks):
     assert (content(job), "output.image_url" in job.notes[0]) == (tasks.vendor.image(sale), True)
 
 
+def test_an_echo_of_a_link_in_the_prompt_is_not_followed(direct):
+    (link,) = direct.vendor.links(direct.vendor.charge("made earlier"))
+    direct.vendor.inject("submit", Replace(Reply({"image_url": link})))
+    job = direct.paint(f"In the style of {link}.")
+    assert (job.error.code, direct.vendor.seen("download")) == ("SUBMIT_UNCONFIRMED", [])
+
+
 def test_an_echo_of_the_photo_as_it_was_sent_is_no_result(direct, tmp_path):
     (text := PngImagePlugin.PngInfo()).add_text("Author", "stripped before sending")
     Image.new("RGB", (64, 64), "red").save(photo := tmp_path / "photo.png", pnginfo=text)

@@ -1,5 +1,6 @@
 """The usable pictures of a paid reply: those that the transport found or, failing that, the shared reader."""
 
+import re
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -56,9 +57,14 @@ async def with_guess(
     flagged = isinstance(reading, Done) and any(picture.flagged for picture in reading.pictures)
     if refused or flagged or not response or not response.is_success:
         return found
-    finds = await _search(response.content, vendor.order.n, [])
-    if vendor.order.images and any(isinstance(find.source, bytes) for find in finds):
-        finds = await _search(response.content, vendor.order.n, await _inputs(files, vendor))
+    order = vendor.order
+    # A prompt or a parameter can name a picture too.
+    own: list[bytes | str] = re.findall(
+        r"""https?://[^\s'"<>]*[^\s'"<>.,)]""", f"{order.prompt} {order.params}"
+    )
+    finds = await _search(response.content, order.n, own)
+    if order.images and any(isinstance(find.source, bytes) for find in finds):
+        finds = await _search(response.content, order.n, [*own, *await _inputs(files, vendor)])
     if len(finds) <= len(found.done.pictures):
         return found
     place = f"the field {'.'.join(finds[0].path)[:80]!a}" if finds[0].path else "its body"
@@ -83,7 +89,7 @@ def _usable(done: Done) -> Found:
     return Found(replace(done, pictures=pictures, note=note), 0 < len(pictures) == len(done.pictures), cut)
 
 
-async def _search(body: bytes, wanted: int, own: list[bytes]) -> list[salvage.Find]:
+async def _search(body: bytes, wanted: int, own: list[bytes | str]) -> list[salvage.Find]:
     # A reply can be anything, such as a broken archive, and must still get its verdict.
     with suppress(Exception):
         return await spool.in_reader(partial(salvage.search, body, wanted, own))

@@ -57,8 +57,8 @@ class Find(NamedTuple):
     path: tuple[str, ...]  # the fields that lead to it
 
 
-def search(body: bytes, wanted: int, own: Collection[bytes]) -> list[Find]:
-    """The pictures in a reply, in order. `own` are the request's input images, which a relay may echo."""
+def search(body: bytes, wanted: int, own: Collection[bytes | str]) -> list[Find]:
+    """The pictures in a reply, in order. `own` are the request's own images and links, which a relay may echo."""
     parts = [value for label, value in framing.parts(body) if not words(label) & _ELSEWHERE]
     objects = list(framing.objects(parts))
     # A chat's stream can end in its filter's verdict, and breaks its text at any character.
