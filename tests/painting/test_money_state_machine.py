@@ -33,7 +33,7 @@ from tests.simulators.bfl import BflSimulator
 AT_ONCE = 2
 SKUS = range(8)
 UNFINISHED = ["pending", "delayed", "running"]
-picks, skus = st.integers(0, 20), st.sets(st.sampled_from(SKUS), min_size=2)
+picks, skus = st.integers(0, 20), st.sets(st.sampled_from(SKUS), min_size=4)
 prices = st.sampled_from([1, 2, 3])  # cents, as are all amounts here
 
 
@@ -66,7 +66,7 @@ class Machine(RuleBasedStateMachine):
         self.vendor = BflSimulator().__enter__()
         self.vendor.chaos = self._meet
         self.shop = Shop(daemon, self.vendor, Path(tempfile.mkdtemp(dir=daemon.folder)), concurrency=AT_ONCE)
-        self.numbers, self.killed = count(), False
+        self.numbers, self.killed, self.timed = count(), False, False
         self.sheets = []  # the first has the budget
         self.submits, self.judged, self.replies_to_lose = [], 0, 0
         self.overruns = defaultdict(lambda: 1)  # by listed price, the largest factor that was reported
@@ -131,12 +131,19 @@ class Machine(RuleBasedStateMachine):
         moving = sum(not job.paused for job in jobs)
         return running == len(self.held) and running in (AT_ONCE, moving)
 
-    @initialize(rows=skus, price=prices, budget=st.integers(2, 16))
-    def batch(self, rows, price, budget):
-        self.change_the_price(price)
+    def _list_at(self, price):
+        self.listed = self.vendor.credits = price
+        self.shop.configure(prices={self.vendor.model: f"0.0{price} USD"})
+
+    @initialize(rows=skus, price=prices, budget=st.integers(2, 24), shared=skus | st.none())
+    def batch(self, rows, price, budget, shared=None):
+        self._list_at(price)
         self.budget, self.budgeted = budget, []
         self.sheets.insert(0, Sheet([self._new_name()], "main", {sku: f"mug {sku}" for sku in rows}))
         self._run(self.sheets[0], budget)
+        if shared:
+            self.sales_are_as_agreed()
+            self.overlap(shared)
 
     @rule(pick=picks, more=st.integers(0, 4))
     def rerun(self, pick, more):
@@ -168,14 +175,17 @@ class Machine(RuleBasedStateMachine):
         self.shared.update(self.sheets[-1].rows.values())
         self._run(self.sheets[-1])
 
-    @rule(price=prices)
-    def change_the_price(self, price):
-        self.listed = self.vendor.credits = price
-        self.shop.configure(prices={self.vendor.model: f"0.0{price} USD"})
+    # These two let some work move on at once, as the next run of a sheet would approve the new price.
+    @rule(price=st.sampled_from([4, 3, 2, 1]), answers=st.sampled_from([1, 2, 0]))
+    def change_the_price(self, price, answers):
+        self._list_at(price)
+        self.sales_are_as_agreed()
+        self.answer(answers)
 
-    @rule(factor=st.sampled_from([2, 4]))
-    def charge_more_than_is_listed(self, factor):
+    @rule(factor=st.sampled_from([2, 4]), answers=st.sampled_from([3, 0]))
+    def charge_more_than_is_listed(self, factor, answers):
         self.vendor.credits = self.listed * factor
+        self.answer(answers)
 
     @rule()
     def lose_a_reply(self):
@@ -229,7 +239,7 @@ class Machine(RuleBasedStateMachine):
     @precondition(lambda self: not self.killed)  # a start takes as long as twenty other steps
     @rule()
     def kill(self):
-        self.killed = True
+        self.killed, self.timed = True, False
         self.daemon.kill()
         for submit in self.held:
             submit.hold.release()
@@ -249,6 +259,10 @@ class Machine(RuleBasedStateMachine):
                 self.budgeted.append(submit)
                 assert sum(each.counted for each in self.budgeted) <= self.budget, "past the budget"
         assert self.vendor.charges == len(self.submits)
+        # A daemon learns from its first task how soon to poll. Were that one cancelled, the next would wait 3 s.
+        if self.held and not self.timed:
+            self.timed = True
+            self.answer(1)
 
     @invariant()
     def no_batch_loses_rows_to_another(self):
@@ -256,7 +270,7 @@ class Machine(RuleBasedStateMachine):
             job.prompt for job in self.client.jobs(queue=self.shop.name, state="cancelled", limit=None)
         }
         for sheet in self.sheets:
-            assert not (sheet.wanted & cancelled) - {each.prompt for each in self.submits}
+            assert not (sheet.wanted & cancelled) - {each.prompt for each in self.submits}, "lost a row"
 
     def teardown(self):
         try:
@@ -277,7 +291,7 @@ class Machine(RuleBasedStateMachine):
 
 
 def test_nothing_is_spent_that_was_not_agreed(tmp_path):
-    histories, totals = int(os.environ.get("HISTORIES", 5)), Counter()
+    histories, totals = int(os.environ.get("HISTORIES", 8)), Counter()
     quick = settings(
         max_examples=histories,
         stateful_step_count=25,

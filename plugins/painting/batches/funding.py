@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from msgspec import Struct
 
@@ -104,7 +105,7 @@ def _continued(
     live = list(db.execute(_LIVE))
     numbers = {budget for batch, budget in live if batch == name}
     if others := [(batch, budget) for batch, budget in live if budget not in numbers]:
-        stems = {destinations.split(cell.destination)[0] for cell in cells}
+        stems = _spellings(db, cells, {batch for batch, _ in others})
         prefix = os.path.commonprefix(list(stems))
         every = as_json(each.painting for each in known)
         unsent = as_json(
@@ -123,6 +124,19 @@ def _continued(
         f"SELECT amounts, number FROM batch_budget WHERE number {AMONG} AND NOT ended", (as_json(numbers),)
     )
     return [Budget.decode("batch", name, *row) for row in rows] or own
+
+
+def _spellings(db: Reader, cells: Sequence[PlannedCell], others: set[str]) -> set[str]:
+    """The cells' files without their endings, also as the other batches would reach them through a link."""
+    real_folder = cache(os.path.realpath)
+    stems = {destinations.split(cell.destination)[0] for cell in cells}
+    real = {f"{real_folder(folder)}/{name}" for folder, _, name in (stem.rpartition("/") for stem in stems)}
+    for batch in others:
+        ends = first(db, "SELECT min(destination), max(destination) FROM cell WHERE batch = ?", (batch,))
+        folder = os.path.dirname(os.path.commonprefix([end for end in ends or () if end]))
+        if folder and (target := real_folder(folder)) != folder:
+            stems |= {folder + stem.removeprefix(target) for stem in real if stem.startswith(f"{target}/")}
+    return stems | real
 
 
 def _past_spending(db: Reader, name: str, known: Mapping[str, Known]) -> dict[str, int]:

@@ -27,7 +27,11 @@ def wanted_elsewhere(host: Host, db: Reader, batch: str, jobs: Collection[int]) 
     if renamed(batch):
         return {}
     owners = paintings_of(host, db, jobs)
-    others = db.execute(_OTHERS, (as_json(set(owners.values())), batch))
+    # Of several such batches, one that is paused comes last and so gets the job, which must stay held.
+    paused = {pause.batch for pause in host.jobs.pauses if pause.resumable}
+    others = sorted(
+        db.execute(_OTHERS, (as_json(set(owners.values())), batch)), key=lambda row: row[1] in paused
+    )
     return {job: other for job, other in others if job in owners and not renamed(other)}
 
 

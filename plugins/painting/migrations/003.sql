@@ -49,7 +49,7 @@ CREATE TABLE budget_charge (
     PRIMARY KEY (purchase, budget)
 ) STRICT, WITHOUT ROWID;
 
--- Their running totals, which only the triggers below write.
+-- Their running totals, which the triggers below keep.
 CREATE TABLE budget_spent (
     budget INTEGER NOT NULL,
     currency TEXT NOT NULL,
@@ -83,10 +83,25 @@ INSERT INTO client_budget SELECT name, amounts FROM budget WHERE kind = 'client'
 INSERT INTO batch_budget (number, amounts)
     SELECT number, amounts FROM budget JOIN batch USING (name) WHERE kind = 'batch';
 INSERT INTO budget_member SELECT name, number FROM batch JOIN batch_budget USING (number);
-INSERT INTO budget_charge
-    SELECT job, budget FROM budget_member JOIN purchase ON batch_number = budget
-    UNION SELECT job, budget FROM budget_member JOIN cell USING (batch) JOIN purchase USING (painting);
+-- Each keeps the total that it had: its batch's own purchases, and the sum that it carried from other batches.
+INSERT INTO budget_spent SELECT number, key, value FROM budget JOIN batch USING (name), json_each(carried)
+    WHERE kind = 'batch';
+INSERT INTO budget_charge SELECT job, budget FROM budget_member JOIN purchase ON batch_number = budget;
 DROP TABLE budget;
+
+-- A renamed batch left a copy of its budget under the old name, which must not hold the work back now.
+-- The name in use is the one that has the last job for the same files.
+CREATE TEMP TABLE renamed AS
+    SELECT former.batch AS former, job.batch AS latter, max(job.number)
+    FROM budget_member CROSS JOIN cell AS former USING (batch)
+        CROSS JOIN painting ON painting.number = former.painting CROSS JOIN job ON job.number = painting.job
+        CROSS JOIN cell AS latter INDEXED BY cell_painting ON latter.painting = former.painting
+    WHERE latter.batch = job.batch AND latter.destination = former.destination GROUP BY former.batch;
+DELETE FROM renamed WHERE former = latter OR latter NOT IN (SELECT batch FROM budget_member)
+    OR former IN (SELECT batch FROM job WHERE ended IS NULL);
+INSERT INTO budget_member SELECT former, number FROM renamed JOIN batch ON name = latter;
+DELETE FROM budget_member WHERE (batch, budget) IN (SELECT name, number FROM renamed JOIN batch ON name = former);
+DROP TABLE renamed;
 
 -- The most by which a vendor's reported cost has passed the worst case that a price list gave.
 ALTER TABLE overrun RENAME TO old_overrun;

@@ -107,6 +107,13 @@ def of_batch(db: Reader, batch: str, painting: int = 0, job: int = 0) -> list[Bu
     return [Budget.decode("batch", batch, amounts, number) for number, amounts in rows]
 
 
+def of_purchase(db: Reader, job: int) -> list[Budget]:
+    query = (
+        "SELECT amounts, number FROM budget_charge JOIN batch_budget ON number = budget WHERE purchase = ?"
+    )
+    return [Budget.decode("batch", "", *row) for row in db.execute(query, (job,))]
+
+
 def of_client(db: Reader, client: str) -> list[Budget]:
     saved = column(db, "SELECT amounts FROM client_budget WHERE client = ?", (client,))
     return [Budget.decode("client", client, amounts) for amounts in saved]

@@ -4,6 +4,8 @@ import asyncio
 import datetime
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from paintonce.ipc.jobs import SPENDING
 from paintonce.plugins import BadInput, Host, JobRow, Pause, Problem, Reader, Snooze, Transaction
 from paintonce.plugins.painting.money import approvals, budgets, ledger
@@ -73,6 +75,15 @@ class SpendingLimits:
         """There may be room again. Lifting a pause costs nothing, as every purchase is checked anyway."""
         if held := self._holding(batch):
             self._host.jobs.resume(tx, held)
+
+    def restate(self, tx: Transaction, charged: Sequence[Budget]) -> None:
+        """Cheaper purchases go on after a budget has paused some, and the pause's figures must follow."""
+        for pause in self._holding(None):
+            for budget in charged:
+                for currency in budget.amounts:
+                    if budget.kind != "client" and pause.token == _token(budget, currency):
+                        reason = budget._replace(name=pause.batch).reached(tx, currency)
+                        self._host.jobs.pause(tx, replace(pause, reason=reason))
 
     def changed(self, tx: Transaction) -> None:
         """Some batch has other rows to buy, or another budget, which others may share."""

@@ -48,6 +48,9 @@ async def resubmit(services: Services, request: Resubmit, caller: Caller) -> Aff
             return objection
         if painting.number not in quotes:
             return one.skip("had not ended when it was priced", "resubmit")
+        if request.batch and request.batch not in (one.job.batch, *_batches_with(tx, painting.number)):
+            said = f"Job {one.id} is not in a batch called {request.batch}."
+            return Problem("SKIPPED", said, "Name its own batch, or none.")
         approved, credentials_id = encode_quote(quotes[painting.number]), credentials[painting.provider]
         update(tx, "painting", {"number": painting.number}, approved=approved, credentials_id=credentials_id)
         services.limits.changed(tx)
@@ -59,8 +62,7 @@ async def resubmit(services: Services, request: Resubmit, caller: Caller) -> Aff
 def _buy_again(services: Services, tx: Transaction, one: Selected, named_batch: str | None) -> int:
     """The batch that was named pays. With none named, every batch that has the painting does."""
     number = one.painting.number
-    wanting = column(tx, "SELECT batch FROM cell WHERE painting = ? AND batch != ''", (number,))
-    paying = [named_batch] if named_batch else wanting
+    paying = [named_batch] if named_batch else _batches_with(tx, number)
     batch = paying[0] if paying and one.job.batch not in paying else one.job.batch
     job = follow_up(services.host, tx, number, one.painting.job, buy=True, batch=batch)
     for each in paying:
@@ -69,6 +71,10 @@ def _buy_again(services: Services, tx: Transaction, one: Selected, named_batch: 
             (job, number, each),
         )
     return job
+
+
+def _batches_with(db: Reader, painting: int) -> list[str]:
+    return column(db, "SELECT batch FROM cell WHERE painting = ? AND batch != ''", (painting,))
 
 
 def _quotes(services: Services, named: Mapping[int, int], db: Reader) -> dict[int, Quote]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from paintonce.plugins import Host, JobRow, StoredFile, Transaction, job_id
 from paintonce.plugins.painting.money import ledger, overruns
-from paintonce.plugins.painting.money.budgets import Budget
+from paintonce.plugins.painting.money.budgets import Budget, of_purchase
 from paintonce.plugins.painting.money.overruns import Listed
 from paintonce.plugins.painting.money.spending import SpendingLimits
 from paintonce.plugins.painting.purchases import records
@@ -42,6 +42,7 @@ class PurchaseStore:
         for budget in budgets:
             if budget.kind == "batch":
                 insert(tx, "budget_charge", purchase=purchase.job, budget=budget.number)
+        self._limits.restate(tx, budgets)
         self._host.jobs.set_underway(tx, purchase.job, True)
         return replace(purchase, submission=replace(submission, number=number))
 
@@ -71,6 +72,8 @@ class PurchaseStore:
             overruns.note(tx, now.model, now.reported, now.listed or Listed(now.quote.worst))
         if now.billed == "no" or ledger.units(now.reserved) < ledger.units(was.reserved):
             self._limits.reconsider(tx)
+        elif ledger.units(now.reserved) > ledger.units(was.reserved):
+            self._limits.restate(tx, self._limits.daily() + of_purchase(tx, now.job))
         if now.stage is not was.stage:
             self._circuit_breaker.reached(now.model, now.stage)
         for job in column(tx, "SELECT job FROM painting WHERE number = ?", (now.painting,)):
