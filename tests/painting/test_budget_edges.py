@@ -1,9 +1,15 @@
 """Side doors to a budget or a pause."""
 
+import shutil
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.painting.test_batches import priced
-from tests.painting.test_budgets import run
+from tests.painting.test_budgets import figures, run
+from tests.releases.make import connect
+from tests.releases.test_saved_data import RELEASES
 
 
 @pytest.mark.parametrize("folders", [("real", "link"), ("link", "real")])
@@ -41,3 +47,13 @@ def test_a_pause_follows_what_cheaper_work_spends(direct, tasks):
     run(direct, "b", "blue", [0, 1], models=[tasks.model])
     (pause,) = [each for each in direct.client.status().pauses if each.batch == first.name]
     assert "(4.50 USD spent, 1.00 USD left" in pause.reason.message
+
+
+def test_an_upgrade_keeps_the_sum_that_a_budget_carried(idle_daemon, task_vendor):
+    shutil.copytree(RELEASES[0], idle_daemon.paths.data, dirs_exist_ok=True)
+    connect(idle_daemon, task_vendor)
+    with closing(sqlite3.connect(idle_daemon.paths.database)) as db, db:
+        db.execute("UPDATE budget SET carried = ?", ('{"CNY": 250000000}',))
+    assert figures(idle_daemon.start().client.batch_status("paused")) == [
+        ("1.00 CNY", "0.25 CNY", "0.75 CNY")
+    ]

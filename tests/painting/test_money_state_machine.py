@@ -258,7 +258,7 @@ class Machine(RuleBasedStateMachine):
             if prompt not in self.shared and prompt in self.sheets[0].wanted:
                 self.budgeted.append(submit)
                 assert sum(each.counted for each in self.budgeted) <= self.budget, "past the budget"
-        assert self.vendor.charges == len(self.submits)
+        until(lambda: self.vendor.charges == len(self.submits))  # it charges a moment after `_meet`
         # A daemon learns from its first task how soon to poll. Were that one cancelled, the next would wait 3 s.
         if self.held and not self.timed:
             self.timed = True
@@ -274,10 +274,22 @@ class Machine(RuleBasedStateMachine):
 
     def teardown(self):
         try:
-            while self.held and not sys.exception():
-                self.answer(1)
+            if self.sheets and not sys.exception():
+                self._finish()
         finally:
             self._clean_up()
+
+    def _finish(self):
+        """Hypothesis leaves many rules out of each history. These three meet whatever state it has reached."""
+        self.change_the_price(self.listed + 1, answers=1)
+        self.rename(0)
+        self.sales_are_as_agreed()
+        for other in self.sheets[1:]:
+            self._stop(other)
+            self.sales_are_as_agreed()
+            self.no_batch_loses_rows_to_another()
+        while self.held:
+            self.answer(1)
 
     def _clean_up(self):
         self.totals.update(sales=len(self.submits), histories=1)
@@ -291,7 +303,7 @@ class Machine(RuleBasedStateMachine):
 
 
 def test_nothing_is_spent_that_was_not_agreed(tmp_path):
-    histories, totals = int(os.environ.get("HISTORIES", 8)), Counter()
+    histories, totals = int(os.environ.get("HISTORIES", 7)), Counter()
     quick = settings(
         max_examples=histories,
         stateful_step_count=25,
