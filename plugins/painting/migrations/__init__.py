@@ -82,4 +82,6 @@ MIGRATIONS = (
     _script("shortfalls.sql"),
     shortfalls.record_all,
     _script("ownership.sql"),
+    _script("takes.sql"),
+    _script("url_copies.sql"),
 )
