@@ -170,7 +170,7 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
             "not delivered, as another batch has put a newer picture in their file; `keep JOB` puts one back",
         ),
         (plan.dropped, "unsent that left the sheet, to be dropped"),
-        (plan.repeated, "repeated: each repeat gets a picture of its own"),
+        (plan.repeated, "repeated from an earlier row: each gets a picture of its own"),
     ):
         if number:
             write(f"  {number:,} {what}")

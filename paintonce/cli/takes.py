@@ -27,6 +27,10 @@ def keep(pictures: tuple[str, ...], take: int | None) -> None:
     if failed := [job for job in jobs if job.error and job.error.code == "DELIVERY_FAILED"]:
         click.get_current_context().exit(waiting.report_jobs(failed))
     _report("Kept", jobs)
+    if any(not file.delivered for job in jobs for file in job.files):
+        output.note(
+            "A take stays in the store if no row asks for it now. `paintonce show JOB` says where it is."
+        )
 
 
 @click.command()

@@ -63,3 +63,12 @@ def test_a_redo_leaves_a_newer_picture_of_another_batch(direct):
     for name, said in (direct.out, "is a folder"), (direct.out / "b.png", "does not exist"):
         with pytest.raises(BadInput, match=said):
             direct.client.reject(name)
+
+
+def test_rows_outside_a_sample_of_a_new_prompt_keep_their_pictures_and_verdicts(direct):
+    run(direct, skus="abc")
+    direct.client.reject(direct.out / "a.png")
+    plan = run(direct, "jug", "abc", sample=1)
+    assert takes_of(direct, plan) == [(1, []), (1, []), (1, [])]
+    assert [job.prompt for job in redone(direct, plan.name)] == ["mug a"]
+    assert (run(direct, "jug", "abc").changed, direct.vendor.charges) == (2, 7)

@@ -70,6 +70,7 @@ class Planner:
                 if cell.identity in self._known
             }
 
+        self._keep_changed_rows_left_out(every, earlier)
         cells = [cell for cell in self.cells if cell.row in chosen]
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
@@ -82,7 +83,7 @@ class Planner:
         redos = redo.unsent(services, db, [each.painting for each in self._known.values()])
         self.redos = {each.number: (each.provider, services.accounts.quote(db, each)) for each in redos}
         paid_to = {cell.provider for cell in unsent}.union(each.provider for each in redos)
-        self.providers = [self.expander.providers[name] for name in paid_to]
+        self.providers = [services.providers.get(name) for name in paid_to]
         self.funding = funding = Funding(db, self.name, request, self.cells, self._known)
         self.recipe = recipes.of(request, self.expander)
         price = self._price(unsent)
@@ -134,6 +135,22 @@ class Planner:
             for cell in earlier
             if cell.identity not in placed and cell.provider in self.expander.providers
         ]
+
+    def _keep_changed_rows_left_out(self, every: list[PlannedCell], earlier: dict[str, str]) -> None:
+        """A row that now asks for something else, but is left out, keeps the picture in its file until its turn."""
+        files, placed = {cell.destination for cell in self.cells}, {cell.identity for cell in self.cells}
+        had = {
+            identity: cell
+            for cell in every
+            if cell.destination not in files
+            and (identity := earlier.get(cell.destination))
+            and identity not in placed
+        }
+        for identity, found in look_up(self._services.host, self._db, list(had)).items():
+            if found.progress is Progress.STORED:
+                self._known[identity] = found
+                self.cells.append(replace(had[identity], identity=identity))
+        self.cells.sort(key=lambda cell: cell.position)
 
     def _unsent(self, chosen: set[int]) -> list[PlannedCell]:
         """Running the batch lets all its queued work go on, so what waits in rows that are left out counts too."""
