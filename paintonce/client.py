@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from paintonce.ipc import batches
 from paintonce.ipc.arguments import AnyPath, RunOptions, many, new_key
@@ -11,13 +11,19 @@ from paintonce.ipc.batches import Plan, Reading, Recipe, Templates
 from paintonce.ipc.client import BaseClient
 from paintonce.ipc.errors import BadInput
 from paintonce.ipc.operations import Operation
+from paintonce.ipc.paths import Paths
 from paintonce.ipc.session import Steps, ask
 from paintonce.ipc.tables import Table
+
+if TYPE_CHECKING:
+    from paintonce.reports.export import Export
 
 Rows = AnyPath | Table | Sequence[Mapping[str, object]]
 
 
 class FileOperations:
+    paths: Paths
+
     @Operation
     def batch(
         self,
@@ -101,6 +107,27 @@ class FileOperations:
                 batches.RERUN, batches.Rerun(name=name, table=reread(rows, recipe), changes=changes)
             )
         )
+
+    @Operation
+    def export(
+        self,
+        name: str,
+        out: AnyPath | None = None,
+        *,
+        takes: Literal["chosen", "all", "kept"] = "chosen",
+        fill: str | None = None,
+        url_prefix: str | None = None,
+        format: str | None = None,
+    ) -> Steps["Export"]:
+        """A batch's rows with their results, or with the pictures' addresses in the column `fill`. `out` saves it."""
+        from paintonce.reports import export
+
+        path = None if out is None else Path(out).expanduser()
+        export.check_output(path, format)
+        result = yield from export.gather(name, takes, fill, url_prefix)
+        if path:
+            result.save(path, format, self.paths.data / "exports")
+        return result
 
 
 class Client(BaseClient, FileOperations):

@@ -1,11 +1,10 @@
 """`export` and `sheet`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
-import msgspec
 
-from paintonce import BadInput
 from paintonce.cli import option_types, options, output
 
 
@@ -13,39 +12,41 @@ from paintonce.cli import option_types, options, output
 @click.argument("name", metavar="BATCH")
 @click.option("--out", "-o", type=option_types.REPORT, help="Default: stdout.")
 @click.option(
-    "--format", type=click.Choice(["csv", "jsonl"]), help="Default: by the ending of --out, or csv."
+    "--format", type=click.Choice(["csv", "json", "jsonl"]), help="Default: by the ending of --out, or csv."
 )
+@click.option(
+    "--takes",
+    type=click.Choice(["chosen", "all", "kept"]),
+    default="chosen",
+    help="Which to list. Default: chosen.",
+)
+@click.option(
+    "--fill",
+    metavar="COLUMN",
+    help="Write only your own rows and columns, with the pictures' addresses in this one.",
+)
+@click.option("--url-prefix", metavar="URL", help="For --fill: where you will upload the pictures' folder.")
 @options.json_option
-def export(name: str, out: Path | None, format: str | None) -> None:
-    """Write a batch's own rows, with each one's file, state, cost and error.
+def export(name: str, out: Path | None, format: str | None, **choices: Any) -> None:
+    """Write a batch's own rows, with each one's file, take, verdict, cost and error.
 
     \b
     Examples:
       paintonce export products -o results.csv
-      paintonce export products --format jsonl
+      paintonce export products --takes all --format jsonl
+      paintonce export products -o import.csv --fill 'Variant Image' \\
+          --url-prefix https://cdn.example.com/shots/
     """
-    from paintonce.reports.export import as_csv, as_records, save
-
-    if out and out.suffix.lower() in (".xlsx", ".xls", ".ods", ".tsv"):
-        raise BadInput(
-            f"export writes CSV or JSONL, not {out.suffix}.",
-            f"Name it {out.with_suffix('.csv')}; spreadsheets open that.",
-        )
-    client = options.connect()
-    records = as_records(*client.batch_results(name))
-    for shortfall in client.batch_status(name).shortfalls:
-        output.note(str(shortfall))
-    jsonl = (
-        format == "jsonl"
-        or output.wants_json()
-        or (not format and out and out.suffix.lower() in (".jsonl", ".json"))
-    )
-    if not out:
-        return output.emit(records) if jsonl else output.document(as_csv(records))
-    # Excel reads UTF-8 only after a byte order mark.
-    data = msgspec.json.Encoder().encode_lines(records) if jsonl else as_csv(records).encode("utf-8-sig")
-    save(out, data, client.paths.data / "exports")
-    return output.verbatim(str(out))
+    format = "jsonl" if output.wants_json() else format
+    result = options.connect().export(name, out, format=format, **choices)
+    for note in result.notes:
+        output.note(note)
+    if out:
+        output.verbatim(str(out))
+    elif format == "jsonl":
+        output.emit(result.raw_records())
+    else:
+        output.document(result.text(format or "csv"))
 
 
 @click.command()
