@@ -18,7 +18,9 @@ ACCOUNTING = '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)'
 SHOWN = [
     (42, "00000", "00042"),
     (1234567, "00000", "1234567"),
+    (-7.25, "000.0", "-007.3"),
     (0.15, "0%", "15%"),
+    (-0.001, "#,##0.00", "0.00"),
     (2.675, "0.00", "2.68"),
     (42, '"SKU-"0000', "SKU-0042"),
     (5551234567, "[<=9999999]###-####;(###) ###-####", "(555) 123-4567"),
@@ -79,7 +81,7 @@ def test_number_formats_are_applied(settings):
     table = read_table(saved(rows, formats=formats, **settings))
     assert table.rows == [[shown] for _, _, shown in SHOWN]
     assert table.notes == []
-    assert (table.as_read_by_0_1[0], table.as_read_by_0_1[2]) == (["42"], ["0.15"])
+    assert (table.as_read_by_0_1[0], table.as_read_by_0_1[3]) == (["42"], ["0.15"])
     assert 1 not in table.as_read_by_0_1
 
 

@@ -27,6 +27,13 @@ class Appearance:
             if number is None:
                 self._set(line, column, number_formats.show_text(cells[column], code))
                 return
+            if (
+                code == number_formats.GENERAL
+                and number == cells[column]
+                and len(number) < 16
+                and "e" not in number
+            ):
+                return  # as most numbers are, and not worth the time
             shown, doubt = number_formats.show_number(number, code, cells[column], book.is_1904)
             self._set(line, column, shown)
             if doubt:

@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Decimal
 from functools import lru_cache
 from math import isclose
 from typing import NamedTuple
@@ -28,6 +28,7 @@ BUILT_IN = {
 _DAY = 86_400
 _DAY_ZERO = datetime(1899, 12, 30)
 _ISO = re.compile(r"\d+[-:]")
+_USUAL = re.compile(r"(#,##(?!00))?(0+)(?:\.(0+))?(%?)")  # such as 00000, #,##0.00 and 0%
 _LITERAL = r'"[^"]*"|[\\_*].'
 _IS_REGIONAL = re.compile(r"\[\$-(F[48]00|x-sys(date|time))\]", re.IGNORECASE)
 _MISPLACES_MINUS = re.compile(r"\[[<>=]|.general", re.IGNORECASE)
@@ -52,6 +53,7 @@ def show_text(value: str, code: str) -> str:
     return value if _leaves_text_alone(code) else str(format_value(value, code))
 
 
+@lru_cache(maxsize=50_000)
 def show_number(stored: str, code: str, plain: str, is_1904: bool) -> tuple[str, str]:
     """The number as it is shown and, if that is not certain, why. `plain` has it with no format."""
     if _ISO.match(stored):
@@ -70,6 +72,8 @@ def show_number(stored: str, code: str, plain: str, is_1904: bool) -> tuple[str,
         if not re.fullmatch(r"[\d.]+", plain):
             return plain, ""
         code = "hh:mm:ss" if number < 1 else 'yyyy-mm-dd"T"hh:mm:ss' if number % 1 else "yyyy-mm-dd"
+    if usual := _USUAL.fullmatch(code):
+        return _render_usual(number, *usual.groups("")), doubt
     shown = _render(number, code, is_1904)
     if shown is None:
         return plain, f"has the format {code[:60]!r}, which paintonce cannot apply to it"
@@ -84,6 +88,14 @@ def _serial(iso: str) -> str:
     """Strict XLSX stores a date or time as text, where others count days."""
     moment = datetime.fromisoformat(iso if "-" in iso else f"{_DAY_ZERO.date()}T{iso}")
     return str((moment.replace(tzinfo=None) - _DAY_ZERO) / timedelta(days=1))
+
+
+def _render_usual(number: Decimal, grouping: str, zeros: str, decimals: str, percent: str) -> str:
+    """xlfmt would pass the time limit on a sheet full of such cells."""
+    scaled = number.scaleb(2) if percent else number
+    rounded = scaled.scaleb(len(decimals)).to_integral_value(ROUND_HALF_UP).scaleb(-len(decimals))
+    sign, digits = "-" if rounded < 0 else "", f"{abs(rounded):{grouping[1:2]}.{len(decimals)}f}"
+    return sign + digits.zfill(len(zeros) + len(decimals) + bool(decimals)) + percent
 
 
 def _render(number: Decimal, code: str, is_1904: bool) -> str | None:
