@@ -72,3 +72,11 @@ def test_rows_outside_a_sample_of_a_new_prompt_keep_their_pictures_and_verdicts(
     assert takes_of(direct, plan) == [(1, []), (1, []), (1, [])]
     assert [job.prompt for job in redone(direct, plan.name)] == ["mug a"]
     assert (run(direct, "jug", "abc").changed, direct.vendor.charges) == (2, 7)
+
+
+def test_a_renamed_batch_takes_over_a_redo_that_waits(direct):
+    old, redo = with_waiting_redo(direct)
+    renamed = run(direct, name=f"{direct.name}-renamed")
+    direct.client.remove(batch=old.name)
+    assert (direct.settle(renamed).stalled, direct.vendor.charges) == (True, 2)
+    assert direct.client.cancel_many(batch=renamed.name).ids == [redo.id]

@@ -44,6 +44,11 @@ _RENEW = """UPDATE painting SET (credentials_id, spec, approved) = (?1, ?2, ?3)
     WHERE number = ?4 AND (credentials_id, spec, approved) IS NOT (?1, ?2, ?3)"""
 # Another batch's cell with the same file is this same work under an earlier name.
 _SUPERSEDE = "UPDATE cell INDEXED BY cell_painting SET awaited = NULL WHERE painting = ? AND destination = ?"
+_REDO_OF_SAME_FILE = """SELECT job FROM take AS new JOIN take AS chosen ON chosen.redo = new.painting
+    JOIN painting ON painting.number = new.painting
+    CROSS JOIN cell AS own INDEXED BY cell_painting ON own.painting = chosen.painting AND own.batch = ?2
+    CROSS JOIN cell AS other INDEXED BY cell_painting ON other.painting = chosen.painting AND other.batch = new.batch
+    WHERE new.painting = ?1 AND new.batch != ?2 AND other.destination = own.destination"""
 _ADDED = "SELECT identity, number FROM painting WHERE number > ? AND identity IS NOT NULL ORDER BY 1"
 _BEGIN = """INSERT INTO batch (name, source, layout, admitting, ticket, number) VALUES (?1, ?2, ?3, ?4, ?5, 1 + max(
         (SELECT coalesce(max(number), 0) FROM batch),
@@ -157,12 +162,13 @@ async def _write(services: Services, staged: _Staged, ticket: Ticket | None = No
     beyond = "DELETE FROM cell WHERE batch = ? AND position >= ?"
     await host.db.write(lambda tx: tx.execute(beyond, (name, start)), patient=True)
     await _drop(host, name, everything=False)
+    for redos in steps(staged.redos):
+        await host.db.write(partial(_take_over_redos, host, name, ticket, redos), patient=True)
 
     def release(tx: Transaction) -> bool:
         if _is_abandoned(tx, name, ticket):
             return False
         funding.apply(tx, name, staged.terms)
-        tx.executemany("UPDATE painting SET credentials_id = ?, approved = ? WHERE number = ?", staged.redos)
         services.limits.changed(tx)
         host.jobs.resume(tx, [pause for pause in staged.lifting if pause in host.jobs.pauses])
         _end(host, staged, tx)
@@ -262,6 +268,19 @@ def _take_over(
     tx.executemany(_SUPERSEDE, superseded)
     tx.executemany(_RENEW, renewed)
     return awaited
+
+
+def _take_over_redos(
+    host: Host, name: str, ticket: Ticket | None, redos: Sequence[tuple[str, bytes, int]], tx: Transaction
+) -> None:
+    """Approve their price. One that was asked for under the batch's earlier name is now this batch's to stop."""
+    if _is_abandoned(tx, name, ticket):
+        return
+    tx.executemany("UPDATE painting SET credentials_id = ?, approved = ? WHERE number = ?", redos)
+    for *_, painting in redos:
+        if row := first(tx, _REDO_OF_SAME_FILE, (painting, name)):
+            host.jobs.move(tx, [row[0]], name)
+            update(tx, "take", {"painting": painting}, batch=name)
 
 
 def _add(
