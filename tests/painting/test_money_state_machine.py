@@ -72,6 +72,7 @@ class Machine(RuleBasedStateMachine):
         self.overruns = defaultdict(lambda: 1)  # by listed price, the largest factor that was reported
         self.approved, self.asked, self.shared = {}, Counter(), set()
         self.budget, self.budgeted = 0, []
+        self.redos = {}  # the prompt of each, and that of its row
 
     def _meet(self, call):
         if call.step != "submit":
@@ -103,7 +104,10 @@ class Machine(RuleBasedStateMachine):
     def _run(self, sheet, budget=None):
         rows = [{"sku": sku, "prompt": prompt} for sku, prompt in sheet.rows.items()]
         out = self.shop.out / sheet.folder / "{sku}.png"
-        sheet.wanted, sheet.paused = set(sheet.rows.values()), False
+        prompts = set(sheet.rows.values())
+        redos = {redo for redo, prompt in self.redos.items() if prompt in prompts}
+        sheet.wanted, sheet.paused = prompts | (redos & sheet.wanted), False
+        self.approved |= dict.fromkeys(redos, self.worst)
         for prompt in sheet.wanted:
             self.approved[prompt], self.asked[prompt] = self.worst, self.asked[prompt] or 1
         self.shop.batch(rows, name=sheet.name, out=out, budget=budget and [f"{Decimal(budget) / 100} USD"])
@@ -224,6 +228,32 @@ class Machine(RuleBasedStateMachine):
         for _ in range(2):
             self.client.resubmit(quote.ids, batch=sheet.name, approved_price=quote.price)
 
+    def _pictures(self):
+        """The first sheet's bought pictures: each row's prompt, and its file."""
+        sheet = self.sheets[0]
+        files = {prompt: self.shop.out / sheet.folder / f"{sku}.png" for sku, prompt in sheet.rows.items()}
+        bought = {job.prompt for job in self.client.jobs(queue=self.shop.name, state="completed", limit=None)}
+        return [(prompt, file) for prompt, file in files.items() if prompt in bought and file.exists()]
+
+    @rule(most=st.integers(1, 3))
+    def redo(self, most):
+        waiting = {job.prompt for job in self.client.jobs(queue=self.shop.name, state=UNFINISHED, limit=None)}
+        for prompt, file in self._pictures()[:most]:
+            quote = self.client.quote_redo(file, add=(words := f"again {next(self.numbers)}"))
+            if quote.takes and all(self.redos.get(each) != prompt for each in waiting):
+                self.redos[redo := f"{prompt} {words}"] = prompt
+                self.approved[redo], self.asked[redo] = self.worst, 1
+                self.sheets[0].wanted.add(redo)
+                self.totals.update(redos=1)
+                for _ in range(2):
+                    self.client.redo(quote)
+
+    @rule()
+    def keep(self):
+        for prompt, file in self._pictures()[:1]:
+            self.client.keep(file)
+            self.sheets[0].wanted -= {redo for redo, of in self.redos.items() if of == prompt}
+
     @rule(rows=skus, budget=st.integers(2, 16))
     def remove_and_start_again(self, rows, budget):
         self._stop(sheet := self.sheets[0])
@@ -280,7 +310,10 @@ class Machine(RuleBasedStateMachine):
             self._clean_up()
 
     def _finish(self):
-        """Hypothesis leaves many rules out of each history. These three meet whatever state it has reached."""
+        """Hypothesis leaves many rules out of each history. These meet whatever state it has reached."""
+        self.answer(2)
+        self.redo(2)
+        self.sales_are_as_agreed()
         self.change_the_price(self.listed + 1, answers=1)
         self.rename(0)
         self.sales_are_as_agreed()
@@ -317,4 +350,4 @@ def test_nothing_is_spent_that_was_not_agreed(tmp_path):
         machine = seed(int(os.environ.get("SEED", 1)))(lambda: Machine(daemon, totals))
         run_state_machine_as_test(machine, settings=quick)
     print(dict(totals))
-    assert totals["sales"] > 2 * histories
+    assert totals["sales"] > 2 * histories and totals["redos"]
