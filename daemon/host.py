@@ -20,6 +20,7 @@ from paintonce.daemon.files import FileStore
 from paintonce.daemon.health import Health
 from paintonce.daemon.job_calls import JobCalls
 from paintonce.daemon.jobs.crashes import Crash
+from paintonce.daemon.jobs.interruptions import daemon_starts
 from paintonce.daemon.jobs.manager import JobManager
 from paintonce.daemon.jobs.recovery import recover
 from paintonce.daemon.memory import Memory
@@ -84,6 +85,7 @@ class Daemon:
                 self._add(kind(self))
             except (Exception, SystemExit) as error:
                 self._disable(kind, error)
+        self.db.write(partial(daemon_starts, self._link.crash, self._link.crashed_at), patient=True)
         await self.db.write(partial(recover, self.jobs, crash))
         for extension in list(self.extensions):
             try:

@@ -37,6 +37,7 @@ class Link:
     def __init__(self) -> None:
         self.kept: dict[Label, Mapping[str, str]] = {}
         self.crash: str | None = None  # how the daemon before this one ended
+        self.crashed_at = 0.0
         self._pipe: int | None = None
         self._parent: int | None = None
 
@@ -94,6 +95,7 @@ class Supervisor:
             self._listen(reading)
             code = os.waitstatus_to_exitcode(os.waitpid(daemon, 0)[1])
             crashes = crashes + 1 if time.monotonic() - began < _STEADY_SECONDS else 1
+            self._link.crashed_at = time.time()
             self._link.crash = (
                 f"exit code {code}" if code >= 0 else f"signal {-code}, {signal.strsignal(-code)}"
             )

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from paintonce.ipc.errors import BadInput, Problem
-from paintonce.ipc.jobs import Job, Key, Name, NextStep, Priority, Seconds, State
+from paintonce.ipc.jobs import Interruption, Job, Key, Name, NextStep, Priority, Seconds, State
 from paintonce.ipc.money import Money
 from paintonce.ipc.paintings import Price, Spent
 from paintonce.ipc.tables import Table
@@ -130,6 +130,7 @@ class BatchRef(Params):
 class Watch(Params, kw_only=True):
     name: str
     timeout: Seconds | None = 0  # how long to wait for the batch to finish or be paused
+    brief: bool = False  # leave out `timeline` and `models`, which take as long to read as the rest
 
 
 class Cause(Struct):
@@ -149,6 +150,25 @@ class Shortfall(Struct):
         return f"{self.count:,} x {self.kind.replace('_', ' ')}: {self.message}"
 
 
+class Timeline(Struct):
+    started_at: float
+    ended_at: float | None
+    per_minute: float | None  # pictures, while nothing holds it up. None: too early to say
+    seconds_left: float | None  # an estimate of the work that is left, at that rate
+    interruptions: list[Interruption]  # the last hundred, each cut to the time for which it held this batch
+    interruption_count: int
+
+
+class ModelTotals(Struct):
+    model: str
+    paintings: int = 0
+    completed: int = 0
+    failed: int = 0
+    refused: int = 0  # of those that failed: the vendor blocked or refused the request
+    spent: list[Spent] = []  # on these pictures, by whichever batch
+    median_seconds: float | None = None  # from sending a request to hearing that its picture is ready
+
+
 class BatchStatus(Struct):
     name: str
     paintings: int
@@ -163,6 +183,8 @@ class BatchStatus(Struct):
     folder: str
     balances: list[Balance] = []
     shortfalls: list[Shortfall] = []
+    timeline: Timeline | None = None
+    models: list[ModelTotals] = []
 
 
 class Layout(Struct):

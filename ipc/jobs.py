@@ -207,6 +207,18 @@ class Pause(Struct, frozen=True):
     resumable: bool = True  # False: `resume` cannot help, and the reason says what can
 
 
+class Interruption(Struct, frozen=True):
+    """Something that held jobs up. An empty `queue` or `batch` stands for all."""
+
+    kind: Literal["pause", "outage", "restart"]
+    queue: str
+    batch: str
+    code: str
+    message: str
+    began_at: float
+    ended_at: float | None  # None while it goes on
+
+
 ENQUEUE = Method("job.enqueue", Enqueue, list[Job])
 GET = Method("job.get", JobRef, Job, read_only=True)
 HISTORY = Method("job.history", JobRef, History, read_only=True)

@@ -37,6 +37,7 @@ from paintonce.plugins.host import Host as Host
 from paintonce.plugins.host import JobGroup as JobGroup
 from paintonce.plugins.host import JobRow as JobRow
 from paintonce.plugins.host import Jobs as Jobs
+from paintonce.plugins.host import JobSpan as JobSpan
 from paintonce.plugins.host import Reader as Reader
 from paintonce.plugins.host import StoredFile as StoredFile
 from paintonce.plugins.host import Transaction as Transaction

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import msgspec
 from structlog.typing import FilteringBoundLogger
 
-from paintonce.ipc.jobs import TERMINAL, Job, Options, Pause, Selection, State
+from paintonce.ipc.errors import Problem
+from paintonce.ipc.jobs import TERMINAL, Interruption, Job, Options, Pause, Selection, State
 from paintonce.ipc.paths import Paths
 
 T = TypeVar("T")
@@ -138,6 +139,20 @@ class JobGroup(NamedTuple):
     oldest: int
 
 
+class JobSpan(NamedTuple):
+    """Jobs that agree in the first five fields, and that were made and ended within seconds of each other."""
+
+    state: State
+    queue: str
+    subqueue: str
+    batch: str
+    code: str | None
+    size: int
+    created_at: float  # the earliest
+    started_at: float | None  # the earliest
+    finished_at: float | None  # the latest
+
+
 class Jobs(Protocol):
     """The JobManager. Jobs go by number here, and changes join the caller's transaction."""
 
@@ -178,6 +193,14 @@ class Jobs(Protocol):
 
     def paused(self, queue: str, batch: str) -> list[Pause]: ...
 
+    def begin_outage(self, tx: Transaction, queue: str, reason: Problem, at: float) -> None:
+        """Record that what the queue's jobs depend on has been away since then. It holds no job back."""
+
+    def end_outage(self, tx: Transaction, queue: str, at: float) -> None: ...
+
+    def interruptions(self, db: Reader, at: float) -> list[Interruption]:
+        """The pauses, outages and restarts that were not over at that time, oldest first."""
+
     def select(self, db: Reader, selection: Selection) -> list[int]:
         """The matching jobs. The id of a replaced job stands for its latest replacement."""
 
@@ -191,6 +214,8 @@ class Jobs(Protocol):
     def rows(self, db: Reader, numbers: Iterable[int]) -> dict[int, JobRow]: ...
 
     def groups(self, db: Reader, numbers: Iterable[int]) -> list[JobGroup]: ...
+
+    def spans(self, db: Reader, numbers: Iterable[int]) -> list[JobSpan]: ...
 
     def wake(self) -> None:
         """Ask the handlers again for their capacity."""

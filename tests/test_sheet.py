@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 from paintonce import BadInput, File, Job, Money, Problem, State
-from paintonce.ipc.batches import Cell, Layout
-from paintonce.ipc.jobs import Cost
+from paintonce.ipc.batches import Cell, Layout, ModelTotals
+from paintonce.ipc.paintings import Spent
 from paintonce.ipc.tables import Table
 from paintonce.reports.sheet import write_sheet
 from paintonce.reports.sheet_thumbnails import thumbnail
@@ -56,8 +56,8 @@ def job(prompt="a fox", state=State.COMPLETED, model="acme/one", **facts):
     return Job("0123abcd", "painting.generate", "acme", state, 0, prompt=prompt, model=model, **facts)
 
 
-def sheet(folder, jobs, variants=("acme/one",), out=None, name="grid"):
-    status = SimpleNamespace(name=name, folder=str(folder), budget=[], finished=True)
+def sheet(folder, jobs, variants=("acme/one",), out=None, name="grid", models=()):
+    status = SimpleNamespace(name=name, folder=str(folder), budget=[], finished=True, models=models)
     table = Table(["sku"], [[f"sku-{row}."] for row in range(len(jobs))], list(range(len(jobs))))
     cells = [Cell(position, each) for position, each in enumerate(jobs) if each]
     return write_sheet(status, Layout(table, list(variants)), cells, out)
@@ -135,17 +135,19 @@ def test_each_empty_cell_says_why(tmp_path):
 
 def test_totals_keep_currencies_apart_and_never_call_unknown_zero(tmp_path):
     def cost(amount, billed="yes"):
-        return [Cost(amount and Money.parse(amount), False, billed)]
+        return Spent(
+            group={}, billed=billed, charges=2, money=amount and Money.parse(amount), estimated=False
+        )
 
-    jobs = [
-        job(costs=cost("0.10 USD"), seconds=2),
-        job(costs=cost("0.20 USD") + cost("0.05 USD", "maybe"), seconds=4),
-        job(costs=cost("1 CNY") + cost(None)),
-        job(model="acme/two", costs=cost(None)),
+    spent = [cost("0.10 USD"), cost("0.20 USD"), cost("0.05 USD", "maybe"), cost("1 CNY"), cost(None)]
+    models = [
+        ModelTotals("acme/one", 5, 3, 1, 1, spent, 3),
+        ModelTotals("acme/two", 1, 1, spent=[cost(None)]),
     ]
-    assert re.findall("<td>(.*?)</td>", sheet(tmp_path, jobs).read_text()) == [
-        *("acme/one", "3 of 3", "1.00 CNY + 0.30 USD + perhaps 0.05 USD + 1 at an unknown price", "3.0 s"),
-        *("acme/two", "1 of 1", "1 at an unknown price", "unknown"),
+    unknown = "an unknown amount for 2 requests"
+    assert re.findall("<td>(.*?)</td>", sheet(tmp_path, [job()], models=models).read_text()) == [
+        *("acme/one", "3 of 5", "3.0 s", "1 (25.0%)", f"1.00 CNY + 0.30 USD + perhaps 0.05 USD + {unknown}"),
+        *("acme/two", "1 of 1", "unknown", "0", unknown),
     ]
 
 

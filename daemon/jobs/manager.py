@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,8 +13,8 @@ import structlog
 
 from paintonce.daemon.config import Config, DaemonSettings
 from paintonce.daemon.database import Database
+from paintonce.daemon.jobs import interruptions, queries, states
 from paintonce.daemon.jobs import pauses as pause_table
-from paintonce.daemon.jobs import queries, states
 from paintonce.daemon.jobs.attempt import (
     MAX_PAYLOAD_BYTES,
     Completed,
@@ -84,7 +84,7 @@ class JobManager(JobReader):
     async def stop(self) -> None:
         """Interrupt every job, leaving it resumable, and wait for the steps that they shield."""
         self._dispatching = False
-        await self._flush()  # claims already made are launched by now
+        await self._flush(interruptions.daemon_stops)  # claims already made are launched by now
         for run in self.runs.values():
             run.stop()
         if self.runs:
@@ -92,10 +92,10 @@ class JobManager(JobReader):
         await self._flush()
         await self.hooks.close()
 
-    async def _flush(self) -> None:
+    async def _flush(self, change: Callable[[Transaction], None] = lambda tx: None) -> None:
         # What a full disk keeps out is left to recovery, as after a crash.
         with suppress(StorageError):
-            await self._db.write(lambda tx: None)
+            await self._db.write(change)
 
     # Changes
 
@@ -247,6 +247,13 @@ class JobManager(JobReader):
         pause_table.remove(tx, pauses)
         tx.after_commit(partial(self._load_pauses, self._db))
         tx.after_commit(self.wake)
+
+    def begin_outage(self, tx: Transaction, queue: str, reason: Problem, at: float) -> None:
+        interruptions.begin(tx, "outage", queue, "", reason, at)
+        tx.after_commit(partial(log.warning, "outage_began", queue=queue, cause=reason.message))
+
+    def end_outage(self, tx: Transaction, queue: str, at: float) -> None:
+        interruptions.end(tx, "outage", queue, "", None, at)
 
     def _load_pauses(self, db: Reader) -> None:
         self.pauses = pause_table.load(db)

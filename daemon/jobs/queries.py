@@ -7,7 +7,7 @@ import msgspec
 
 from paintonce.ipc.errors import BadInput, NotFound, Problem
 from paintonce.ipc.jobs import Attempt, History, Job, Selection, State
-from paintonce.plugins import Handler, JobGroup, JobRow, Reader, as_json, job_id
+from paintonce.plugins import Handler, JobGroup, JobRow, JobSpan, Reader, as_json, job_id
 from paintonce.plugins.ids import job_numbers
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"  # its parameter comes from `as_json`
@@ -155,6 +155,17 @@ def groups(db: Reader, numbers: Iterable[int]) -> list[JobGroup]:
         (as_json(numbers),),
     )
     return [JobGroup(_STATES[state], *rest) for state, *rest in found]
+
+
+def spans(db: Reader, numbers: Iterable[int]) -> list[JobSpan]:
+    found = db.execute(
+        """SELECT state, queue, subqueue, batch, iif(ended, error ->> 'code', NULL),
+            count(*), min(created_at), min(started_at), max(finished_at)
+        FROM json_each(?) CROSS JOIN job ON number = value
+        GROUP BY CAST(finished_at / 10 AS INTEGER), CAST(created_at / 10 AS INTEGER), 1, 2, 3, 4, 5""",
+        (as_json(numbers),),
+    )
+    return [JobSpan(_STATES[state], *rest) for state, *rest in found]
 
 
 def history(db: Reader, number: int) -> History:

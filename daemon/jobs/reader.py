@@ -8,7 +8,7 @@ import msgspec
 import structlog
 
 from paintonce.daemon.database import Database
-from paintonce.daemon.jobs import pauses, queries
+from paintonce.daemon.jobs import interruptions, pauses, queries
 from paintonce.daemon.jobs.notifier import Notifier
 from paintonce.daemon.jobs.queries import AMONG, AMONG_NAMED
 from paintonce.daemon.jobs.run import Run
@@ -35,6 +35,8 @@ log = structlog.get_logger()
 class JobReader:
     rows = staticmethod(queries.rows)
     groups = staticmethod(queries.groups)
+    spans = staticmethod(queries.spans)
+    interruptions = staticmethod(interruptions.since)
     resolve = staticmethod(queries.resolve)
 
     def __init__(self, db: Database, handlers: Mapping[str, Handler[Any, Any]]) -> None:

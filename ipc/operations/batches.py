@@ -13,9 +13,11 @@ class BatchOperations:
         return ask(batches.BATCH_NAMES, Nothing())
 
     @Operation
-    def batch_status(self, name: str, wait: float | None = 0) -> Steps[BatchStatus]:
+    def batch_status(self, name: str, wait: float | None = 0, *, brief: bool = False) -> Steps[BatchStatus]:
         """How a batch stands, after waiting up to `wait` seconds for it to finish or stall. None is for ever."""
-        return ask(batches.BATCH_STATUS, batches.Watch(name=name, timeout=None), deadline_after(wait))
+        return ask(
+            batches.BATCH_STATUS, batches.Watch(name=name, timeout=None, brief=brief), deadline_after(wait)
+        )
 
     @Operation
     def batch_results(self, name: str) -> Steps[tuple[Layout, list[Cell]]]:

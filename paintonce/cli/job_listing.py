@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import time
 from collections import defaultdict
 from contextlib import suppress
 from typing import Any, get_args
@@ -10,7 +11,8 @@ import click
 import msgspec
 
 from paintonce import BadInput, Client, Job, NotFound, State
-from paintonce.cli import options, output, selection, waiting
+from paintonce.cli import options, output, selection
+from paintonce.cli.batch_summary import describe_batch
 from paintonce.ipc.jobs import TERMINAL
 from paintonce.ipc.paintings import SpendKey
 from paintonce.reports.costs import describe_cost
@@ -23,7 +25,7 @@ _COLLECT_QUEUE = "painting.collect"  # its jobs go on looking for pictures whose
 @click.argument("batch", required=False)
 @options.json_option
 def status(batch: str | None) -> None:
-    """Show the queues and whatever needs you, or one batch with its failures by cause.
+    """Show the queues and whatever needs you, or one batch: its cost, its end, what held it up and what failed.
 
     \b
     Examples:
@@ -51,7 +53,10 @@ def status(batch: str | None) -> None:
             f"`paintonce ls --provider {_COLLECT_QUEUE}` lists them."
         )
     if batches := client.batch_names():
-        output.say(f"\nBatches: {', '.join(batches[-10:])}. See one with `paintonce status NAME`.")
+        output.say(
+            f"\nBatches: {', '.join(batches[-10:])}. For what one has cost, what held it up and when it ends: "
+            f"`paintonce status {shlex.quote(batches[-1])}`."
+        )
     scopes = defaultdict(list)
     for pause in now.pauses:
         scopes[pause.reason].append(" on ".join(filter(None, [pause.batch, pause.queue])))
@@ -89,13 +94,15 @@ def ls(everything: bool, provider: str | None, **filters: Any) -> None:
         output.emit(jobs)
     elif jobs:
         output.table(
-            ["id", "state", "billed", "model", "prompt"],
+            ["id", "state", "billed", "model", "time", "file", "prompt"],
             (
                 [
                     job.id,
                     "paused" if job.paused else job.state,
                     job.billed or "",
                     job.model or job.type,
+                    _short_time(job.finished_at or job.created_at),
+                    _short_path(job),
                     job.prompt or "",
                 ]
                 for job in jobs
@@ -201,7 +208,23 @@ def _show_batch(client: Client, name: str) -> None:
         if job:
             raise BadInput(f"{name} is a job.", f"Run `paintonce show {job.id}`.") from None
         raise
-    return output.emit([summary]) if output.wants_json() else waiting.describe_batch(summary, output.say)
+    return output.emit([summary]) if output.wants_json() else describe_batch(summary, output.say)
+
+
+def _short_time(timestamp: float) -> str:
+    day, clock = output.when(timestamp).split()
+    return clock if day == time.strftime("%Y-%m-%d") else f"{day} {clock[:5]}"
+
+
+def _short_path(job: Job) -> str:
+    """The first delivered file, as seen from here."""
+    paths = [file.path for file in job.files if file.delivered]
+    if not paths:
+        return ""
+    path = paths[0]
+    with suppress(OSError):  # the working folder may have been deleted
+        path = path.removeprefix(os.getcwd() + os.sep)
+    return path + (f" (+{len(paths) - 1})" if len(paths) > 1 else "")
 
 
 def _facts(job: Job) -> list[tuple[str, object]]:

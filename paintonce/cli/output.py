@@ -93,10 +93,16 @@ def report_error(error: PaintonceError, label: str = "Error: ") -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, excerpt: bool = False) -> None:
     """Fitted to a terminal. In a pipe, each row is one whole line."""
-    cells = [[clean(str(cell)).replace("\n", " ") for cell in row] for row in rows]
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and "state" in header
-    for text in layout.table(header, cells, _columns(sys.stdout), excerpt):
+    for text in table_lines(header, rows, excerpt=excerpt):
         print(re.sub(rf"\b({'|'.join(_COLOURS)})\b(?=  |$)", _colour, text, count=1) if coloured else text)
+
+
+def table_lines(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, excerpt: bool = False
+) -> Iterator[str]:
+    cells = [[clean(str(cell)).replace("\n", " ") for cell in row] for row in rows]
+    return layout.table(header, cells, _columns(sys.stdout), excerpt)
 
 
 def count(number: int, noun: str) -> str:

@@ -59,7 +59,7 @@ def resume(**given: str | None) -> None:
 
     lifted = client.resume(name, kind)
     if name and is_batch:
-        held = client.batch_status(name).paused
+        held = client.batch_status(name, brief=True).paused
     else:
         held = [each.reason for each in client.status().pauses if name and each.queue == name]
     if output.wants_json():

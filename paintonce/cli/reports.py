@@ -33,7 +33,7 @@ def export(name: str, out: Path | None, format: str | None) -> None:
         )
     client = options.connect()
     records = as_records(*client.batch_results(name))
-    for shortfall in client.batch_status(name).shortfalls:
+    for shortfall in client.batch_status(name, brief=True).shortfalls:
         output.note(str(shortfall))
     jsonl = (
         format == "jsonl"

@@ -10,8 +10,9 @@ from contextlib import contextmanager
 import click
 import msgspec
 
-from paintonce import BatchStatus, Client, Job, Paused, State, WaitTimeout
+from paintonce import Client, Job, Paused, State, WaitTimeout
 from paintonce.cli import output
+from paintonce.cli.batch_summary import counts, describe_batch
 from paintonce.ipc.jobs import TERMINAL
 from paintonce.reports.costs import describe_cost
 
@@ -78,7 +79,7 @@ def wait_for_batch(client: Client, name: str, deadline: float = math.inf) -> int
         frame, printed = 0.0, set[str]()
         while True:
             seconds = max(min(deadline - time.monotonic(), frame if draw else 5), 0)
-            status = client.batch_status(name, seconds)
+            status = client.batch_status(name, seconds, brief=True)
             if status.finished or status.stalled or time.monotonic() >= deadline:
                 break
             _note_once(status.trouble, printed)
@@ -87,39 +88,15 @@ def wait_for_batch(client: Client, name: str, deadline: float = math.inf) -> int
             if draw:
                 ended = sum(status.states.get(state, 0) for state in TERMINAL)
                 # What a narrow terminal cuts off is the end.
-                done, *others = _counts(status)
+                done, *others = counts(status)
                 spent = f"spent {describe_cost(status.spent, 'nothing')}"
                 draw(", ".join([done, spent, *others]), ended, status.paintings)
     if output.wants_json():
         output.emit(cell.job for cell in client.batch_results(name)[1])
-    describe_batch(status, output.note if output.wants_json() else output.say)
+    describe_batch(client.batch_status(name), output.note if output.wants_json() else output.say)
     if not status.finished:
         return Paused.exit_code if status.stalled else WaitTimeout.exit_code
     return int(bool(status.failures))
-
-
-def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
-    if status.finished:
-        stage = "has ended" if status.states.get(State.CANCELLED) else "is finished"
-    else:
-        stage = "is paused" if status.stalled else "is running"
-    write(f"Batch {status.name} {stage}: {', '.join(_counts(status))}.")
-    write(f"Spent {describe_cost(status.spent, 'nothing')}.")
-    for balance in status.balances:
-        write(f"Budget: {balance}")
-    if status.states.get(State.COMPLETED):
-        write(f"Pictures are in {status.folder}")
-    if status.trouble:
-        write(f"Delayed: {status.trouble}")
-    if status.shortfalls:
-        write("\n".join(["", *map(str, status.shortfalls)]))
-        write(f"  To see which rows: the notes in `paintonce export {shlex.quote(status.name)}`.")
-    for cause in status.failures:
-        write(
-            f"\n{cause.count:,} x {cause.problem.code}: {cause.problem.message}\n  {cause.problem.next_step}"
-        )
-    for reason in status.paused:
-        write(f"\nPaused ({reason.code}): {reason.message}\n  {reason.next_step}")
 
 
 def _exit_code(job: Job) -> int:
@@ -133,15 +110,6 @@ def _note_once(trouble: str, printed: set[str]) -> None:
     if trouble and trouble[:36] not in printed:
         printed.add(trouble[:36])
         output.note(trouble)
-
-
-def _counts(status: BatchStatus) -> list[str]:
-    others = [
-        f"{count:,} {state}"
-        for state in State
-        if (count := status.states.get(state)) and state is not State.COMPLETED
-    ]
-    return [f"{status.states.get(State.COMPLETED, 0):,} of {status.paintings:,} done", *others]
 
 
 @contextmanager

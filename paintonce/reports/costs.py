@@ -24,5 +24,5 @@ def describe_cost(costs: Sequence[Cost | Spent], none: str = "no charge") -> str
         else:
             parts.append(f"about {money}" if currency in estimated else str(money))
     if unknown := sum(cost.charges if isinstance(cost, Spent) else 1 for cost in costs if not cost.money):
-        parts.append(f"{unknown:,} at an unknown price")
+        parts.append("an unknown amount" + (f" for {unknown:,} requests" if unknown > 1 else ""))
     return " + ".join(parts) or none

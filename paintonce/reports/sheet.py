@@ -3,9 +3,7 @@
 import hashlib
 import os
 import re
-import statistics
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -15,6 +13,7 @@ import jinja2
 from paintonce.ipc.batches import BatchStatus, Cell, Layout
 from paintonce.ipc.errors import BadInput
 from paintonce.ipc.jobs import File, Job, State
+from paintonce.reports import models
 from paintonce.reports.costs import describe_cost
 from paintonce.reports.saving import require_replaceable, write_whole
 from paintonce.reports.sheet_thumbnails import refresh_thumbnails
@@ -49,15 +48,6 @@ class Row(NamedTuple):
     frames: list[Frame]
 
 
-class ModelTotals(NamedTuple):
-    model: str
-    pictures: int
-    completed: int
-    paintings: int
-    cost: str
-    median_time: str
-
-
 def write_sheet(status: BatchStatus, layout: Layout, cells: list[Cell], out: Path | None) -> Path:
     """Write the page and, beside it, a folder of thumbnails. Gives the page's path."""
     name = re.sub(r"[^\w.-]+", "-", status.name)[:50].strip(".-") or "batch"
@@ -90,7 +80,6 @@ def _is_unedited(page: Path) -> bool:
 
 
 def _render(status: BatchStatus, layout: Layout, frames: Mapping[int, Frame]) -> str:
-    jobs = [frame.job for frame in frames.values() if frame.job]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -102,7 +91,8 @@ def _render(status: BatchStatus, layout: Layout, frames: Mapping[int, Frame]) ->
         status=status,
         columns=[variant.partition(" seed ")[::2] for variant in layout.variants],
         rows=_rows(layout, frames),
-        models=_totals(jobs),
+        pictures=sum(len(frame.pictures) for frame in frames.values()),
+        models=models,
         kinds=sorted({gap.kind for frame in frames.values() for gap in frame.gaps}),
         describe_cost=describe_cost,
     )
@@ -141,25 +131,3 @@ def _frame(job: Job, thumbnails: Mapping[str, Path | None], folder: Path) -> Fra
 
 def _link(target: str | Path, folder: Path) -> str:
     return quote(os.fsencode(os.path.relpath(target, folder)))
-
-
-def _totals(jobs: Sequence[Job]) -> list[ModelTotals]:
-    by_model = defaultdict(list)
-    for job in jobs:
-        by_model[job.model or ""].append(job)
-    return [
-        ModelTotals(
-            model,
-            sum(len(job.files) for job in own),
-            sum(job.state is State.COMPLETED for job in own),
-            len(own),
-            describe_cost([cost for job in own for cost in job.costs]),
-            _median_time(own),
-        )
-        for model, own in by_model.items()
-    ]
-
-
-def _median_time(jobs: Sequence[Job]) -> str:
-    times = [job.seconds for job in jobs if job.seconds is not None]
-    return f"{statistics.median(times):,.1f} s" if times else "unknown"

@@ -15,7 +15,9 @@ from paintonce.ipc.batches import BatchRef, BatchStatus, Cause, Cell, Cells, Wat
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import Caller, NotFound, Problem, Reader, State, as_json
 from paintonce.plugins.painting.batches.admission import HELD
+from paintonce.plugins.painting.batches.comparison import compare
 from paintonce.plugins.painting.batches.stopping import CANCELLING
+from paintonce.plugins.painting.batches.timeline import timeline
 from paintonce.plugins.painting.money import budgets, ledger, spending
 from paintonce.plugins.painting.purchases import failures, shortfalls
 from paintonce.plugins.painting.services import Services
@@ -39,11 +41,13 @@ class BatchReports:
 
     async def status(self, watch: Watch, caller: Caller) -> BatchStatus:
         await self._find(watch.name)
+        status = None
         if watch.timeout != 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(watch.timeout):
-                    return await self._wait_until_still(watch.name)
-        return await self._read(watch.name)
+                    status = await self._wait_until_still(watch.name)
+        status = status or await self._read(watch.name)
+        return status if watch.brief else await self._host.db.scan(partial(self._add_story, status))
 
     async def layout(self, batch: BatchRef, caller: Caller) -> msgspec.Raw:
         stored = self._host.files.path(await self._find(batch.name))
@@ -135,6 +139,14 @@ class BatchReports:
             trouble=trouble,
             folder=_common_folder(db, name),
         )
+
+    def _add_story(self, status: BatchStatus, db: Reader) -> BatchStatus:
+        jobs = self._host.jobs
+        if spans := jobs.spans(db, column(db, f"SELECT job FROM {_CELLS}", (status.name,))):
+            interruptions = jobs.interruptions(db, min(span.created_at for span in spans))
+            status.timeline = timeline(spans, (each for each in interruptions if each.code not in _PASSING))
+            status.models = compare(db, status.name, spans)
+        return status
 
     def _trouble(self, db: Reader, number: int) -> str:
         (job,) = self._host.jobs.view(db, [number])

@@ -9,6 +9,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from paintonce.plugins import BadInput, Capacity, Host, NotFound, suggest
+from paintonce.plugins.painting.providers.outage_watch import OutageWatch
 from paintonce.plugins.painting.providers.pacing import Limits, Pacer
 from paintonce.plugins.painting.providers.polling import PollLimiter, PollSchedule
 from paintonce.plugins.painting.providers.settings import ProviderSettings, Settings
@@ -22,13 +23,22 @@ _POLLS_AT_ONCE = 64
 class Traffic:
     """What has been learned of one provider's pace. It outlives a change of the config."""
 
-    def __init__(self) -> None:
+    def __init__(self, outages: OutageWatch) -> None:
+        self.outages = outages
         self.pacer = Pacer()
         self.poll_limiter = PollLimiter()
         self.schedules: dict[Hashable, PollSchedule] = defaultdict(PollSchedule)  # by kind of task
         self.polls = asyncio.Semaphore(_POLLS_AT_ONCE)
         self.downloads = asyncio.Semaphore(_DOWNLOADS_AT_ONCE)
         self.trouble = ""  # why the last submit did not get through
+
+
+class _TrafficByProvider(dict[str, Traffic]):
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def __missing__(self, name: str) -> Traffic:
+        return self.setdefault(name, Traffic(OutageWatch(self._host, name)))
 
 
 class Provider:
@@ -96,7 +106,7 @@ class Provider:
 class Providers:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self.traffic: dict[str, Traffic] = defaultdict(Traffic)
+        self.traffic = _TrafficByProvider(host)
         self._made: dict[str, Provider] = {}
         self._unconfigured = ProviderSettings()
 

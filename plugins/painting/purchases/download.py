@@ -52,6 +52,8 @@ async def download(
             break
         said = f"a download failed, and will be repeated: {vendor.account.scrub(error or 'it has no link')}"
         context.report_progress(None, said, trouble=True)
+        if isinstance(error, NetworkError):
+            vendor.traffic.outages.unreachable(vendor.account.scrub(error))
         # Some vendors sign a fresh link at every poll.
         if task and (refusals or tries % 4 == 3 or not seconds):
             purchase = await _renew_links(purchases, context, vendor, purchase, task)
@@ -96,6 +98,7 @@ async def _download_one(
     purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, position: int, link: str
 ) -> Purchase:
     data = await _fetch(vendor, link)
+    vendor.traffic.outages.answered()
     image, file = await replies.name_image(purchases.files, data)
     return await purchases.save_results(purchase, _amended(purchase, position, image=image), {file: data})
 

@@ -96,10 +96,14 @@ async def _poll_once(context: JobContext[Any], vendor: Vendor, task: Task) -> Ru
         if isinstance(error, Busy):
             traffic.poll_limiter.refused(error.retry_after)
             traffic.pacer.hold(error.retry_after)
+            traffic.outages.busy(account.scrub(error))
+        elif isinstance(error, NetworkError):
+            traffic.outages.unreachable(account.scrub(error))
         outage = f"cannot reach {vendor.name}: " * isinstance(error, NetworkError)
         said = f"a poll failed, and will be repeated: {outage}{account.scrub(error)}"
         context.report_progress(None, said, trouble=True)
         return None
+    traffic.outages.answered()
     if isinstance(reading, Running):
         context.report_progress(
             reading.percent, account.scrub(reading.detail) or f"{vendor.name} is painting"

@@ -48,9 +48,11 @@ async def submit(
         turn.unreachable()
         cause = vendor.account.scrub(error)
         vendor.traffic.trouble = f"cannot reach {vendor.name}, and will keep trying: {cause}"
+        vendor.traffic.outages.unreachable(cause)
     except Busy as busy:
         turn.refused(busy.retry_after)
         vendor.traffic.trouble = f"{vendor.name} is busy: {vendor.account.scrub(busy)}"
+        vendor.traffic.outages.busy(vendor.account.scrub(busy))
     except VendorError as refusal:
         raise failures.verdict(vendor, refusal) from None
     except StorageError as error:
@@ -93,6 +95,8 @@ async def _send(services: Services, context: JobContext[Work], vendor: Vendor, t
             # The deadline may have passed while the intent was being written.
             await services.purchases.withdraw(purchase)
             raise
+        if response.status_code != 429 and not response.is_server_error:
+            vendor.traffic.outages.answered()
         if response.is_success:
             turn.accepted()
             vendor.traffic.trouble = ""
