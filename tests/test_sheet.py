@@ -57,7 +57,7 @@ def job(prompt="a fox", state=State.COMPLETED, model="acme/one", **facts):
 
 
 def sheet(folder, jobs, variants=("acme/one",), out=None, name="grid", models=()):
-    status = SimpleNamespace(name=name, folder=str(folder), budget=[], finished=True, models=models)
+    status = SimpleNamespace(name=name, folder=str(folder), balances=[], finished=True, models=models)
     table = Table(["sku"], [[f"sku-{row}."] for row in range(len(jobs))], list(range(len(jobs))))
     cells = [Cell(position, each) for position, each in enumerate(jobs) if each]
     return write_sheet(status, Layout(table, list(variants)), cells, out)

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -18,6 +19,7 @@ from paintonce.ipc.paintings import SpendKey
 from paintonce.reports.costs import describe_cost
 
 _LISTED = 100
+_PATH_COLUMNS = 28
 _COLLECT_QUEUE = "painting.collect"  # its jobs go on looking for pictures whose own jobs have ended
 
 
@@ -217,13 +219,15 @@ def _short_time(timestamp: float) -> str:
 
 
 def _short_path(job: Job) -> str:
-    """The first delivered file, as seen from here."""
+    """The first delivered file, as seen from here. A terminal gets only the end of a long path."""
     paths = [file.path for file in job.files if file.delivered]
     if not paths:
         return ""
     path = paths[0]
     with suppress(OSError):  # the working folder may have been deleted
         path = path.removeprefix(os.getcwd() + os.sep)
+    if sys.stdout.isatty() and len(path) > _PATH_COLUMNS:
+        path = "…" + path[1 - _PATH_COLUMNS :]
     return path + (f" (+{len(paths) - 1})" if len(paths) > 1 else "")
 
 
