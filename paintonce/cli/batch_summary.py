@@ -24,7 +24,7 @@ def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
     if status.timeline:
         for line in (*_times(status, status.timeline), *_interruptions(status.timeline)):
             write(line)
-    if status.trouble:
+    if status.trouble and not _in_outage(status):  # which has just been listed
         write(f"Delayed: {status.trouble}")
     if len(status.models) > 1:
         write("\n".join(["", *output.table_lines(models.HEADER, map(models.row, status.models))]))
@@ -50,10 +50,15 @@ def counts(status: BatchStatus) -> list[str]:
 
 def _stage(status: BatchStatus) -> str:
     if not status.finished:
-        return "is paused" if status.stalled else "is running"
+        return "is paused" if status.stalled else "is held up" if _in_outage(status) else "is running"
     if status.states.get(State.FAILED):
         return "has ended with failures"
     return "has ended" if status.states.get(State.CANCELLED) else "is finished"
+
+
+def _in_outage(status: BatchStatus) -> bool:
+    held = status.timeline.interruptions if status.timeline else []
+    return any(each.kind == "outage" and each.ended_at is None for each in held)
 
 
 def _times(status: BatchStatus, timeline: Timeline) -> Iterator[str]:
@@ -73,7 +78,7 @@ def _times(status: BatchStatus, timeline: Timeline) -> Iterator[str]:
     if status.stalled or any(each.ended_at is None for each in timeline.interruptions):
         yield f"Estimated end: {about} after it goes on."
     else:
-        yield f"Estimated end: in {about}, at {output.when(_rounded(time.time() + left, 60))[:-3]}."
+        yield f"Estimated end: in {about}, around {output.when(_rounded(time.time() + left, 60))[:-3]}."
 
 
 def _interruptions(timeline: Timeline) -> Iterator[str]:
@@ -83,8 +88,10 @@ def _interruptions(timeline: Timeline) -> Iterator[str]:
     for each in listed:
         length = _length((each.ended_at or time.time()) - each.began_at)
         state = "now over" if each.ended_at else "still going on"
-        what = f"Paused ({each.code}): " if each.kind == "pause" else ""
-        yield f"  {output.when(each.began_at)}, for {length}, {state}. {what}{each.message.rstrip('.')}."
+        what = each.message.rstrip(".")
+        if each.kind == "pause":
+            what = f"Paused ({each.code}): {what if each.ended_at else 'see below'}"
+        yield f"  {output.when(each.began_at)}, for {length}, {state}. {what}."
 
 
 def _rounded(seconds: float, step: int) -> int:

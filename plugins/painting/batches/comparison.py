@@ -1,4 +1,4 @@
-"""A batch's models side by side. A picture's cost counts whichever batch paid it."""
+"""A batch's models side by side. Every take counts, whichever batch paid for it."""
 
 import statistics
 from collections import defaultdict
@@ -12,8 +12,8 @@ from paintonce.plugins import JobSpan, Reader, State
 from paintonce.plugins.painting.money import ledger
 from paintonce.plugins.transport import BadRequest, Blocked
 
-_PURCHASES = "FROM cell CROSS JOIN purchase USING (painting) WHERE cell.batch = :batch"
-_CHARGES = f"""(SELECT day, provider, model, cell.batch, billed, currency, estimated, amount, 1 AS charges
+_PURCHASES = "FROM cell_take CROSS JOIN purchase USING (painting) WHERE cell_take.batch = :batch"
+_CHARGES = f"""(SELECT day, provider, model, cell_take.batch, billed, currency, estimated, amount, 1 AS charges
     {_PURCHASES})"""
 _PAINTED = f"SELECT provider || '/' || model, details {_PURCHASES} AND stored > 0"
 

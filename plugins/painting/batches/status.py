@@ -121,9 +121,7 @@ class BatchReports:
         causes: Counter[str] = Counter()
         paused: dict[Problem, None] = {}
         moving, trouble = False, ""
-        groups = self._host.jobs.groups(
-            db, column(db, "SELECT job FROM cell_standing WHERE batch = ?", (name,))
-        )
+        groups = self._host.jobs.groups(db, _jobs(db, "cell_standing", name))
         for state, queue, batch, underway, code, count, example in groups:
             states[state] += count
             if code:
@@ -156,7 +154,7 @@ class BatchReports:
 
     def _add_story(self, status: BatchStatus, db: Reader) -> BatchStatus:
         jobs = self._host.jobs
-        if spans := jobs.spans(db, column(db, f"SELECT job FROM {_CELLS}", (status.name,))):
+        if spans := jobs.spans(db, _jobs(db, "cell_take", status.name)):
             interruptions = jobs.interruptions(db, min(span.created_at for span in spans))
             status.timeline = timeline(spans, (each for each in interruptions if each.code not in _PASSING))
             status.models = compare(db, status.name, spans)
@@ -177,6 +175,12 @@ class BatchReports:
         step = remedy + failures.in_words(job.next_steps, alike) or "Run the batch again to paint them."
         problem = replace(job.error, next_step=f"{step} To list them: `paintonce ls --batch {alike}`.")
         return Cause(count, problem, [replace(each, target=name) for each in job.next_steps])
+
+
+def _jobs(db: Reader, view: str, batch: str) -> list[int]:
+    # As one value, since fetching 100,000 rows one by one takes several times as long.
+    (listed,) = column(db, f"SELECT json_group_array(job) FROM {view} WHERE batch = ?", (batch,))
+    return msgspec.json.decode(listed, type=list[int])
 
 
 def _common_folder(db: Reader, batch: str) -> str:
