@@ -37,30 +37,6 @@ def export(name: str, out: Path | None, format: str | None, **choices: Any) -> N
       paintonce export products -o import.csv --fill 'Variant Image' \\
           --url-prefix https://cdn.example.com/shots/
     """
-<<<<<<< HEAD
-    from paintonce.reports.export import as_csv, as_records, save
-
-    if out and out.suffix.lower() in (".xlsx", ".xls", ".ods", ".tsv"):
-        raise BadInput(
-            f"export writes CSV or JSONL, not {out.suffix}.",
-            f"Name it {out.with_suffix('.csv')}; spreadsheets open that.",
-        )
-    client = options.connect()
-    records = as_records(*client.batch_results(name))
-    for shortfall in client.batch_status(name, brief=True).shortfalls:
-        output.note(str(shortfall))
-    jsonl = (
-        format == "jsonl"
-        or output.wants_json()
-        or (not format and out and out.suffix.lower() in (".jsonl", ".json"))
-    )
-    if not out:
-        return output.emit(records) if jsonl else output.document(as_csv(records))
-    # Excel reads UTF-8 only after a byte order mark.
-    data = msgspec.json.Encoder().encode_lines(records) if jsonl else as_csv(records).encode("utf-8-sig")
-    save(out, data, client.paths.data / "exports")
-    return output.verbatim(str(out))
-=======
     format = "jsonl" if output.wants_json() else format
     result = options.connect().export(name, out, format=format, **choices)
     for note in result.notes:
@@ -71,7 +47,6 @@ def export(name: str, out: Path | None, format: str | None, **choices: Any) -> N
         output.emit(result.raw_records())
     else:
         output.document(result.text(format or "csv"))
->>>>>>> main
 
 
 @click.command()

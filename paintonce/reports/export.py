@@ -98,7 +98,7 @@ def gather(name: str, takes: str, column: str | None, url_prefix: str | None) ->
         raise BadInput("--fill has room for one take a row.", "Leave out --takes all.")
     prefix = "" if url_prefix is None else fill.checked_prefix(url_prefix)
     layout, cells = yield from BatchOperations.batch_results(None, name)
-    status = yield from BatchOperations.batch_status(None, name)
+    status = yield from BatchOperations.batch_status(None, name, brief=True)
     if column is None:
         export = _with_results(layout, cells, takes)
     else:
