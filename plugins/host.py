@@ -105,7 +105,7 @@ class Files(Protocol):
     def path(self, name: str) -> Path: ...
 
 
-class JobRow(NamedTuple):
+class JobRow(msgspec.Struct, frozen=True, gc=False):
     """What the JobManager itself knows of a job. It is much cheaper to read than a `Job`."""
 
     state: State

@@ -1,6 +1,7 @@
 """The half of the JobManager that answers questions and changes nothing."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import apsw
@@ -65,12 +66,16 @@ class JobReader:
     def view(self, db: Reader, numbers: Sequence[int]) -> list[Job]:
         by_type: dict[str, dict[int, Job]] = {}
         jobs = queries.load(db, numbers)
+        underway = self._underway(db, numbers) if self.pauses else ()
+        holding = cache(self.paused) if self.pauses else self.paused
         for number, job in jobs.items():
             by_type.setdefault(job.type, {})[number] = job
             if job.state is State.RUNNING:
                 job.progress = run.context.progress if (run := self.runs.get(number)) else None
-            elif job.state not in TERMINAL and (self.pauses or job.type not in self.handlers):
-                job.paused = self._pause_reason(db, number, job)
+            elif job.state not in TERMINAL and job.type not in self.handlers:
+                job.paused = _unknown_type(job.type)
+            elif job.state not in TERMINAL and self.pauses and number not in underway:
+                job.paused = next((pause.reason for pause in holding(job.queue, job.batch)), None)
             if job.state is State.PENDING and not job.paused and (trouble := self.trouble.get(job.queue)):
                 job.progress = Progress(None, trouble, trouble=True)
         for kind, group in by_type.items():
@@ -125,15 +130,16 @@ class JobReader:
         # One job that can go on settles it, and the first is nearly always that one.
         return all(job.paused for number in numbers for job in self.view(self._db, [number]))
 
-    def _pause_reason(self, db: Reader, number: int, job: Job) -> Problem | None:
-        if job.type not in self.handlers:
-            advice = "`paintonce plugins` shows what is broken. Mend it, then run `paintonce daemon stop`."
-            return Problem(
-                "JOB_UNKNOWN_TYPE", f"No working plugin handles {job.type}, so the job waits.", advice
-            )
-        holding = self.paused(job.queue, job.batch)
-        free = not holding or next(db.execute("SELECT underway FROM job WHERE number = ?", (number,)))[0]
-        return None if free else holding[0].reason
+    def _underway(self, db: Reader, numbers: Sequence[int]) -> set[int]:
+        rows = db.execute(
+            f"SELECT number FROM job NOT INDEXED WHERE {AMONG} AND underway", (as_json(numbers),)
+        )
+        return {number for (number,) in rows}
+
+
+def _unknown_type(name: str) -> Problem:
+    advice = "`paintonce plugins` shows what is broken. Mend it, then run `paintonce daemon stop`."
+    return Problem("JOB_UNKNOWN_TYPE", f"No working plugin handles {name}, so the job waits.", advice)
 
 
 def check_reply_size(size: int) -> None:

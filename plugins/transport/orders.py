@@ -1,6 +1,7 @@
 """What a transport is asked for."""
 
 from base64 import b64encode
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -60,16 +61,22 @@ class Order(Struct, frozen=True, kw_only=True):
 
     def list_price(self) -> "Quote":
         """The price by the model's facts alone."""
+        if not self.model.prices:
+            return _at_each(self.model.price, self.n)
         asked = {"size": self.size.text() if self.size else None} | self.params
         rules = (rule.price for rule in self.model.prices if rule.when.items() <= asked.items())
-        price = next(rules, self.model.price)
-        total = Money.parse(price).times(self.n) if price else None
-        return Quote(total, total)
+        return _at_each(next(rules, self.model.price), self.n)
 
 
-class Quote(Struct, frozen=True):
+class Quote(Struct, frozen=True, cache_hash=True):
     """The price of a whole order. None is unknown, which is not the same as free."""
 
     expected: Money | None = None
     worst: Money | None = None
     free: bool = False
+
+
+@lru_cache(256)  # a batch asks for each of its rows
+def _at_each(price: str | None, count: int) -> Quote:
+    total = Money.parse(price).times(count) if price else None
+    return Quote(total, total)

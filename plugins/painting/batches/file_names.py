@@ -1,8 +1,8 @@
 """The file name of each cell of a batch."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from paintonce.ipc.batches import Batch, split_template
 from paintonce.plugins.painting.batches.templates import RowTemplates
@@ -15,7 +15,7 @@ class Namer:
         self._batch = batch
         self._form = form
         self._into_folder = _names_folder(batch.folder, form.out.text)
-        self._repeats: Counter[tuple[str, str]] = Counter()
+        self._repeats: dict[tuple[str, str], int] = {}
 
     def name(
         self, number: int, row: Sequence[str], provider: str, spec: Spec, identity: str, repeat: int
@@ -34,11 +34,11 @@ class Namer:
             path = _with_suffix(path, f"-take{batch.take}")
         if repeat > 1 and "repeat" not in out.names:
             path = _with_suffix(path, f"-r{repeat}")
-        if len(path) * 4 > destinations.MAX_NAME_BYTES:  # a character has four bytes at most
+        if len(path.encode()) > destinations.MAX_NAME_BYTES:
             path = "/".join(map(destinations.shorten, path.split("/")))
-        path = os.path.normpath(os.path.join(batch.folder, path))
-        self._repeats[path, identity] += 1
-        alike = self._repeats[path, identity]
+        folder, slash, name = path.rpartition("/")
+        path = _in_full(batch.folder, folder + slash) + name
+        alike = self._repeats[path, identity] = self._repeats.get((path, identity), 0) + 1
         return _with_suffix(path, f"_{alike}") if alike > 1 else path
 
     def _own_name(self, row: Sequence[str], prompt: str, model: str, seed: str) -> str:
@@ -50,6 +50,12 @@ class Namer:
         if len(self._batch.templates.seeds) > 1:
             parts.append(f"s{seed}")
         return "-".join(parts)
+
+
+@lru_cache(256)
+def _in_full(base: str, folder: str) -> str:
+    """With its final slash."""
+    return os.path.join(os.path.normpath(os.path.join(base, folder)), "")
 
 
 def _names_folder(base: str, out: str) -> bool:

@@ -13,7 +13,7 @@ class Ticket:
     def __init__(self, host: Host, name: str, request: Batch, caller: Caller) -> None:
         self.name, self.id, self.dry_run, self.caller = name, request.ticket, request.dry_run, caller
         self.source = request.source
-        self.progress = Admission(name, "waiting for another batch")
+        self._progress = "waiting for another batch", 0, 0
         # Running a batch again is the user's word that it should go on, but not against a later pause.
         self.earlier_pauses = [pause for pause in host.jobs.pauses if pause.batch == name]
         self.abandoned = self.begun = self.released = False
@@ -23,9 +23,13 @@ class Ticket:
     def is_stopped(self) -> bool:
         return self.abandoned or self.caller.has_left()
 
+    @property
+    def progress(self) -> Admission:
+        return Admission(self.name, *self._progress)
+
     def report(self, step: str, done: int = 0, total: int = 0) -> None:
         """Until the first commit, this is also where a call that was stopped ends."""
-        self.progress = Admission(self.name, step, done, total)
+        self._progress = step, done, total
         if self.is_stopped and not self.begun:
             raise self.stopped()
 

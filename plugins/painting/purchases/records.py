@@ -1,6 +1,6 @@
 """A purchase and its submission, as they are read from the database."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 
 import msgspec
@@ -115,7 +115,9 @@ class Purchase(Details, frozen=True, kw_only=True):
         return self.reported or self._share_of(self.quote.worst) or self.price
 
     def encode_details(self) -> bytes:
-        return msgspec.msgpack.encode(Details(*[getattr(self, name) for name in Details.__struct_fields__]))
+        return msgspec.msgpack.encode(
+            Details(*msgspec.structs.astuple(self)[: len(Details.__struct_fields__)])
+        )
 
     def _share_of(self, amount: Money | None) -> Money | None:
         return amount.times(self.share) if amount else None
@@ -133,14 +135,16 @@ def of_paintings(db: Reader, paintings: Iterable[int]) -> Iterator[Purchase]:
     return _read(db, f"painting {AMONG} ORDER BY job", as_json(paintings))
 
 
-def best(purchases: Iterable[Purchase]) -> Purchase | None:
+def best(purchases: Sequence[Purchase]) -> Purchase | None:
     """The purchase that speaks for a painting: the last one, unless an earlier one has more to give."""
+    if len(purchases) < 2:
+        return purchases[0] if purchases else None
 
     def worth(purchase: Purchase) -> tuple[bool, bool, bool, int]:
         traced = bool(purchase.submission.task or purchase.results) and purchase.is_recoverable
         return purchase.has_picture, traced and purchase.stage in OPEN, traced, purchase.job
 
-    return max(purchases, key=worth, default=None)
+    return max(purchases, key=worth)
 
 
 def for_job(db: Reader, painting: int, job: int, *, buying: bool) -> Purchase | None:

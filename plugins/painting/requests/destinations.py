@@ -25,7 +25,8 @@ def slug(text: str) -> str:
 
 def safe(text: str) -> str:
     """A cell as part of a name: it cannot add a level, climb one, hide the file or look like an option."""
-    return re.sub(r"^[.-]+", "_", _UNSAFE.sub("_", text.strip()))
+    text = _UNSAFE.sub("_", text.strip())
+    return f"_{text.lstrip('.-')}" if text.startswith((".", "-")) else text
 
 
 def shorten(name: str) -> str:
