@@ -21,10 +21,7 @@ _MARK = "REPLACE INTO pause (queue, batch, code, message, next_step, token) VALU
 
 
 def hold_restored(jobs: Jobs, tx: Transaction) -> None:
-    """Even a copy with nothing queued is held: a rerun would buy again what it has not heard of.
-
-    It runs once plugins have started, as they may add jobs that the backup caught half admitted.
-    """
+    """Even a copy with nothing queued is held: a rerun would buy again what it has not heard of."""
     for mark in jobs.paused("", ""):
         if mark.reason.code == "RESTORED":
             reason = Problem(

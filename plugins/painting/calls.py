@@ -7,7 +7,6 @@ from paintonce.ipc import paintings as calls
 from paintonce.ipc import takes as take_calls
 from paintonce.plugins import Caller, Check, Extension, Host, Methods
 from paintonce.plugins.painting.batches import redo, stopping, verdicts
-from paintonce.plugins.painting.batches.admission import finish_interrupted
 from paintonce.plugins.painting.batches.runs import Runs
 from paintonce.plugins.painting.batches.status import BatchReports
 from paintonce.plugins.painting.providers import catalog
@@ -57,7 +56,7 @@ class Calls(Extension):
         }
 
     async def start(self) -> None:
-        await finish_interrupted(self._services)
+        await self._runs.finish_interrupted()
         self.host.db.write(partial(stopping.after_crash, self.host), patient=True)
 
     def checks(self, caller: Caller) -> list[Check]:

@@ -181,8 +181,7 @@ def test_a_batch_that_a_backup_caught_half_admitted_is_held_too(studio, direct_v
         studio.client.batch([{"prompt": "a fox"}], models=[studio.use(direct_vendor)], name="b")
     studio.client.batch_status("b", 30)
     restore(studio, tmp_path / "copy", direct_vendor)
-    (job,) = studio.client.jobs()
-    assert studio.client.wait(job.id, 30, until_paused=True).paused.code == "RESTORED"
+    assert [reason.code for reason in studio.client.batch_status("b", 30).paused] == ["RESTORED"]
     assert direct_vendor.charges == 1
 
 

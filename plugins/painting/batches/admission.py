@@ -97,10 +97,11 @@ async def admit(services: Services, planner: Planner, credentials: dict[str, str
         raise ticket.stopped()
 
 
-async def finish_interrupted(services: Services) -> None:
-    host = services.host
-    for plan in column(host.db, "SELECT admitting FROM batch WHERE admitting IS NOT NULL"):
-        await _write(services, msgspec.msgpack.decode(host.files.path(plan).read_bytes(), type=_Staged))
+async def finish(services: Services, plan: str, ticket: Ticket) -> None:
+    """Go on writing a stored plan."""
+    await _write(
+        services, msgspec.msgpack.decode(services.host.files.path(plan).read_bytes(), type=_Staged), ticket
+    )
 
 
 async def _stage(host: Host, planner: Planner, credentials: dict[str, str], ticket: Ticket) -> _Staged:
@@ -136,13 +137,12 @@ def _encode_in_steps(cells: Sequence[PlannedCell]) -> list[msgspec.Raw]:
     return [msgspec.Raw(msgspec.msgpack.encode(step)) for step in steps(cells)]
 
 
-async def _write(services: Services, staged: _Staged, ticket: Ticket | None = None) -> None:
+async def _write(services: Services, staged: _Staged, ticket: Ticket) -> None:
     host, name = services.host, staged.name
     (start,) = next(host.db.execute("SELECT written FROM batch WHERE name = ?", (name,)))
     for done, step in enumerate(staged.steps):
         cells = msgspec.msgpack.decode(step, type=list[PlannedCell])
-        if ticket:
-            ticket.report("writing rows", done, len(staged.steps))
+        ticket.report("writing rows", done, len(staged.steps))
         if cells[0].position >= start:
             await host.db.write(partial(_write_cells, host, staged, ticket, cells, start), patient=True)
             start = cells[-1].position + 1
@@ -160,8 +160,7 @@ async def _write(services: Services, staged: _Staged, ticket: Ticket | None = No
         services.limits.changed(tx)
         host.jobs.resume(tx, [pause for pause in staged.lifting if pause in host.jobs.pauses])
         _end(host, staged, tx)
-        if ticket:
-            ticket.released = True
+        ticket.released = True
         return True
 
     if not await host.db.write(release, patient=True):
@@ -172,8 +171,8 @@ async def _write(services: Services, staged: _Staged, ticket: Ticket | None = No
         await host.db.write(partial(_end, host, staged), patient=True)
 
 
-def _is_abandoned(tx: Transaction, name: str, ticket: Ticket | None) -> bool:
-    if ticket and ticket.is_stopped:
+def _is_abandoned(tx: Transaction, name: str, ticket: Ticket) -> bool:
+    if ticket.is_stopped:
         ticket.abandon(tx)
     return bool(first(tx, "SELECT 1 FROM batch WHERE name = ? AND abandoned", (name,)))
 
@@ -188,7 +187,7 @@ def _end(host: Host, staged: _Staged, tx: Transaction) -> None:
 def _write_cells(
     host: Host,
     staged: _Staged,
-    ticket: Ticket | None,
+    ticket: Ticket,
     cells: Sequence[PlannedCell],
     start: int,
     tx: Transaction,

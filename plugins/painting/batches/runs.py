@@ -8,6 +8,7 @@ import msgspec
 
 from paintonce.ipc import batches as wire
 from paintonce.ipc.batches import Admission, Batch, Plan
+from paintonce.ipc.tables import Table
 from paintonce.plugins import BadInput, Caller
 from paintonce.plugins.painting.batches import admission, photo_urls, recipes
 from paintonce.plugins.painting.batches.planner import Planner
@@ -25,6 +26,7 @@ class Runs:
         self._services, self._db, self._tickets = services, services.host.db, services.tickets
         # A plan must not be made from a batch that is half written.
         self._one_at_a_time = asyncio.Lock()
+        self._finishing: list[asyncio.Task[None]] = []
 
     async def run(self, request: Batch, caller: Caller) -> Plan:
         with self._tickets.issue(request.name or self._name(request), request, caller) as ticket:
@@ -35,6 +37,21 @@ class Runs:
                     await self._admit(planner, request, ticket)
                     planner.plan.admitted = True
                 return planner.plan
+
+    async def finish_interrupted(self) -> None:
+        """In the background: on a full disk this waits, and the daemon must answer the `rm` that makes room."""
+        for name, plan, id in self._db.execute(
+            "SELECT name, admitting, ticket FROM batch WHERE admitting IS NOT NULL"
+        ):
+            self._finishing.append(asyncio.create_task(self._finish(name, plan, id)))
+        await asyncio.sleep(0)  # so that each has its ticket before any call comes
+
+    async def _finish(self, name: str, plan: str, id: str | None) -> None:
+        request = Batch(folder="", table=Table([], [], []), ticket=id)
+        with self._tickets.issue(name, request, Caller("", {})) as ticket:
+            ticket.begun = True
+            async with self._one_at_a_time:
+                await admission.finish(self._services, plan, ticket)
 
     async def rerun(self, rerun: wire.Rerun, caller: Caller) -> Plan:
         # Not in a thread: a stop that follows this call must find its ticket.
