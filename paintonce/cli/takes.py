@@ -27,6 +27,10 @@ def keep(pictures: tuple[str, ...], take: int | None) -> None:
     if failed := [job for job in jobs if job.error and job.error.code == "DELIVERY_FAILED"]:
         click.get_current_context().exit(waiting.report_jobs(failed))
     _report("Kept", jobs)
+    if any(not file.delivered for job in jobs for file in job.files):
+        output.note(
+            "A take stays in the store if no row asks for it now. `paintonce show JOB` says where it is."
+        )
 
 
 @click.command()
@@ -65,12 +69,18 @@ def redo(targets: tuple[str, ...], add: str, dry_run: bool, yes: bool, detach: b
     quote = client.quote_redo(targets if len(targets) > 1 else targets[0], add=add)
     output.note_problems(quote.skipped)
     if not quote.takes:
-        return output.note("Nothing to redo, so nothing was bought.")
+        output.note("Nothing to redo, so nothing was bought.")
+        click.get_current_context().exit(int(bool(quote.skipped)))
     output.note(
         f"A new take of {output.count(len(quote.takes), 'picture')} costs {output.price(quote.price)}."
     )
     for balance in quote.balances:
         output.note(f"Budget: {balance}")
+        if any(
+            each.currency == balance.left.currency and each.amount > balance.left.amount
+            for each in quote.price.worst
+        ):
+            output.note("That may not cover them all. The rest wait for a rerun with a higher --budget.")
     if dry_run:
         return output.emit([quote] if output.wants_json() else [])
     if quote.price.paid and not yes:

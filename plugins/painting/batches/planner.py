@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from paintonce.ipc.batches import Batch, Plan, Sample
 from paintonce.ipc.paintings import Price
 from paintonce.plugins import BadInput, Reader
-from paintonce.plugins.painting.batches import plan_notes, recipes, sharing, takes
+from paintonce.plugins.painting.batches import plan_notes, recipes, redo, sharing, takes
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.funding import Funding
@@ -70,6 +70,7 @@ class Planner:
                 if cell.identity in self._known
             }
 
+        self._keep_changed_rows_left_out(every, earlier)
         cells = [cell for cell in self.cells if cell.row in chosen]
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
@@ -78,7 +79,11 @@ class Planner:
         self._require_writable(cells)
         unsent = self._unsent(chosen)
         self.priced = {cell.position for cell in unsent}
-        self.providers = [self.expander.providers[name] for name in {cell.provider for cell in unsent}]
+        # Redos that wait go on with the batch too, so they are priced and approved with it.
+        redos = redo.unsent(services, db, [each.painting for each in self._known.values()])
+        self.redos = {each.number: (each.provider, services.accounts.quote(db, each)) for each in redos}
+        paid_to = {cell.provider for cell in unsent}.union(each.provider for each in redos)
+        self.providers = [services.providers.get(name) for name in paid_to]
         self.funding = funding = Funding(db, self.name, request, self.cells, self._known)
         self.recipe = recipes.of(request, self.expander)
         price = self._price(unsent)
@@ -89,7 +94,7 @@ class Planner:
             paintings=len(cells),
             new=counts["new"],
             changed=counts["changed"],
-            queued=len(unsent) - len(self.buying),
+            queued=len(unsent) - len(self.buying) + len(redos),
             bought=counts["bought"],
             redeliver=len(self.missing),
             unresolved=counts["unresolved"],
@@ -130,6 +135,22 @@ class Planner:
             for cell in earlier
             if cell.identity not in placed and cell.provider in self.expander.providers
         ]
+
+    def _keep_changed_rows_left_out(self, every: list[PlannedCell], earlier: dict[str, str]) -> None:
+        """A row that now asks for something else, but is left out, keeps the picture in its file until its turn."""
+        files, placed = {cell.destination for cell in self.cells}, {cell.identity for cell in self.cells}
+        had = {
+            identity: cell
+            for cell in every
+            if cell.destination not in files
+            and (identity := earlier.get(cell.destination))
+            and identity not in placed
+        }
+        for identity, found in look_up(self._services.host, self._db, list(had)).items():
+            if found.progress is Progress.STORED:
+                self._known[identity] = found
+                self.cells.append(replace(had[identity], identity=identity))
+        self.cells.sort(key=lambda cell: cell.position)
 
     def _unsent(self, chosen: set[int]) -> list[PlannedCell]:
         """Running the batch lets all its queued work go on, so what waits in rows that are left out counts too."""
@@ -199,7 +220,7 @@ class Planner:
 
         for cell in unsent:
             cell.quote = settle(cell.provider, cell.spec.model, cell.quote)
-        return ledger.total(cell.quote for cell in unsent)
+        return ledger.total([*(cell.quote for cell in unsent), *(quote for _, quote in self.redos.values())])
 
     def _notes(self, unsent: list[PlannedCell], price: Price) -> Iterator[str]:
         services, expander = self._services, self.expander

@@ -14,14 +14,21 @@ from msgspec.structs import replace
 from paintonce.ipc.batches import BatchRef, BatchStatus, Cause, Cell, Cells, Watch
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import Caller, NotFound, Problem, Reader, State, as_json
+from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.batches.admission import HELD
+from paintonce.plugins.painting.batches.comparison import compare
 from paintonce.plugins.painting.batches.stopping import CANCELLING
+from paintonce.plugins.painting.batches.timeline import timeline
 from paintonce.plugins.painting.money import budgets, ledger, spending
 from paintonce.plugins.painting.purchases import failures, shortfalls
+from paintonce.plugins.painting.requests.paintings import paintings_of
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import AMONG, column, first
 
 _PAGE = 2000
+_AFTER_REDO = (
+    "A rerun does not repeat a redo: `redo` tries again, and `keep FILE` settles for the take that you have."
+)
 _PASSING = (HELD.code, CANCELLING)  # pauses that lift by themselves
 _CELLS = "cell CROSS JOIN painting ON number = painting WHERE batch = ?"
 _PAGE_OF_CELLS = (
@@ -43,11 +50,13 @@ class BatchReports:
 
     async def status(self, watch: Watch, caller: Caller) -> BatchStatus:
         await self._find(watch.name)
+        status = None
         if watch.timeout != 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(watch.timeout):
-                    return await self._wait_until_still(watch.name)
-        return await self._read(watch.name)
+                    status = await self._wait_until_still(watch.name)
+        status = status or await self._read(watch.name)
+        return status if watch.brief else await self._host.db.scan(partial(self._add_story, status))
 
     async def layout(self, batch: BatchRef, caller: Caller) -> msgspec.Raw:
         stored = self._host.files.path(await self._find(batch.name))
@@ -117,9 +126,7 @@ class BatchReports:
         causes: Counter[str] = Counter()
         paused: dict[Problem, None] = {}
         moving, trouble = False, ""
-        groups = self._host.jobs.groups(
-            db, column(db, "SELECT job FROM cell_standing WHERE batch = ?", (name,))
-        )
+        groups = self._host.jobs.groups(db, _jobs(db, "cell_standing", name))
         for state, queue, batch, underway, code, count, example in groups:
             states[state] += count
             if code:
@@ -150,6 +157,14 @@ class BatchReports:
             folder=_common_folder(db, name),
         )
 
+    def _add_story(self, status: BatchStatus, db: Reader) -> BatchStatus:
+        jobs = self._host.jobs
+        if spans := jobs.spans(db, _jobs(db, "cell_take", status.name)):
+            interruptions = jobs.interruptions(db, min(span.created_at for span in spans))
+            status.timeline = timeline(spans, (each for each in interruptions if each.code not in _PASSING))
+            status.models = compare(db, status.name, spans)
+        return status
+
     def _trouble(self, db: Reader, number: int) -> str:
         (job,) = self._host.jobs.view(db, [number])
         if job.progress:
@@ -162,9 +177,18 @@ class BatchReports:
         assert job.error
         alike = f"{shlex.quote(name)} --code {job.error.code}"
         remedy = job.error.next_step.removesuffix(failures.in_words(job.next_steps))
-        step = remedy + failures.in_words(job.next_steps, alike) or "Run the batch again to paint them."
+        step = remedy + failures.in_words(job.next_steps, alike)
+        if takes.is_awaited(db, paintings_of(self._host, db, [example])[example]):
+            step = f"{step} {_AFTER_REDO}".lstrip()
+        step = step or "Run the batch again to paint them."
         problem = replace(job.error, next_step=f"{step} To list them: `paintonce ls --batch {alike}`.")
         return Cause(count, problem, [replace(each, target=name) for each in job.next_steps])
+
+
+def _jobs(db: Reader, view: str, batch: str) -> list[int]:
+    # As one value, since fetching 100,000 rows one by one takes several times as long.
+    (listed,) = column(db, f"SELECT json_group_array(job) FROM {view} WHERE batch = ?", (batch,))
+    return msgspec.json.decode(listed, type=list[int])
 
 
 def _common_folder(db: Reader, batch: str) -> str:
