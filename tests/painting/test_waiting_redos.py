@@ -80,3 +80,9 @@ def test_a_renamed_batch_takes_over_a_redo_that_waits(direct):
     direct.client.remove(batch=old.name)
     assert (direct.settle(renamed).stalled, direct.vendor.charges) == (True, 2)
     assert direct.client.cancel_many(batch=renamed.name).ids == [redo.id]
+
+
+def test_cancelling_a_batch_leaves_the_redo_of_one_that_overlaps(direct):
+    _, redo = with_waiting_redo(direct)
+    other = run(direct, name=f"{direct.name}-other", out=direct.folder / "other" / "{sku}.png")
+    assert (direct.client.cancel_many(batch=other.name).ids, direct.latest(redo).state) == ([], "pending")

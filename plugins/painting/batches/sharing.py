@@ -13,6 +13,12 @@ from paintonce.plugins.painting.sql import first
 _OTHERS = """SELECT awaited, batch FROM json_each(?1) CROSS JOIN cell INDEXED BY cell_painting ON painting = value
     WHERE batch != ?2 AND awaited IS NOT NULL AND destination NOT IN (
         SELECT destination FROM cell INDEXED BY cell_painting WHERE painting = value AND batch = ?2)"""
+# A redo is wanted by the batch that asked for it.
+_REDOS = """SELECT job, new.batch FROM json_each(?1) CROSS JOIN painting ON painting.number = value
+    CROSS JOIN take AS new ON new.painting = value CROSS JOIN take AS chosen ON chosen.redo = value
+    CROSS JOIN cell INDEXED BY cell_painting ON cell.painting = chosen.painting AND cell.batch = new.batch
+    WHERE new.batch != ?2 AND destination NOT IN (
+        SELECT destination FROM cell INDEXED BY cell_painting WHERE painting = chosen.painting AND batch = ?2)"""
 
 
 def was_renamed(db: Reader, batch: str) -> bool:
@@ -30,7 +36,8 @@ def wanted_elsewhere(host: Host, db: Reader, batch: str, jobs: Collection[int]) 
     # Of several such batches, one that is paused comes last and so gets the job, which must stay held.
     paused = {pause.batch for pause in host.jobs.pauses if pause.resumable}
     others = sorted(
-        db.execute(_OTHERS, (as_json(set(owners.values())), batch)), key=lambda row: row[1] in paused
+        db.execute(f"{_OTHERS} UNION ALL {_REDOS}", (as_json(set(owners.values())), batch)),
+        key=lambda row: row[1] in paused,
     )
     return {job: other for job, other in others if job in owners and not renamed(other)}
 

@@ -18,7 +18,8 @@ CANCELLING = "CANCELLING"
 _CUT_SHORT = "CANCEL_CUT_SHORT"
 UNFINISHED = [State.PENDING, State.DELAYED, State.RUNNING]
 _SHARED = """SELECT 1 FROM cell AS own CROSS JOIN cell AS other INDEXED BY cell_painting USING (painting)
-    WHERE own.batch = ?1 AND other.batch != ?1 AND other.awaited IS NOT NULL LIMIT 1"""
+    WHERE own.batch = ?1 AND other.batch != ?1 AND (other.awaited IS NOT NULL
+        OR EXISTS (SELECT 1 FROM take WHERE take.painting = own.painting AND redo IS NOT NULL)) LIMIT 1"""
 
 
 @asynccontextmanager
