@@ -176,6 +176,13 @@ def test_hidden_rows_are_left_out_and_keep_what_they_have(direct):
     assert sorted(direct.prompts) == ["a", "b", "c"]
 
 
+def test_a_number_that_a_workbook_shows_in_a_format_reaches_an_option_as_its_value(tasks):
+    table = Table(["prompt", "seed"], [["15% off", "1,234"]], [2], as_read_by_0_1={0: ["0.15 off", "1234"]})
+    tasks.settle(plan := tasks.client.batch(table, models=[tasks.model], seeds=["{seed}"], out=tasks.out))
+    (cell,) = tasks.client.batch_results(plan.name)[1]
+    assert (cell.job.prompt, cell.job.request["seed"]) == ("15% off", 1234)
+
+
 def test_fitting_is_free_and_never_stretches(direct):
     for fit, size in ("128x64", (128, 64)), ("32x32", (32, 32)), (None, (64, 64)):
         direct.run_batch("a", fit=fit)

@@ -35,6 +35,9 @@ def test_a_stop_during_admission_holds(direct, stop, step):
         STOPS[stop](direct, name)
         direct.client.resume(direct.name)
         assert not admitting.exception() or admitting.exception().code == "BATCH_STOPPED"
+    if admitting.exception():
+        with pytest.raises(BadInput, match="was stopped"):
+            direct.batch("ab", ticket=direct.name)
     assert direct.paint("later").state == "completed"
     assert all(job.paused for job in direct.client.jobs(batch=name, state="pending", limit=5))
     assert direct.prompts == ["later"]

@@ -8,7 +8,8 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from paintonce.ipc.errors import Conflict, Paused
+from paintonce.ipc.errors import BadInput, Conflict, Paused
+from paintonce.ipc.tables import Table
 from paintonce.testing import until
 from tests.releases.make_killed import (
     CUT_OFF,
@@ -152,6 +153,15 @@ def test_its_batch_budgets_stop_where_they_should(upgraded, vendor):
     until(lambda: has_picture(client, QUEUED_ROWS[2]))
     settle(client)
     assert bought(vendor) == [*AFFORDABLE, QUEUED_ROWS[2]]
+
+
+def test_a_workbook_row_that_it_read_without_its_format_stays_bought(upgraded, vendor):
+    table = Table(["prompt"], [["delivered 001"], ["queued 003"]], [2, 3])
+    table.as_read_by_0_1 = {0: ["delivered 1"], 1: ["queued 3"]}
+    plan = upgraded.client.batch(**SHEET | {"rows": table, "dry_run": True})
+    assert (plan.bought, plan.new, "stays bought" in " ".join(plan.notes)) == (1, 1, True)
+    with pytest.raises(BadInput, match="`paintonce batch` command once more"):
+        upgraded.client.rerun("sheet")
 
 
 def test_its_clients_daily_cap_still_holds(upgraded):

@@ -270,7 +270,7 @@ def _take_over(
 
 
 def _take_over_redos(
-    host: Host, name: str, ticket: Ticket | None, redos: Sequence[tuple[str, bytes, int]], tx: Transaction
+    host: Host, name: str, ticket: Ticket, redos: Sequence[tuple[str, bytes, int]], tx: Transaction
 ) -> None:
     """Approve their price. One that was asked for under the batch's earlier name is now this batch's to stop."""
     if _is_abandoned(tx, name, ticket):

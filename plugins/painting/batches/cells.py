@@ -105,10 +105,13 @@ class Expander:
                 for name in empty:
                     faults.add(line, f"The {name!r} cell is empty.", _ways_past_empty(name))
                 continue
+            for_options = form.with_plain_numbers(row, table.as_read_by_0_1.get(number))
             for variant in range(len(self._variants)):
                 options = None
                 try:
-                    cells.append(self._cell(number, row, variant, options := self._options(row, variant)))
+                    cells.append(
+                        self._cell(number, row, variant, options := self._options(for_options, variant))
+                    )
                 except BadInput as fault:
                     # With no column in them, the options are at fault, not the row.
                     if not form.option_columns and (not options or fault is options.fault):

@@ -18,7 +18,8 @@ from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import column, first
 
-_BY_TICKET = "SELECT name, abandoned FROM batch WHERE ticket = ?"
+_BY_TICKET = """SELECT name, abandoned FROM batch WHERE ticket = ?1
+    UNION ALL SELECT '', 1 FROM stopped_ticket WHERE ticket = ?1"""
 
 
 class Runs:

@@ -97,6 +97,18 @@ class RowTemplates:
                 "Nothing was sent. Shorten the templates, or split the file.",
             )
 
+    def with_plain_numbers(self, row: list[str], plain: Sequence[str] | None) -> list[str]:
+        """A workbook may show a seed as 1,234 or a strength as 15%. An option that takes a number needs its value."""
+        if not plain:
+            return row
+        templates = self._batch.templates
+        numeric = self.columns_in([templates.n, *templates.seeds, *templates.params.values()])
+        numeric -= self.columns_in([*templates.images, *filter(None, [templates.mask])])
+        return [
+            (index in numeric and value) or shown
+            for index, (shown, value) in enumerate(zip(row, plain, strict=False))
+        ]
+
     def columns_in(self, texts: Iterable[str]) -> set[int]:
         return {index for text in texts for index in self._by_text[text].indexes}
 

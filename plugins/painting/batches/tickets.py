@@ -39,6 +39,8 @@ class Ticket:
             self.abandoned = True
             if self.begun:
                 update(tx, "batch", {"name": self.name}, abandoned=True)
+            elif self.id and not self.dry_run:
+                tx.execute("INSERT OR IGNORE INTO stopped_ticket VALUES (?)", (self.id,))
 
     def stopped(self) -> BadInput:
         said = f"The batch {self.name} was stopped before it was admitted, and this run has bought nothing."

@@ -115,3 +115,6 @@ CREATE TABLE overrun (
 ) STRICT, WITHOUT ROWID;
 INSERT INTO overrun SELECT provider, model, '', cost, worst FROM old_overrun;
 DROP TABLE old_overrun;
+
+-- The calls that were stopped before their batch was written, so that a client's repeat after a crash is too.
+CREATE TABLE stopped_ticket (ticket TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
