@@ -10,7 +10,7 @@ demo: .venv/demo.stamp
 	$(BIN)/paintonce paint "a lighthouse at dusk" -m sketch -o demo/
 
 test: check
-	$(PYTEST) -n 5
+	$(PYTEST) -n 7 --dist worksteal
 
 check: .venv/test.stamp
 	$(BIN)/ruff check .

@@ -107,6 +107,10 @@ class Database:
             self._loop.call_soon(self._begin)
         return result
 
+    @property
+    def is_closed(self) -> bool:
+        return not self._thread.is_alive()
+
     def close(self) -> None:
         self._commits.put(None)
         self._thread.join()
@@ -116,7 +120,7 @@ class Database:
         self._writer.close()
 
     def _begin(self) -> None:
-        if not self._thread.is_alive():
+        if self.is_closed:
             return
         tx = _Transaction(self._writer)
         group: list[_Change] = []
@@ -198,7 +202,7 @@ class Database:
             self._busy = False
 
     def _abort(self, group: list[_Change], cause: Exception) -> None:
-        if not self._thread.is_alive():
+        if self.is_closed:
             return
         if isinstance(cause, apsw.CorruptError):
             self._damaged(cause)

@@ -50,7 +50,8 @@ class FolderGuard:
 
     def _on_event(self, events: int) -> None:
         os.read(events, 1 << 16)
-        self.check()
+        if not self._daemon.db.is_closed:  # closing it deletes the write-ahead log
+            self.check()
 
     def _refuse_work(self, lost: Path) -> None:
         log.error("data_folder_changed", file=str(lost))

@@ -78,6 +78,9 @@ def paint(
         output.note(
             f"That key belongs to job {job.id}, so nothing is bought, and its pictures stay where they were sent."
         )
+    else:
+        for note in job.notes:
+            output.note(note)
     if detach:
         output.result(job, job.id)
         if job.paused:

@@ -71,7 +71,7 @@ class Export:
         by_ending = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json" if for_a_shop else "jsonl"}
         format = format or by_ending.get(out.suffix.lower(), "csv")
         # Excel reads UTF-8 only after a byte order mark, which an importer may take for part of a heading.
-        _save(
+        replace_own(
             out,
             self.text(format).encode("utf-8-sig" if format == "csv" and not for_a_shop else "utf-8"),
             hashes,
@@ -175,7 +175,7 @@ def _results(job: Job) -> Iterator[tuple[object, ...]]:
         cost = None, None, None
 
 
-def _save(out: Path, data: bytes, hashes: Path) -> None:
+def replace_own(out: Path, data: bytes, hashes: Path) -> None:
     """A CSV has no room for its own hash, so the folder `hashes` holds a small file for each export."""
     try:
         path = Path(os.path.realpath(out.parent), out.name)

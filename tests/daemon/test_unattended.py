@@ -165,6 +165,7 @@ def test_stop_and_status_say_what_is_uncollected_and_when_it_expires(mortal):
     daemon.start()
     mortal.wait(job)
     assert daemon.run("daemon", "stop").stdout == "Stopped.\n"
+    assert "data_folder_changed" not in daemon.log.read_text()
 
 
 def test_a_request_that_a_forced_stop_cuts_off_counts_as_perhaps_paid(mortal):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from paintonce import BadInput, Client
-from paintonce.reports.export import save
+from paintonce.reports.export import replace_own
 from paintonce.testing import until
 from tests.painting.conftest import content, picture
 from tests.terminal import Terminal
@@ -60,7 +60,7 @@ def test_an_export_replaces_only_its_own_unedited_file(tmp_path):
     out, hashes = tmp_path / "results.csv", tmp_path / "hashes"
     out.touch(0o600)
     for data in (b"first", b"second"):
-        save(out, data, hashes)
+        replace_own(out, data, hashes)
     assert (out.read_bytes(), out.stat().st_mode & 0o777) == (b"second", 0o600)
 
     shutil.copy(out, copy := tmp_path / "copy.csv")
@@ -68,11 +68,11 @@ def test_an_export_replaces_only_its_own_unedited_file(tmp_path):
     (mine := tmp_path / "mine.csv").write_text("job_no,state,billed_amount\n")
     for path in (copy, link, mine, tmp_path):
         with pytest.raises(BadInput):
-            save(path, b"third", hashes)
-    save(copy, b"second", hashes)
+            replace_own(path, b"third", hashes)
+    replace_own(copy, b"second", hashes)
     out.write_bytes(b"second, with a remark")
     with pytest.raises(BadInput, match="edited"):
-        save(out, b"third", hashes)
+        replace_own(out, b"third", hashes)
     assert (out.read_bytes(), copy.read_bytes()) == (b"second, with a remark", b"second")
 
 

@@ -81,7 +81,9 @@ def test_a_stored_key_neither_takes_nor_leaves_work_in_silence(shop):
     stored = run(shop, "stored", MY_KEY=ANN)
     with visitor(shop.daemon, MY_KEY=ANN) as client:
         (listed,) = [each.notes for each in client.providers() if each.name == shop.name]
-    for notes in (stored.notes, listed):
+        single = client.paint("single", model=shop.model)
+        client.cancel(single.id)
+    for notes in (stored.notes, listed, single.notes):
         assert any("not the different one in MY_KEY" in note for note in notes)
 
     shop.client.set_key(shop.name, None)

@@ -6,17 +6,14 @@ before then, whatever the batch has not sent is cancelled.
 """
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import msgspec
-from msgspec import Struct
 
 from paintonce.ipc.batches import Layout
 from paintonce.plugins import (
     Host,
-    Options,
     Pause,
     Problem,
     Reader,
@@ -28,27 +25,16 @@ from paintonce.plugins import (
 )
 from paintonce.plugins.painting.batches import funding, sharing
 from paintonce.plugins.painting.batches.cells import PlannedCell
-from paintonce.plugins.painting.batches.funding import Terms
-from paintonce.plugins.painting.batches.lookup import Known, Progress, look_up
 from paintonce.plugins.painting.batches.planner import Planner
 from paintonce.plugins.painting.batches.stopping import UNFINISHED
 from paintonce.plugins.painting.batches.tickets import Ticket
+from paintonce.plugins.painting.batches.writing import Staged, is_abandoned, take_over_redos, write_cells
 from paintonce.plugins.painting.requests import paintings
 from paintonce.plugins.painting.requests.paintings import BATCH_SOURCE
 from paintonce.plugins.painting.services import Services
-from paintonce.plugins.painting.sql import AMONG, column, first, update
+from paintonce.plugins.painting.sql import AMONG, column, update
 
 _WANTED = "SELECT job FROM cell_take WHERE batch = ?"
-_CELL = "INSERT INTO cell (batch, position, row, painting, destination, awaited, fit) VALUES (?, ?, ?, ?, ?, ?, ?)"
-_RENEW = """UPDATE painting SET (credentials_id, spec, approved) = (?1, ?2, ?3)
-    WHERE number = ?4 AND (credentials_id, spec, approved) IS NOT (?1, ?2, ?3)"""
-# Another batch's cell with the same file is this same work under an earlier name.
-_SUPERSEDE = "UPDATE cell INDEXED BY cell_painting SET awaited = NULL WHERE painting = ? AND destination = ?"
-_REDO_OF_SAME_FILE = """SELECT job FROM take AS new JOIN take AS chosen ON chosen.redo = new.painting
-    JOIN painting ON painting.number = new.painting
-    CROSS JOIN cell AS own INDEXED BY cell_painting ON own.painting = chosen.painting AND own.batch = ?2
-    CROSS JOIN cell AS other INDEXED BY cell_painting ON other.painting = chosen.painting AND other.batch = new.batch
-    WHERE new.painting = ?1 AND new.batch != ?2 AND other.destination = own.destination"""
 _ADDED = "SELECT identity, number FROM painting WHERE number > ? AND identity IS NOT NULL ORDER BY 1"
 _BEGIN = """INSERT INTO batch (name, source, layout, admitting, ticket, number) VALUES (?1, ?2, ?3, ?4, ?5, 1 + max(
         (SELECT coalesce(max(number), 0) FROM batch),
@@ -56,27 +42,6 @@ _BEGIN = """INSERT INTO batch (name, source, layout, admitting, ticket, number) 
     ON CONFLICT DO UPDATE SET
         source = coalesce(?2, source), layout = ?3, admitting = ?4, ticket = ?5, written = 0, abandoned = 0"""
 HELD = Problem("ADMITTING", "The batch is being written.", "It starts by itself in a moment.")
-
-
-class _Staged(Struct, kw_only=True):
-    """It is stored, and a later release may have to finish it."""
-
-    name: str
-    client: str
-    credentials: dict[str, str] = msgspec.field(name="marks")  # their ids, by provider
-    priority: int
-    last_painting: int = msgspec.field(name="last_job")  # before this batch's first
-    layout: StoredFile
-    inputs: dict[str, StoredFile]
-    buying: set[int]
-    missing: set[int]
-    steps: list[msgspec.Raw]  # each a list of cells, decoded only at its turn
-    priced: set[int] = set()  # the cells whose price the plan showed
-    terms: Terms = Terms()
-    lifting: list[Pause] = []
-    yielded: set[int] = set()
-    fit: str = ""
-    redos: list[tuple[str, bytes, int]] = []  # those that wait: credentials, approved price and painting
 
 
 async def admit(services: Services, planner: Planner, credentials: dict[str, str], ticket: Ticket) -> None:
@@ -106,11 +71,11 @@ async def admit(services: Services, planner: Planner, credentials: dict[str, str
 async def finish(services: Services, plan: str, ticket: Ticket) -> None:
     """Go on writing a stored plan."""
     await _write(
-        services, msgspec.msgpack.decode(services.host.files.path(plan).read_bytes(), type=_Staged), ticket
+        services, msgspec.msgpack.decode(services.host.files.path(plan).read_bytes(), type=Staged), ticket
     )
 
 
-async def _stage(host: Host, planner: Planner, credentials: dict[str, str], ticket: Ticket) -> _Staged:
+async def _stage(host: Host, planner: Planner, credentials: dict[str, str], ticket: Ticket) -> Staged:
     buying = (cell for cell in planner.cells if cell.position in planner.buying)
     needed = list({image.name for cell in buying for image in cell.spec.inputs})
     inputs: dict[str, StoredFile] = {}
@@ -120,7 +85,7 @@ async def _stage(host: Host, planner: Planner, credentials: dict[str, str], tick
     layout = Layout(planner.request.table, planner.expander.labels())
     stored_layout = await host.files.put(msgspec.msgpack.encode(layout), "layout", bookkeeping=True)
     encoded = await asyncio.to_thread(_encode_in_steps, planner.cells)
-    return _Staged(
+    return Staged(
         name=planner.name,
         client=planner.caller.client,
         credentials=credentials,
@@ -147,14 +112,14 @@ def _encode_in_steps(cells: Sequence[PlannedCell]) -> list[msgspec.Raw]:
     return [msgspec.Raw(msgspec.msgpack.encode(step)) for step in steps(cells)]
 
 
-async def _write(services: Services, staged: _Staged, ticket: Ticket) -> None:
+async def _write(services: Services, staged: Staged, ticket: Ticket) -> None:
     host, name = services.host, staged.name
     (start,) = next(host.db.execute("SELECT written FROM batch WHERE name = ?", (name,)))
     for done, step in enumerate(staged.steps):
         cells = msgspec.msgpack.decode(step, type=list[PlannedCell])
         ticket.report("writing rows", done, len(staged.steps))
         if cells[0].position >= start:
-            await host.db.write(partial(_write_cells, host, staged, ticket, cells, start), patient=True)
+            await host.db.write(partial(write_cells, host, staged, ticket, cells, start), patient=True)
             start = cells[-1].position + 1
     added = await host.db.scan(lambda db: list(db.execute(_ADDED, (staged.last_painting,))))
     for identities in steps(added, 5000):
@@ -163,10 +128,10 @@ async def _write(services: Services, staged: _Staged, ticket: Ticket) -> None:
     await host.db.write(lambda tx: tx.execute(beyond, (name, start)), patient=True)
     await _drop(host, name, everything=False)
     for redos in steps(staged.redos):
-        await host.db.write(partial(_take_over_redos, host, name, ticket, redos), patient=True)
+        await host.db.write(partial(take_over_redos, host, name, ticket, redos), patient=True)
 
     def release(tx: Transaction) -> bool:
-        if _is_abandoned(tx, name, ticket):
+        if is_abandoned(tx, name, ticket):
             return False
         funding.apply(tx, name, staged.terms)
         services.limits.changed(tx)
@@ -183,113 +148,11 @@ async def _write(services: Services, staged: _Staged, ticket: Ticket) -> None:
         await host.db.write(partial(_end, host, staged), patient=True)
 
 
-def _is_abandoned(tx: Transaction, name: str, ticket: Ticket) -> bool:
-    if ticket.is_stopped:
-        ticket.abandon(tx)
-    return bool(first(tx, "SELECT 1 FROM batch WHERE name = ? AND abandoned", (name,)))
-
-
-def _end(host: Host, staged: _Staged, tx: Transaction) -> None:
+def _end(host: Host, staged: Staged, tx: Transaction) -> None:
     tx.execute("UPDATE batch SET admitting = NULL WHERE name = ?", (staged.name,))
     host.files.release(tx, BATCH_SOURCE, [staged.name])
     host.files.refer(tx, staged.layout, BATCH_SOURCE, staged.name, "layout")
     host.jobs.resume(tx, [Pause("", staged.name, HELD)])
-
-
-def _write_cells(
-    host: Host,
-    staged: _Staged,
-    ticket: Ticket,
-    cells: Sequence[PlannedCell],
-    start: int,
-    tx: Transaction,
-) -> None:
-    """Decides by how things stand now: jobs have gone on since the plan was made."""
-    name, end = staged.name, cells[-1].position
-    known = look_up(host, tx, [cell.identity for cell in cells])
-    numbers = {identity: found.painting for identity, found in known.items()}
-    awaited: dict[str, int] = {}
-    if not _is_abandoned(tx, name, ticket):
-        awaited = _take_over(host, tx, staged, cells, known)
-        new: dict[tuple[str, str], list[PlannedCell]] = defaultdict(list)
-        for cell in cells:
-            if cell.identity not in known and cell.position in staged.buying:
-                new[cell.provider, cell.spec.model].append(cell)
-        for (provider, _), group in new.items():
-            numbers |= (added := _add(host, tx, staged, provider, group))
-            awaited |= added
-
-    rows = [
-        (
-            name,
-            cell.position,
-            cell.row,
-            numbers[cell.identity],
-            cell.destination,
-            awaited.get(cell.identity),
-            staged.fit,
-        )
-        for cell in cells
-        if cell.identity in numbers
-    ]
-    tx.execute("DELETE FROM cell WHERE batch = ? AND position BETWEEN ? AND ?", (name, start, end))
-    tx.executemany(_CELL, rows)
-    tx.execute("UPDATE batch SET written = ? WHERE name = ?", (end + 1, name))
-
-
-def _take_over(
-    host: Host, tx: Transaction, staged: _Staged, cells: Sequence[PlannedCell], known: Mapping[str, Known]
-) -> dict[str, int]:
-    """Have the paintings that exist already bought, moved or delivered. Gives the jobs that may yet buy them."""
-    awaited, adopted, renewed, superseded = {}, [], [], []
-    for cell in cells:
-        if not (found := known.get(cell.identity)):
-            continue
-        painting, job, buying = found.painting, found.job, False
-        if found.progress is Progress.UNBOUGHT and cell.position in staged.buying:
-            awaited[cell.identity] = paintings.follow_up(host, tx, painting, job, buy=True, batch=staged.name)
-            buying = True
-        elif found.progress in (Progress.QUEUED, Progress.IN_FLIGHT):
-            awaited[cell.identity] = job
-            buying = found.progress is Progress.QUEUED and cell.position in staged.priced
-            # One in flight may yet be refused as busy and queue again, and must then be this batch's to stop.
-            if found.batch != staged.name:
-                adopted.append(job)
-                superseded.append((painting, cell.destination))
-        elif found.progress is Progress.ABANDONED or (
-            found.progress is Progress.STORED and _needs_delivery(tx, staged, painting, cell)
-        ):
-            paintings.follow_up(host, tx, painting, job, buy=False, batch=staged.name)
-        if buying:
-            terms = staged.credentials[cell.provider], cell.spec.encode(), paintings.encode_quote(cell.quote)
-            renewed.append((*terms, painting))
-    host.jobs.move(tx, adopted, staged.name)
-    tx.executemany(_SUPERSEDE, superseded)
-    tx.executemany(_RENEW, renewed)
-    return awaited
-
-
-def _take_over_redos(
-    host: Host, name: str, ticket: Ticket, redos: Sequence[tuple[str, bytes, int]], tx: Transaction
-) -> None:
-    """Approve their price. One that was asked for under the batch's earlier name is now this batch's to stop."""
-    if _is_abandoned(tx, name, ticket):
-        return
-    tx.executemany("UPDATE painting SET credentials_id = ?, approved = ? WHERE number = ?", redos)
-    for *_, painting in redos:
-        if row := first(tx, _REDO_OF_SAME_FILE, (painting, name)):
-            host.jobs.move(tx, [row[0]], name)
-            update(tx, "take", {"painting": painting}, batch=name)
-
-
-def _add(
-    host: Host, tx: Transaction, staged: _Staged, provider: str, cells: Sequence[PlannedCell]
-) -> Mapping[str, int]:
-    credentials_id = staged.credentials[provider]
-    wanted = [paintings.NewPainting(cell.spec, cell.quote, credentials_id, cell.identity) for cell in cells]
-    options = Options(queue=provider, priority=staged.priority)
-    numbers = paintings.add_paintings(host, tx, wanted, staged.inputs, options, staged.client, staged.name)
-    return {cell.identity: number for cell, number in zip(cells, numbers, strict=True)}
 
 
 def _make_known(identities: Sequence[tuple[str, int]], tx: Transaction) -> None:
@@ -315,10 +178,3 @@ async def _drop(host: Host, name: str, *, everything: bool) -> None:
     await sharing.hand_over(host, shared)
     for numbers in steps(dropped):
         await host.db.write(partial(host.jobs.cancel, numbers=numbers), patient=True)
-
-
-def _needs_delivery(tx: Transaction, staged: _Staged, painting: int, cell: PlannedCell) -> bool:
-    if cell.position in staged.yielded:
-        return False
-    delivered = "SELECT 1 FROM delivery WHERE painting = ? AND destination = ? LIMIT 1"
-    return cell.position in staged.missing or not first(tx, delivered, (painting, cell.destination))

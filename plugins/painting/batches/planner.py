@@ -233,6 +233,8 @@ class Planner:
             )
         yield from recipes.differences(recipes.load(self._db, self.name), self.recipe)
         yield from plan_notes.vendor_notes(services, self.caller, providers, unsent)
+        files, own = {cell.destination for cell in unsent}, {each.painting for each in self._known.values()}
+        yield from sharing.rival_notes(services.host, self._db, self.name, files, own)
         yield from self.funding.notes()
         yield from plan_notes.budget_notes(self.funding.balances, price)
         yield from plan_notes.pause_notes(services.host.jobs, providers, price)

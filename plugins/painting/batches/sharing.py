@@ -1,8 +1,9 @@
 """Batches that wait for the same jobs. One that no longer wants a job leaves it to the other."""
 
 import os
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache, partial
 
 from paintonce.plugins import Host, Reader, as_json, steps
@@ -49,3 +50,19 @@ async def hand_over(host: Host, jobs: Mapping[int, str]) -> None:
     for batch, numbers in by_batch.items():
         for step in steps(numbers):
             await host.db.write(partial(host.jobs.move, numbers=step, batch=batch), patient=True)
+
+
+def rival_notes(
+    host: Host, db: Reader, batch: str, files: Collection[str], own: Collection[int]
+) -> Iterator[str]:
+    """A sheet that was edited and saved under a new name leaves its earlier wording queued under the old one."""
+    query = """SELECT awaited, batch, destination, painting FROM cell
+        WHERE batch != ?2 AND awaited IS NOT NULL AND substr(destination, 1, length(?1)) = ?1"""
+    rows = db.execute(query, (os.path.commonprefix(list(files)), batch)) if files else ()
+    rivals = {job: other for job, other, file, painting in rows if file in files and painting not in own}
+    waiting = Counter(rivals[number] for number, job in host.jobs.rows(db, rivals).items() if job.is_waiting)
+    for other, count in waiting.items():
+        yield (
+            f"The batch {other} has other pictures queued for {count:,} of these files, and will buy them too. "
+            f"If this run replaces it, first run `paintonce cancel {shlex.quote(other)}`."
+        )

@@ -19,7 +19,7 @@ from paintonce.plugins.painting.batches.admission import HELD
 from paintonce.plugins.painting.batches.comparison import compare
 from paintonce.plugins.painting.batches.stopping import CANCELLING
 from paintonce.plugins.painting.batches.timeline import timeline
-from paintonce.plugins.painting.money import budgets, ledger, spending
+from paintonce.plugins.painting.money import budgets, ledger
 from paintonce.plugins.painting.purchases import failures, shortfalls
 from paintonce.plugins.painting.requests.paintings import paintings_of
 from paintonce.plugins.painting.services import Services
@@ -135,7 +135,7 @@ class BatchReports:
             elif state != State.COMPLETED:
                 holding = self._host.jobs.paused(queue, batch)
                 trouble = trouble or self._trouble(db, example)
-                paused |= dict.fromkeys(spending.reason_now(db, pause) for pause in holding)
+                paused |= dict.fromkeys(pause.reason for pause in holding)
                 held = any(pause.reason.code not in _PASSING for pause in holding)
                 if state == State.RUNNING or underway or not held:
                     moving = True

@@ -79,9 +79,9 @@ MIGRATIONS = (
     _note_models_and_shapes,
     _script("003.sql"),
     _record_approvals,
-    _script("shortfalls.sql"),
+    _script("004.sql"),
     shortfalls.record_all,
-    _script("ownership.sql"),
-    _script("takes.sql"),
-    _script("url_copies.sql"),
+    _script("005.sql"),
+    _script("006.sql"),
+    _script("007.sql"),
 )

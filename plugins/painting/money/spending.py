@@ -24,15 +24,6 @@ def is_for_money(pause: Pause) -> bool:
     return pause.token.startswith(_PAUSE_TOKEN)
 
 
-def reason_now(db: Reader, pause: Pause) -> Problem:
-    """Other purchases go on after a budget has paused some, so the figures in its reason grow old."""
-    for budget in budgets.of_batch(db, pause.batch):
-        for currency in budget.amounts:
-            if pause.token == _token(budget, currency):
-                return budget.reached(db, currency)
-    return pause.reason
-
-
 class SpendingLimits:
     def __init__(self, host: Host) -> None:
         self._host = host

@@ -77,7 +77,9 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
         return number
 
     number = await host.db.write(admit)
-    return host.jobs.view(host.db, [number])[0]
+    (job,) = host.jobs.view(host.db, [number])
+    job.notes = [*job.notes, *services.accounts.notes([provider], caller)]
+    return job
 
 
 def _keyed(services: Services, db: Reader, key: str | None) -> int | None:

@@ -1,0 +1,149 @@
+"""The steps in which a stored plan becomes cells, paintings and jobs. Each is one short transaction."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from msgspec import Struct
+
+from paintonce.plugins import (
+    Host,
+    Options,
+    Pause,
+    StoredFile,
+    Transaction,
+)
+from paintonce.plugins.painting.batches.cells import PlannedCell
+from paintonce.plugins.painting.batches.funding import Terms
+from paintonce.plugins.painting.batches.lookup import Known, Progress, look_up
+from paintonce.plugins.painting.batches.tickets import Ticket
+from paintonce.plugins.painting.requests import paintings
+from paintonce.plugins.painting.sql import first, update
+
+_CELL = "INSERT INTO cell (batch, position, row, painting, destination, awaited, fit) VALUES (?, ?, ?, ?, ?, ?, ?)"
+_RENEW = """UPDATE painting SET (credentials_id, spec, approved) = (?1, ?2, ?3)
+    WHERE number = ?4 AND (credentials_id, spec, approved) IS NOT (?1, ?2, ?3)"""
+# Another batch's cell with the same file is this same work under an earlier name.
+_SUPERSEDE = "UPDATE cell INDEXED BY cell_painting SET awaited = NULL WHERE painting = ? AND destination = ?"
+_REDO_OF_SAME_FILE = """SELECT job FROM take AS new JOIN take AS chosen ON chosen.redo = new.painting
+    JOIN painting ON painting.number = new.painting
+    CROSS JOIN cell AS own INDEXED BY cell_painting ON own.painting = chosen.painting AND own.batch = ?2
+    CROSS JOIN cell AS other INDEXED BY cell_painting ON other.painting = chosen.painting AND other.batch = new.batch
+    WHERE new.painting = ?1 AND new.batch != ?2 AND other.destination = own.destination"""
+
+
+class Staged(Struct, kw_only=True):
+    """It is stored, and a later release may have to finish it."""
+
+    name: str
+    client: str
+    credentials: dict[str, str] = msgspec.field(name="marks")  # their ids, by provider
+    priority: int
+    last_painting: int = msgspec.field(name="last_job")  # before this batch's first
+    layout: StoredFile
+    inputs: dict[str, StoredFile]
+    buying: set[int]
+    missing: set[int]
+    steps: list[msgspec.Raw]  # each a list of cells, decoded only at its turn
+    priced: set[int] = set()  # the cells whose price the plan showed
+    terms: Terms = Terms()
+    lifting: list[Pause] = []
+    yielded: set[int] = set()
+    fit: str = ""
+    redos: list[tuple[str, bytes, int]] = []  # those that wait: credentials, approved price and painting
+
+
+def is_abandoned(tx: Transaction, name: str, ticket: Ticket) -> bool:
+    if ticket.is_stopped:
+        ticket.abandon(tx)
+    return bool(first(tx, "SELECT 1 FROM batch WHERE name = ? AND abandoned", (name,)))
+
+
+def write_cells(
+    host: Host, staged: Staged, ticket: Ticket, cells: Sequence[PlannedCell], start: int, tx: Transaction
+) -> None:
+    """Decides by how things stand now: jobs have gone on since the plan was made."""
+    name, end = staged.name, cells[-1].position
+    known = look_up(host, tx, [cell.identity for cell in cells])
+    numbers = {identity: found.painting for identity, found in known.items()}
+    awaited: dict[str, int] = {}
+    if not is_abandoned(tx, name, ticket):
+        awaited = _take_over(host, tx, staged, cells, known)
+        new: dict[tuple[str, str], list[PlannedCell]] = defaultdict(list)
+        for cell in cells:
+            if cell.identity not in known and cell.position in staged.buying:
+                new[cell.provider, cell.spec.model].append(cell)
+        for (provider, _), group in new.items():
+            numbers |= (added := _add(host, tx, staged, provider, group))
+            awaited |= added
+
+    rows = [
+        (name, cell.position, cell.row, painting, cell.destination, awaited.get(cell.identity), staged.fit)
+        for cell in cells
+        if (painting := numbers.get(cell.identity))
+    ]
+    tx.execute("DELETE FROM cell WHERE batch = ? AND position BETWEEN ? AND ?", (name, start, end))
+    tx.executemany(_CELL, rows)
+    tx.execute("UPDATE batch SET written = ? WHERE name = ?", (end + 1, name))
+
+
+def _take_over(
+    host: Host, tx: Transaction, staged: Staged, cells: Sequence[PlannedCell], known: Mapping[str, Known]
+) -> dict[str, int]:
+    """Have the paintings that exist already bought, moved or delivered. Gives the jobs that may yet buy them."""
+    awaited, adopted, renewed, superseded = {}, [], [], []
+    for cell in cells:
+        if not (found := known.get(cell.identity)):
+            continue
+        painting, job, buying = found.painting, found.job, False
+        if found.progress is Progress.UNBOUGHT and cell.position in staged.buying:
+            awaited[cell.identity] = paintings.follow_up(host, tx, painting, job, buy=True, batch=staged.name)
+            buying = True
+        elif found.progress in (Progress.QUEUED, Progress.IN_FLIGHT):
+            awaited[cell.identity] = job
+            buying = found.progress is Progress.QUEUED and cell.position in staged.priced
+            # One in flight may yet be refused as busy and queue again, and must then be this batch's to stop.
+            if found.batch != staged.name:
+                adopted.append(job)
+                superseded.append((painting, cell.destination))
+        elif found.progress is Progress.ABANDONED or (
+            found.progress is Progress.STORED and _needs_delivery(tx, staged, painting, cell)
+        ):
+            paintings.follow_up(host, tx, painting, job, buy=False, batch=staged.name)
+        if buying:
+            terms = staged.credentials[cell.provider], cell.spec.encode(), paintings.encode_quote(cell.quote)
+            renewed.append((*terms, painting))
+    host.jobs.move(tx, adopted, staged.name)
+    tx.executemany(_SUPERSEDE, superseded)
+    tx.executemany(_RENEW, renewed)
+    return awaited
+
+
+def take_over_redos(
+    host: Host, name: str, ticket: Ticket, redos: Sequence[tuple[str, bytes, int]], tx: Transaction
+) -> None:
+    """Approve their price. One that was asked for under the batch's earlier name is now this batch's to stop."""
+    if is_abandoned(tx, name, ticket):
+        return
+    tx.executemany("UPDATE painting SET credentials_id = ?, approved = ? WHERE number = ?", redos)
+    for *_, painting in redos:
+        if row := first(tx, _REDO_OF_SAME_FILE, (painting, name)):
+            host.jobs.move(tx, [row[0]], name)
+            update(tx, "take", {"painting": painting}, batch=name)
+
+
+def _add(
+    host: Host, tx: Transaction, staged: Staged, provider: str, cells: Sequence[PlannedCell]
+) -> Mapping[str, int]:
+    credentials_id = staged.credentials[provider]
+    wanted = [paintings.NewPainting(cell.spec, cell.quote, credentials_id, cell.identity) for cell in cells]
+    options = Options(queue=provider, priority=staged.priority)
+    numbers = paintings.add_paintings(host, tx, wanted, staged.inputs, options, staged.client, staged.name)
+    return {cell.identity: number for cell, number in zip(cells, numbers, strict=True)}
+
+
+def _needs_delivery(tx: Transaction, staged: Staged, painting: int, cell: PlannedCell) -> bool:
+    if cell.position in staged.yielded:
+        return False
+    delivered = "SELECT 1 FROM delivery WHERE painting = ? AND destination = ? LIMIT 1"
+    return cell.position in staged.missing or not first(tx, delivered, (painting, cell.destination))
