@@ -42,6 +42,7 @@ class RawSocket(Client):
 def mcp_tools(daemon, *options):
     """A function that calls a tool of a running `paintonce mcp`."""
     words = [sys.executable, "-P", "-m", "paintonce", "mcp", "--name", daemon.client.name, *options]
+    words += ["--folder", str(daemon.folder)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(words, env=daemon.environ, cwd=daemon.folder, text=True, **pipes) as server:
 

@@ -44,13 +44,13 @@ _run_options = options.together(
 )
 @click.option("--name", type=option_types.TEXT, metavar="NAME", help="The batch's name. Default: the file's.")
 @click.option("--seeds", "--seed", metavar="1,2,3", help="One picture for each.")
-@click.option("-n", default="1", metavar="N", help="Images per cell.")
+@click.option("-n", default="1", metavar="N", help="Images from each request.")
 @click.option(
     "--take",
     type=option_types.COUNT,
     default=1,
     metavar="N",
-    help="Fresh variations of every cell.",
+    help="Fresh variations of every picture.",
 )
 @click.option(
     "--repeat", type=option_types.REPEAT, default=1, metavar="N", help="N pictures a row from each model."
@@ -73,9 +73,10 @@ _run_options = options.together(
 @_run_options
 @options.picture_options
 def batch(file: str, dry_run: bool, yes: bool, detach: bool, **rest: Any) -> None:
-    """Paint every row of a CSV, TSV, XLSX, JSONL or text file (- is stdin). A rerun buys only what changed.
+    """Paint every row of a sheet, a JSON or text file (- is stdin), or a folder of photos.
 
-    Options may name columns as {column}. --out also knows {prompt}, {model}, {seed}, {take}, {repeat} and {row}.
+    A rerun buys only what changed. Options may name columns as {column}.
+    --out also knows {prompt}, {model}, {seed}, {take}, {repeat} and {row}.
 
     \b
     Examples:

@@ -60,7 +60,7 @@ def recover(task_id: str | None, detach: bool, **selected: Any) -> None:
 @options.yes_option
 @options.detach_option
 def resubmit(yes: bool, detach: bool, **selected: Any) -> None:
-    """Buy failed paintings again. It states the cost and asks; running it twice buys once.
+    """Buy failed pictures again. It states the cost and asks; running it twice buys once.
 
     \b
     Examples:
@@ -74,7 +74,7 @@ def resubmit(yes: bool, detach: bool, **selected: Any) -> None:
     if not quote.ids:
         output.note("Nothing to resubmit, so nothing was bought.")
         return output.emit(client.jobs(ids=ids)) if ids and output.wants_json() else None
-    output.note(f"Buying {output.count(len(quote.ids), 'painting')} again costs {output.price(quote.price)}.")
+    output.note(f"Buying {output.count(len(quote.ids), 'picture')} again costs {output.price(quote.price)}.")
     if quote.recoverable:
         output.note(f"`paintonce recover` may still fetch {quote.recoverable:,} of them for free.")
     if quote.price.paid and not yes:

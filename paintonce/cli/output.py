@@ -130,7 +130,7 @@ def price(price: Price) -> str:
         return "nothing"
     expected = [
         *map(str, price.expected),
-        *[f"an unknown price for {count(price.unknown, 'painting')}"] * bool(price.unknown),
+        *[f"an unknown price for {count(price.unknown, 'picture')}"] * bool(price.unknown),
     ]
     worst = "no known worst case" if price.unbounded else f"at worst {' + '.join(map(str, price.worst))}"
     is_plain = price.unknown == price.paid or (not price.unbounded and price.worst == price.expected)

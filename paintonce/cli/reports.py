@@ -54,7 +54,7 @@ def export(name: str, out: Path | None, format: str | None, **choices: Any) -> N
 @click.option("--out", "-o", type=option_types.REPORT, help="Default: beside the pictures.")
 @options.json_option
 def sheet(name: str, out: Path | None) -> None:
-    """Write an offline HTML contact sheet: prompts down, models and seeds across.
+    """Write an offline HTML contact sheet: prompts down, models, seeds and repeats across.
 
     \b
     Example:

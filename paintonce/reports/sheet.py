@@ -1,4 +1,4 @@
-"""An offline contact sheet: prompts down, models and seeds across."""
+"""An offline contact sheet: prompts down, models, seeds and repeats across."""
 
 import hashlib
 import os

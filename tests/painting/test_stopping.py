@@ -71,7 +71,7 @@ def overlapping(shop):
 def test_cancelling_a_batch_leaves_the_rows_that_another_wants(direct, cancelled, bought):
     plans = overlapping(direct)
     notes = [direct.client.cancel_many(batch=plans[which].name).skipped for which in cancelled]
-    assert "wants 2 of these paintings too" in notes[0][0].message
+    assert "wants 2 of these pictures too" in notes[0][0].message
     direct.client.resume(direct.name)
     assert all(direct.settle(plan).finished for plan in plans)
     assert sorted(direct.prompts) == list(bought)

@@ -236,7 +236,7 @@ class Expander:
 def _check_count(paintings: int) -> None:
     if paintings > MAX_PAINTINGS:
         raise BadInput(
-            f"The batch is over the limit of {MAX_PAINTINGS:,} paintings.", "Split the file, or use --limit."
+            f"The batch is over the limit of {MAX_PAINTINGS:,} pictures.", "Split the file, or use --limit."
         )
 
 

@@ -78,7 +78,7 @@ class Runs:
         price = planner.plan.price
         if request.approved is not None and price.paid > request.approved:
             raise BadInput(
-                f"The batch would now buy {price.paid} paintings, and {request.approved} were approved.",
+                f"The batch would now buy {price.paid} pictures, and {request.approved} were approved.",
                 "Nothing was sent. Run it again to see the new plan.",
                 code="NOT_APPROVED",
             )

@@ -19,7 +19,7 @@ def objection(painting: Painting, quote: Quote, batch: str) -> Problem | None:
     was, now = (approved.worst, quote.worst) if approved.worst else (approved.expected, quote.expected)
     if quote.free or not was or (now and _covers([was], now)):
         return None
-    said = f"{painting.model} was approved at {was} a painting, and "
+    said = f"{painting.model} was approved at {was} a picture, and "
     said += f"may now cost {now}." if now else "its price is no longer known."
     if not batch:
         raise Fail(PRICE_RAISED, f"{said} Nothing was sent.")

@@ -1,4 +1,4 @@
-"""Every write to a purchase. Each names the stage that it expects, so a late writer cannot undo its successor."""
+"""The writes that move a purchase on. Each names the stage it expects, so a late one cannot undo its successor."""
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence

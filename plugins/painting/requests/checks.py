@@ -82,7 +82,7 @@ def _simple_faults(request: Request, provider: Provider, model: Model, name: str
         counts = f"1 to {model.max_count} images" if model.max_count > 1 else "one image"
         yield BadInput(
             f"{name} makes {counts} per request, not {request.n}.",
-            "For more, use `batch` with --seeds or --take." if request.n > 0 else "Ask for 1 or more.",
+            "For more, use `batch` with --repeat." if request.n > 0 else "Ask for 1 or more.",
         )
     if request.seed is not None and model.max_seed is None:
         yield BadInput(f"{name} takes no seed.", other)
