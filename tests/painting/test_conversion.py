@@ -64,3 +64,13 @@ def test_labels_that_have_no_place_in_the_new_format_move_to_xmp(direct):
 def test_the_plan_says_where_signed_credentials_cannot_survive(direct, name, params, warned):
     plan = direct.batch(["a mug"], out=direct.out / name, params=params, dry_run=True)
     assert any("C2PA" in note for note in plan.notes) == warned
+
+
+def test_the_plan_says_so_too_where_a_picture_is_only_resized(direct):
+    plan = direct.batch(["a mug"], fit="32x32", dry_run=True)
+    assert any("C2PA" in note for note in plan.notes)
+
+
+def test_an_animation_that_loses_its_frames_says_so(direct):
+    first, second = (Image.new("RGB", (8, 8), colour) for colour in ("red", "blue"))
+    assert "first frame" in converted(direct, first, "GIF", "png", save_all=True, append_images=[second])[1]

@@ -18,6 +18,7 @@ from paintonce.plugins.transport.words import without_data
 from paintonce.testing import Refuse, Replace, Reply
 from tests.painting.conftest import content, picture
 from tests.simulators.dashscope import answer
+from tests.simulators.replicate import ReplicateSimulator
 
 PREFIX = "data:image/png;base64,"
 LINK = "https://cdn.invalid/a/1.png?sig=a%2Fb"
@@ -54,6 +55,9 @@ FIELDS = [
     lambda value: {"choices": [{"message": {"role": "assistant", "content": value}}]},
     lambda value: {"output": [{"type": "image_generation_call", "status": "completed", "result": value}]},
     lambda value: {"statusCode": 200, "body": json.dumps({"images": [value]})},
+    lambda value: {"images": [value], "safe_mode": False, "enable_nsfw_checker": True},
+    lambda value: {"images": [value], "moderation": {"flagged": False, "nsfw_filter_enabled": True}},
+    lambda value: {"status": "done", "billing_status": "pending", "image": value},
     lambda value: {"error": {"code": "insufficient_quota"}, "picture": value},
 ]
 # None of these is the result.
@@ -67,6 +71,9 @@ DECOYS = [
     {"text": f"<think>{PREFIX}{b64(OTHER)}</think>"},
     {"artifacts": [{"base64": b64(OTHER), "finishReason": "CONTENT_FILTERED"}]},
     {"extra": {"is_nsfw": True, "image": b64(OTHER)}},
+    {"call": {"type": "image_generation_call", "status": "generating", "result": b64(OTHER)}},
+    {"judged": {"image": b64(OTHER), "moderation": {"flagged": True}}},
+    {"sorted": {"image": b64(OTHER), "content_filter_results": {"sexual": {"filtered": True}}}},
     {"refusal": f"No. ![]({LINK})"},
     {"task": {"status": "processing", "url": LINK}},
     {"docs_url": LINK, "polling_url": LINK, "message": f"See {LINK}", "user": {"image": LINK}},
@@ -164,6 +171,14 @@ def test_a_picture_is_found_in_a_tasks_last_poll(tasks):
     )
     job = tasks.paint()
     assert (content(job), "output.image_url" in job.notes[0]) == (tasks.vendor.image(sale), True)
+
+
+def test_an_empty_task_id_is_no_task(open_shop):
+    with ReplicateSimulator() as vendor:
+        shop = open_shop(vendor)
+        vendor.inject("submit", Replace(Reply({"id": None, "output": [PREFIX + b64(OTHER)]})))
+        job = shop.paint()
+        assert (content(job), job.task_id, vendor.seen("poll")) == (OTHER, None, [])
 
 
 def test_an_echo_of_a_link_in_the_prompt_is_not_followed(direct):

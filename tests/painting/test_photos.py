@@ -227,7 +227,8 @@ def test_an_unlisted_models_convention_is_known_or_said_to_be_a_guess(open_shop,
         plan = shop.batch(
             ["a"], models=[f"{shop.name}/some/inpainter"], images=[str(photo)], mask=str(mask), dry_run=True
         )
-    assert any("invert your mask" in note for note in plan.notes)
+        shown = shop.client.preview("a", model=f"{shop.name}/some/inpainter", images=[photo], mask=mask)
+    assert ["invert your mask" in " ".join(each.notes) for each in (plan, shown)] == [True, True]
 
 
 def blank_png(width, height):

@@ -87,3 +87,10 @@ async def test_a_reply_that_the_disk_refuses_stays_whole_in_memory(tight, monkey
     data = os.urandom(9 * PIECE)
     assert await receive(tight, data) == data
     assert (tight.arriving.free, tight.loaded.free) == (4 * PIECE, 10 * PIECE)
+
+
+async def test_a_task_that_outlives_the_block_that_started_it_keeps_no_memory(tight):
+    with holding():
+        task = asyncio.create_task(receive(tight, bytes(8 * PIECE)))
+    await task
+    assert (tight.arriving.free, tight.loaded.free) == (4 * PIECE, 10 * PIECE)

@@ -3,6 +3,7 @@
 import random
 from base64 import b64encode
 from io import BytesIO
+from pathlib import Path
 
 import pillow_heif
 import pytest
@@ -100,6 +101,24 @@ def test_a_cut_inline_picture_gives_way_to_its_link(direct):
     item = inline(picture()[:-20]).body["data"][0] | {"url": direct.vendor.links(sale)[0]}
     direct.vendor.inject("submit", Replace(Reply({"data": [item]})))
     assert content(direct.paint()) == direct.vendor.image(sale)
+
+
+def cut_in_the_store(job):
+    stored, data = Path(job.files[0].path), content(job)
+    stored.unlink()
+    stored.write_bytes(data[: len(data) // 2])
+    return data
+
+
+def test_recover_fetches_again_what_is_cut_in_the_store_and_buys_nothing(tasks, direct):
+    tasks.vendor.inject("download", *[Replace(Reply(sample("png", 76)))] * 2)
+    whole = cut_in_the_store(job := tasks.paint(out=None))
+    assert (content(tasks.recover(job)), tasks.vendor.charges) == (whole, 1)
+
+    direct.vendor.inject("submit", Replace(inline(sample("png", 77))))
+    cut_in_the_store(job := direct.paint(out=None))
+    job = direct.recover(job)
+    assert (job.error.code, job.billed, job.files, direct.vendor.charges) == ("PICTURE_MISSING", "yes", [], 1)
 
 
 @pytest.mark.slow

@@ -1,4 +1,6 @@
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -40,3 +42,12 @@ def test_what_a_release_stored_opens_whole_and_its_work_is_finished(idle_daemon,
     assert client.batch_status("paused", 60).states == {"completed": 2}
     assert [Image.open(path).size for path in Path("out").iterdir()] == [(64, 64)] * 4
     assert len(task_vendor.seen("submit")) == 2
+
+
+def test_base64_that_the_first_release_stored_in_an_error_is_not_shown(idle_daemon):
+    shutil.copytree(Path(__file__).with_name("0.1.0"), idle_daemon.paths.data, dirs_exist_ok=True)
+    with closing(sqlite3.connect(idle_daemon.paths.database)) as db, db:
+        said = "Bad image: iVBORw0KGgoAAAANSUhEUg=="
+        db.execute("UPDATE job SET error = json_set(error, '$.message', ?) WHERE key = 'failed'", (said,))
+    jobs = {job.key: job for job in idle_daemon.start().client.jobs()}
+    assert jobs["failed"].error.message == "Bad image: [data]"

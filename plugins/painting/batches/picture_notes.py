@@ -10,12 +10,13 @@ from paintonce.plugins.painting.requests.images import WRITABLE
 from paintonce.plugins.painting.requests.inputs import Inputs
 
 _MOST_KINDS = 5
+_CREDENTIALS = "It keeps its AI label, but any signed content credentials (C2PA) stay with the original in the store."
 
 
 def picture_notes(
-    unsent: Sequence[PlannedCell], providers: Mapping[str, Provider], inputs: Inputs
+    unsent: Sequence[PlannedCell], providers: Mapping[str, Provider], inputs: Inputs, fit: str
 ) -> list[str]:
-    return [*_going_out(unsent, providers, inputs), *_coming_back(unsent, providers)]
+    return [*_going_out(unsent, providers, inputs), *_coming_back(unsent, providers, fit)]
 
 
 def _going_out(
@@ -40,7 +41,11 @@ def _going_out(
     yield from sorted(guesses - {""})
 
 
-def _coming_back(unsent: Sequence[PlannedCell], providers: Mapping[str, Provider]) -> Iterator[str]:
+def _coming_back(unsent: Sequence[PlannedCell], providers: Mapping[str, Provider], fit: str) -> Iterator[str]:
+    painted = [cell for cell in unsent if providers[cell.provider].transport_name != "sketch"]
+    if fit and painted:
+        yield f"A picture of another size or format is saved anew, fitted to {fit}. {_CREDENTIALS}"
+        return
     asked = {
         (
             c.provider,
@@ -48,17 +53,15 @@ def _coming_back(unsent: Sequence[PlannedCell], providers: Mapping[str, Provider
             str(c.spec.params.get("output_format", "")),
             destinations.split(c.destination)[1],
         )
-        for c in unsent
+        for c in painted
     }
     endings = set()
     for name, model, chosen, ending in asked:
         comes_as = chosen or providers[name].model(model).output_format
-        converts = ending and WRITABLE[ending[1:].lower()] != WRITABLE.get(comes_as.lower())
-        if converts and providers[name].transport_name != "sketch":
+        if ending and WRITABLE[ending[1:].lower()] != WRITABLE.get(comes_as.lower()):
             endings.add(ending.lower())
     if endings:
         yield (
-            f"A picture that comes in another format is converted to {' or '.join(sorted(endings))}. It keeps its AI "
-            "label, but any signed content credentials (C2PA) stay with the original in the store. "
-            "Leave the ending out to keep them."
+            f"A picture that comes in another format is converted to {' or '.join(sorted(endings))}. "
+            f"{_CREDENTIALS} Leave the ending out to keep them."
         )

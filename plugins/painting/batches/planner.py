@@ -237,7 +237,7 @@ class Planner:
         yield from plan_notes.budget_notes(self.funding.balances, price)
         yield from plan_notes.pause_notes(services.host.jobs, providers, price)
         yield from services.accounts.notes(self.providers, self.caller)
-        yield from picture_notes(unsent, expander.providers, expander.inputs)
+        yield from picture_notes(unsent, expander.providers, expander.inputs, self.fit)
         yield from reboot_note(services, self.caller, self.providers, price)
 
 

@@ -8,6 +8,7 @@ import msgspec
 
 from paintonce.plugins import Reader
 from paintonce.plugins.painting.purchases import shortfalls
+from paintonce.plugins.transport.words import without_data
 
 _VERDICTS = ("CONTENT_BLOCKED", "VENDOR_REFUSED", "VENDOR_FAILED", "NO_IMAGE")
 _PURCHASES = """SELECT purchase.job, details, job.error ->> 'code', job.error ->> 'next_step',
@@ -20,6 +21,10 @@ _SUBMISSION = """INSERT INTO submission
 _STILL_OWED = """UPDATE job SET hooks_due = 1 WHERE ended IS NOT NULL AND number IN (
     SELECT painting.job FROM purchase JOIN painting ON painting.number = purchase.painting
     WHERE billed != 'no' AND stage IN ('intended', 'accepted', 'ready'))"""
+
+# Only these quote a vendor. Others name the user's paths, and a long one can look like base64.
+_QUOTING = (*_VERDICTS, "SUBMIT_UNCONFIRMED", "TASK_LOST", "RESULT_EXPIRED", "DOWNLOAD_FAILED")
+_QUOTING_PAUSES = "SELECT rowid, message FROM pause WHERE code GLOB 'REPEATED_*' AND code NOT GLOB '*_SAVES'"
 
 
 def _give_purchases_stages(db: Reader) -> None:
@@ -56,6 +61,23 @@ def _record_approvals(db: Reader) -> None:
         db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
 
 
+def _take_data_out_of_errors(db: Reader) -> None:
+    """0.1.0 stored a vendor's words with any base64 or binary among them."""
+    for table in "job", "attempt":
+        errors = f"SELECT rowid, error ->> 'code', error ->> 'message' FROM {table} WHERE error IS NOT NULL"
+        mend = f"UPDATE {table} SET error = json_set(error, '$.message', ?) WHERE rowid = ?"
+        for row, code, message in list(db.execute(errors)):
+            if code in _QUOTING and (plain := without_data(message)) != message:
+                db.execute(mend, (plain, row))
+    for row, message in list(db.execute(_QUOTING_PAUSES)):
+        db.execute("UPDATE pause SET message = ? WHERE rowid = ?", (without_data(message), row))
+    for job, encoded in list(db.execute("SELECT job, details FROM purchase WHERE details IS NOT NULL")):
+        details = msgspec.msgpack.decode(encoded)
+        if (note := details.get("note")) and (plain := without_data(note)) != note:
+            encoded = msgspec.msgpack.encode(details | {"note": plain})
+            db.execute("UPDATE purchase SET details = ? WHERE job = ?", (encoded, job))
+
+
 def _stage(old: dict[str, Any], code: str | None, advice: str, delivered: bool) -> str:
     if results := old.get("results"):
         whole = all(result.get("image") or result.get("flagged") for result in results)
@@ -84,4 +106,5 @@ MIGRATIONS = (
     _script("ownership.sql"),
     _script("takes.sql"),
     _script("url_copies.sql"),
+    _take_data_out_of_errors,
 )

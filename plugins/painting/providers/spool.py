@@ -68,7 +68,7 @@ class Spool:
     @contextmanager
     def receive(self) -> Iterator["Body"]:
         """A body to fill and read. Its memory stays counted until the end of any `holding` block around this."""
-        body, held = Body(self), _held.get(None)
+        body, held = Body(self), _open_block()
         if held:
             held.release()  # waiting for memory while holding some could deadlock
             held.body = body
@@ -156,6 +156,7 @@ class Held:
 
     body: Body | None = None
     response: httpx.Response | None = None
+    ended: bool = False
 
     def release(self) -> None:
         if self.body:
@@ -175,11 +176,18 @@ def holding() -> Iterator[None]:
         yield
     finally:
         _held.reset(token)
+        held.ended = True
         held.release()
 
 
+def _open_block() -> Held | None:
+    """A task that was started inside a block inherits it, and may outlive it. Nothing would free its replies."""
+    held = _held.get(None)
+    return held if held and not held.ended else None
+
+
 def note_response(response: httpx.Response) -> None:
-    if held := _held.get(None):
+    if held := _open_block():
         held.response = response
 
 

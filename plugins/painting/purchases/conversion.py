@@ -74,6 +74,8 @@ def _try_converting(stored: Path, format: str, size: Size | None) -> tuple[bytes
 def _convert(picture: "Picture", data: bytes, format: str, size: Size | None) -> tuple[bytes, list[str]]:
     picture.load()  # a PNG's labels may come after its pixels
     labels, losses = _labels(picture, data, format), []
+    if getattr(picture, "is_animated", False) and picture.format != "MPO":
+        losses.append("Only its first frame was kept.")
     picture = pixels.as_shown(picture)
     if size:
         picture = _fitted(picture, size)

@@ -131,7 +131,7 @@ async def _fetch(vendor: Vendor, link: str) -> bytes:
 
 def _failure(vendor: Vendor, error: Exception | None) -> Fail:
     if error is None:
-        said = "The picture was made, but it has gone from the store, and there is no link to fetch it from."
+        said = "The picture was made, but the store has no whole copy, and there is no link to fetch it from."
         return Fail("PICTURE_MISSING", said)
     words = vendor.account.scrub(error)
     if isinstance(error, Forbidden):

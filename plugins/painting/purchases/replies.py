@@ -43,7 +43,9 @@ async def _read(
     with suppress(Exception):
         reading = await spool.in_reader(partial(transport.read_submit, response, vendor.order), len(body))
     if isinstance(reading, Task):
-        return await record_task(purchases, purchase, reading)
+        if reading.id:
+            return await record_task(purchases, purchase, reading)
+        reading = None  # relays leave the field empty beside an error or a picture
     found = await pictures.from_transport(reading)
     if found.is_complete:
         return await record_done(purchases, vendor, purchase, found)

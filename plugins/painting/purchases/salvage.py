@@ -26,7 +26,13 @@ _ELSEWHERE = _set(
 )
 # Words of a field that marks its whole object as such when it is true.
 _MARKS = _set("thought partial preview draft flagged nsfw blocked censored filtered moderated")
-_UNFINISHED = _set("pending queue queued submitted starting running processing progress")
+# With one of these, such a field only repeats a setting, as `safe_mode` does.
+_SETTINGS = _set("enable enabled allow allowed mode")
+# Words of a field that holds a filter's findings on the object around it.
+_FINDINGS = _set("moderation safety filter nsfw")
+_UNFINISHED = _set(
+    "pending queue queued waiting submitted starting started running processing progress generating rendering"
+)
 _WITHHELD = _set(
     "safety filter filtered blocked moderated prohibited recitation blocklist spii rejected nsfw"
 )
@@ -81,8 +87,14 @@ def search(body: bytes, wanted: int, own: Collection[bytes | str]) -> list[Find]
 
 
 def is_unfinished(item: dict[str, Any]) -> bool:
-    states = (value for name, value in item.items() if words(name) & {"status", "state"})
-    return any(isinstance(state, str) and words(state) & _UNFINISHED for state in states)
+    states = {
+        name: value
+        for name, value in item.items()
+        if isinstance(value, str) and words(name) & {"status", "state"}
+    }
+    # Beside the task's own state, another one, such as `billing_status`, is about something else.
+    own = [state for name, state in states.items() if words(name) <= {"status", "state", "task", "job"}]
+    return any(words(state) & _UNFINISHED for state in own or states.values())
 
 
 def _walk(value: Any, path: tuple[str, ...]) -> Iterator[Find]:
@@ -144,7 +156,11 @@ def _is_marked(item: dict[str, Any]) -> bool:
     """Whether an object says of itself that it is a draft, an echo or a picture that a filter withheld."""
     for name, value in item.items():
         said = words(name)
+        if said & _SETTINGS:
+            continue
         if (value is True and said & _MARKS) or (value is False and said & {"final", "safe"}):
+            return True
+        if isinstance(value, dict) and said & _FINDINGS and any(map(_is_flagged, framing.objects(value))):
             return True
         if said >= {"partial", "index"}:
             return True
@@ -154,6 +170,13 @@ def _is_marked(item: dict[str, Any]) -> bool:
         ):
             return True
     return False
+
+
+def _is_flagged(findings: dict[str, Any]) -> bool:
+    return any(
+        value is True and words(name) & _MARKS and not words(name) & _SETTINGS
+        for name, value in findings.items()
+    )
 
 
 def _lists_of_flags(objects: list[dict[str, Any]]) -> Iterator[list[bool]]:

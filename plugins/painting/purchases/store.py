@@ -13,7 +13,8 @@ from paintonce.plugins.painting.money import ledger, overruns
 from paintonce.plugins.painting.money.budgets import Budget, of_purchase
 from paintonce.plugins.painting.money.overruns import Listed
 from paintonce.plugins.painting.money.spending import SpendingLimits
-from paintonce.plugins.painting.purchases import records
+from paintonce.plugins.painting.providers import spool
+from paintonce.plugins.painting.purchases import records, wholeness
 from paintonce.plugins.painting.purchases.circuit_breaker import CircuitBreaker
 from paintonce.plugins.painting.purchases.records import Purchase, Result
 from paintonce.plugins.painting.purchases.stages import MOVES, OPEN, Stage
@@ -118,7 +119,7 @@ class PurchaseStore:
         )
 
     async def check_files(self, purchase: Purchase) -> Purchase:
-        """Make a purchase agree with the store, after a crash or after the user has deleted files there."""
+        """Make a purchase agree with the store, where a file may be missing or, as 0.1.0 took those, cut short."""
         named = purchase.expected or purchase.results
         found = [
             result if not result.image or await self._has(purchase, result.image.name) else replace(result, image=None)
@@ -131,16 +132,24 @@ class PurchaseStore:
         return await self.save_results(purchase, found, {}, expected=named)
 
     async def _has(self, purchase: Purchase, name: str) -> bool:
-        """Whether the image is in the store. If a delivered copy is unchanged, that is put back."""
+        """Whether the image is whole in the store. If a delivered copy is unchanged, that is put back."""
         path, (sha, _, ending) = self.files.path(name), name.partition(".")
-        if path.exists() and path.stat().st_size:
+        if await _is_whole(path):
             return True
         copies = "SELECT path FROM delivery WHERE painting = ? AND sha256 = ?"
         for copy in column(self._host.db, copies, (purchase.painting, sha)):
             if await asyncio.to_thread(destinations.content_of, copy) == sha:
                 data = await asyncio.to_thread(Path(copy).read_bytes)
-                return (await self.files.put(data, ending, patient=True)).name == name
+                await self.files.put(data, ending, patient=True)
+                return await _is_whole(path)
         return False
+
+
+async def _is_whole(path: Path) -> bool:
+    try:
+        return await spool.in_reader(lambda: wholeness.is_whole(path.read_bytes()), path.stat().st_size)
+    except (OSError, MemoryError):
+        return path.exists()  # that it cannot be read just now says nothing against it
 
 
 def _columns(purchase: Purchase) -> dict[str, object]:
