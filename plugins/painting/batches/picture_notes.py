@@ -10,7 +10,9 @@ from paintonce.plugins.painting.requests.images import WRITABLE
 from paintonce.plugins.painting.requests.inputs import Inputs
 
 _MOST_KINDS = 5
-_CREDENTIALS = "It keeps its AI label, but any signed content credentials (C2PA) stay with the original in the store."
+_CREDENTIALS = (
+    "It keeps its AI label, but any signed content credentials (C2PA) stay with the original in the store."
+)
 
 
 def picture_notes(
