@@ -120,6 +120,24 @@ def test_the_marked_area_of_any_photo_is_the_one_repainted(direct):
         assert SECRET not in call.body and not sent.getexif(), case
 
 
+def flat_tiff(bits, two_pixels):
+    """A grey picture of 64x64. Pillow cannot write these depths."""
+    strip = two_pixels * (64 * 64 // 2)
+    tags = {256: 64, 257: 64, 258: bits, 259: 1, 262: 1, 273: 8, 278: 64, 279: len(strip)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<I", 8 + len(strip)) + strip + bytes([len(tags), 0]) + entries + bytes(4)
+
+
+@pytest.mark.parametrize(
+    ("bits", "two_pixels"),
+    [(12, b"\xc8\x0c\x80"), *((32, struct.pack("<I", 200 << shift) * 2) for shift in (0, 8, 24))],
+)
+def test_a_tiff_of_12_or_32_bits_keeps_its_brightness(direct, bits, two_pixels):
+    (direct.folder / "deep.tif").write_bytes(flat_tiff(bits, two_pixels))
+    _, data = sent_by(direct, direct.folder / "deep.tif")
+    assert opened(data).convert("L").getextrema() == (200, 200)
+
+
 def jpeg_segment(marker, payload):
     return bytes([0xFF, marker]) + struct.pack(">H", len(payload) + 2) + payload
 

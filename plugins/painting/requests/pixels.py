@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 DECODER = ThreadPoolExecutor(1, "pixels")
 
 ORIENTATION = 0x0112
+_TIFF_BITS_PER_SAMPLE = 0x0102
 _TURNS = {
     2: "FLIP_LEFT_RIGHT",
     3: "ROTATE_180",
@@ -73,7 +74,7 @@ def _in_plain_mode(picture: "Picture", profile: bytes) -> "Picture":
         scale = 255 if picture.getextrema()[1] <= 1 else 1  # type: ignore[operator]
         return picture.point(lambda value: value * scale).convert("L")
     if picture.mode.startswith("I"):
-        return _from_16_bits(picture)
+        return _from_deep_grey(picture)
     if picture.mode == "CMYK" and profile:
         from PIL import ImageCms
 
@@ -86,12 +87,17 @@ def _in_plain_mode(picture: "Picture", profile: bytes) -> "Picture":
     return picture if picture.mode == mode else picture.convert(mode)
 
 
-def _from_16_bits(picture: "Picture") -> "Picture":
+def _from_deep_grey(picture: "Picture") -> "Picture":
     """Pillow's own conversion clips at 255, which turns nearly all of such a picture white."""
     from PIL import Image
 
+    bits = getattr(picture, "tag_v2", {}).get(_TIFF_BITS_PER_SAMPLE, (16,))[0]
+    if bits == 32:
+        # Programs keep 8-bit and 16-bit values in such files too, so the picture is the highest byte in use.
+        planes = Image.frombytes("RGBA", picture.size, picture.tobytes()).split()
+        return next((plane for plane in reversed(planes) if plane.getbbox()), planes[0])
     deep, clear = picture.convert("I"), picture.info.get("transparency")
-    grey = deep.point([value >> 8 for value in range(65536)], "L")
+    grey = deep.point([value >> bits - 8 for value in range(65536)], "L")
     if clear is None:
         return grey
     alpha = deep.point([255 * (value != clear) for value in range(65536)], "L")
