@@ -248,7 +248,6 @@ REFUSED = {
     "two prompt keys": ("a.jsonl", '{"prompt": "a", "Prompt": "b"}', "line 1: 2 columns"),
     "bad json": ("a.jsonl", '{"prompt": "a"}\n{"prompt": \n42\n', "line 2.*line 3.*--format"),
     "cut json array": ("-", '[\n {"prompt": "a"},\n {"prompt"', "JSON array.*line 3"),
-    "failed formula": ("a.xlsx", workbook(Sheet=[["prompt", "x"], ["a", "#REF!"], ["#N/A"]]), "line 3.*#N/A"),
     "prompt or header": ("a.txt", "a fox\nfast, prompt, polite\na, b, c", "Line 2 could be.*--format lines"),
     "unclosed quote in the header": ("a.csv", '"id,prompt\n1,a\n', "line 1: .*quote"),
     "nul byte": ("a.csv", CLEAN + "009,a\0\n", "Line 5 .*NUL"),

@@ -110,7 +110,7 @@ def test_a_regional_date_is_no_serial_number_and_cells_need_no_names():
     assert table.rows == [["a", "2025-03-01"]]
 
 
-def test_hidden_rows_are_listed_and_their_failed_formulas_do_not_matter():
+def test_hidden_rows_are_listed():
     table = read_table(
         saved([["Title"], ["prompt", "x"], ["a"], ["#N/A"], [], ["c"], ["d"]], hidden=[1, 4, 5, 7])
     )

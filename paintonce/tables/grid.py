@@ -13,7 +13,6 @@ Row = tuple[int, list[str]]  # a line number and its cells
 HEADER_SEARCH = 50  # how many filled rows may hold the header
 
 _TOTALS = {"total", "totals", "grand total", "合计", "总计"}
-_FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 
 
 class Header(NamedTuple):
@@ -108,9 +107,7 @@ def tabulate(
         earlier = ([stored[line][index] for index in used] for line in table.lines)
         table.as_read_by_0_1 = {place: row for place, row in enumerate(earlier) if row != grid[place]}
     refuse_lines(
-        [(header.line, problem) for problem in clashes(names, wanted)]
-        + _formula_errors(table, wanted, hidden),
-        "Correct it and save it again.",
+        [(header.line, problem) for problem in clashes(names, wanted)], "Correct it and save it again."
     )
     return table
 
@@ -133,16 +130,6 @@ def distinct(names: Iterable[str]) -> list[str]:
         counts[column_key(name)] = 1
         result.append(name)
     return result
-
-
-def _formula_errors(table: Table, wanted: set[str], hidden: Container[int]) -> list[tuple[int, str]]:
-    return [
-        (line, f"{name!r} holds {row[index]}, the result of a failed formula")
-        for index, name in enumerate(table.columns)
-        if column_key(name) in wanted
-        for line, row in zip(table.lines, table.rows, strict=True)
-        if row[index] in _FORMULA_ERRORS and line not in hidden
-    ]
 
 
 def _filled(cells: list[str]) -> int:

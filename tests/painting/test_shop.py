@@ -156,6 +156,17 @@ def test_faults_name_their_way_past_and_skipped_rows_keep_their_queued_work(dire
     assert direct.settle(plan).states == {"completed": 2}
 
 
+def test_a_failed_formula_is_a_fault_of_its_row_alone(direct):
+    sheet = direct.folder / "formulas.csv"
+    sheet.write_text("sku,prompt,stock\n1,mug,#REF!\n2,#N/A,5\n#VALUE!,cup,5\n")
+    options = {"models": [direct.model], "out": f"{direct.folder}/{{sku}}.png", "dry_run": True}
+    with pytest.raises(BadInput, match=r"(?s)'prompt' cell holds #N/A.*line 3.*'sku' cell holds #VALUE!"):
+        direct.client.batch(sheet, **options)
+    plan = direct.client.batch(sheet, skip_faults=True, **options)
+    assert (plan.new, len(plan.faults)) == (1, 2)
+    assert direct.client.batch(sheet, where=["sku=1"], **options).new == 1
+
+
 def test_html_in_a_cell_is_sent_only_as_the_user_says(direct):
     rows = ["<p>Red&nbsp;<b>mug</b></p><style>p {}</style><p>Tall</p>", "a <lora:mug:1> sign, 1 < 2"]
     with pytest.raises(BadInput, match=r"holds HTML. \(line 1\) --html strip"):

@@ -24,6 +24,8 @@ from paintonce.plugins.painting.requests.url_copies import UrlCopies
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import Model, Quote, Transport
 
+_FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+
 
 class PlannedCell(Struct, gc=False):
     """One cell of the grid."""
@@ -104,6 +106,11 @@ class Expander:
             if empty := [table.columns[index] for index in form.required_columns if not row[index].strip()]:
                 for name in empty:
                     faults.add(line, f"The {name!r} cell is empty.", _ways_past_empty(name))
+                continue
+            if failed := [index for index in form.read_columns if row[index] in _FORMULA_ERRORS]:
+                for index in failed:
+                    said = f"The {table.columns[index]!r} cell holds {row[index]}, from a failed formula."
+                    faults.add(line, said, "Correct the formula, and save the file again.")
                 continue
             for_options = form.with_plain_numbers(row, table.as_read_by_0_1.get(number))
             for variant in range(len(self._variants)):

@@ -73,12 +73,12 @@ class RowTemplates:
         required = [text for text in texts if text != templates.negative or text == templates.prompt]
         in_out = {index for index in self.out.indexes if index < len(table.columns)}
         self.required_columns = self.columns_in(required) | in_out
+        self.read_columns = sorted({*self.used_columns, *in_out})
 
     def check_size(self, rows: Sequence[Sequence[str]]) -> None:
         """By arithmetic, as a small sheet and a long template can come to more than the machine holds."""
         templates, width = self._batch.templates, len(self._batch.table.columns)
-        used = {*self.used_columns, *(index for index in self.out.indexes if index < width)}
-        totals = {index: sum(len(row[index]) for row in rows) for index in used}
+        totals = {index: sum(len(row[index]) for row in rows) for index in self.read_columns}
 
         def length(texts: Iterable[str]) -> int:
             return sum(self._by_text[text].length(len(rows), totals) for text in texts)
