@@ -76,7 +76,7 @@ def test_templates_that_would_fill_memory_are_refused(studio, tmp_path):
         (long, {"out": "{prompt}" * 20_000}, "over the limit of 100,000,000"),
         (long, {"negative": "{prompt}" * 5}, "comes to over 200,000"),
         (long, {"negative": "x" * 200_001}, "has over 200,000"),
-        (long, {"models": ["sketch"] * 20_000, "seeds": range(20_000)}, "200,000 paintings"),
+        (long, {"models": ["sketch"] * 20_000, "seeds": range(20_000)}, "200,000 pictures"),
     ]:
         with pytest.raises(BadInput, match=said):
             studio.client.batch(rows, **{"models": ["sketch"], "out": tmp_path, "dry_run": True} | options)

@@ -5,6 +5,7 @@ import os
 import shlex
 import time
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from paintonce.ipc.batches import BatchRef, BatchStatus, Cause, Cell, Cells, Watch
 from paintonce.ipc.wire import Nothing
-from paintonce.plugins import Caller, NotFound, Problem, Reader, State, as_json
+from paintonce.plugins import Caller, NotFound, Pause, Problem, Reader, State, as_json
 from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.batches.admission import HELD
 from paintonce.plugins.painting.batches.comparison import compare
@@ -118,9 +119,9 @@ class BatchReports:
 
     async def _read(self, name: str) -> BatchStatus:
         await self._find(name)
-        return await self._host.db.scan(partial(self._summarize, name))
+        return await self._host.db.scan(partial(self._summarize, name, self._host.jobs.pauses))
 
-    def _summarize(self, name: str, db: Reader) -> BatchStatus:
+    def _summarize(self, name: str, earlier: Collection[Pause], db: Reader) -> BatchStatus:
         states: Counter[State] = Counter()
         examples: dict[str, int] = {}
         causes: Counter[str] = Counter()
@@ -136,7 +137,8 @@ class BatchReports:
                 holding = self._host.jobs.paused(queue, batch)
                 trouble = trouble or self._trouble(db, example)
                 paused |= dict.fromkeys(pause.reason for pause in holding)
-                held = any(pause.reason.code not in _PASSING for pause in holding)
+                # A pause that began during this read is newer than the states, and some of these jobs may have started.
+                held = any(pause in earlier and pause.reason.code not in _PASSING for pause in holding)
                 if state == State.RUNNING or underway or not held:
                     moving = True
         finished = not (states.keys() & {State.PENDING, State.DELAYED, State.RUNNING})
