@@ -23,6 +23,7 @@ from paintonce.daemon.jobs.crashes import Crash
 from paintonce.daemon.jobs.interruptions import daemon_starts
 from paintonce.daemon.jobs.manager import JobManager
 from paintonce.daemon.jobs.recovery import recover
+from paintonce.daemon.kept_variables import KeptVariables
 from paintonce.daemon.memory import Memory
 from paintonce.daemon.registry import HANDLERS, Registry
 from paintonce.daemon.schema import migrate_plugin, open_database
@@ -37,9 +38,16 @@ T = TypeVar("T")
 
 
 class Daemon:
-    def __init__(self, paths: Paths, entry_points: Iterable[EntryPoint], link: Link | None = None) -> None:
+    def __init__(
+        self,
+        paths: Paths,
+        entry_points: Iterable[EntryPoint],
+        link: Link | None = None,
+        kept: KeptVariables | None = None,
+    ) -> None:
         self.paths = paths
         self._link = link or Link()
+        self._kept = kept or KeptVariables()
         self.log: FilteringBoundLogger = structlog.get_logger()
         self.stopping = asyncio.Event()
         self.forced = asyncio.Event()
@@ -128,13 +136,15 @@ class Daemon:
 
     @property
     def kept_variables(self) -> Mapping[tuple[str, ...], Mapping[str, str]]:
-        return self._link.kept
+        return self._kept.by_label
 
     def keep_variables(self, label: tuple[str, ...], variables: Mapping[str, str]) -> None:
-        self._link.keep(label, variables)
+        self._kept.keep(label, variables)
 
     async def _stop(self, params: upkeep.Stop, caller: Caller) -> upkeep.Stopping:
         self.stopping.set()
+        # systemd would pass them on if a waiting client had it start the next daemon at once.
+        self._kept.wipe()
         # By then, only the jobs that shield a step are left.
         await asyncio.sleep(0.1)
         contexts = [run.context for run in self.jobs.runs.values() if not run.task.done()]

@@ -13,9 +13,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
 from paintonce.daemon import systemd
+from paintonce.daemon.kept_variables import KeptVariables
 from paintonce.daemon.pinned import PinnedFile
 from paintonce.daemon.spare_room import SpareRoom
 from paintonce.daemon.supervisor import Link, Supervisor
+from paintonce.daemon.watchdog import HANG_SECONDS
 from paintonce.ipc import VERSION, last_run, launch
 from paintonce.ipc.errors import DaemonUnavailable, PaintonceError
 from paintonce.ipc.last_run import LastRun
@@ -44,13 +46,23 @@ def run(paths: Paths, *, detached: bool = False) -> None:
         raise launch.unusable_folder(paths, error) from error
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    link = Supervisor(paths, lock_file, _drop_streams).fork_daemons() if detached else Link()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would put lent keys on the disk
+    variables_file = systemd.variables_file()
+    hang_seconds = systemd.watchdog_seconds() or HANG_SECONDS
+    link = Supervisor(paths, lock_file, _drop_streams).fork_daemons(hang_seconds) if detached else Link()
     launch.write_pid(lock)
+
+    def beat() -> None:
+        """From the event loop, so that the beats stop if the loop hangs."""
+        systemd.notify("WATCHDOG=1")
+        link.alive()
+        loop.call_later(hang_seconds / 4, beat)
 
     def ready() -> None:
         launch.mark_ready(lock)
         systemd.notify("READY=1")
-        systemd.ping_watchdog()
+        if detached or systemd.watchdog_seconds():
+            beat()
         release_caller()
 
     # These come after the lock, so that a daemon with a rival gives up in a moment.
@@ -65,7 +77,7 @@ def run(paths: Paths, *, detached: bool = False) -> None:
         raise launch.unusable_folder(paths, error) from error
     if link.crash:
         log.warning("daemon_restarted", after=link.crash)
-    serving = loop.create_task(_serve(paths, listener, lock_file, link, ready))
+    serving = loop.create_task(_serve(paths, listener, lock_file, link, KeptVariables(variables_file), ready))
     while not serving.done():
         # asyncio ends the loop when any task raises one of these, and a handler may start tasks.
         with suppress(SystemExit, KeyboardInterrupt, Exception):
@@ -81,7 +93,12 @@ def run(paths: Paths, *, detached: bool = False) -> None:
 
 
 async def _serve(
-    paths: Paths, listener: socket.socket, lock: PinnedFile, link: Link, ready: Callable[[], None]
+    paths: Paths,
+    listener: socket.socket,
+    lock: PinnedFile,
+    link: Link,
+    kept: KeptVariables,
+    ready: Callable[[], None],
 ) -> None:
     from importlib.metadata import entry_points
 
@@ -90,7 +107,7 @@ async def _serve(
     from paintonce.daemon.jobs.crashes import TrackingLoop
 
     loop = cast(TrackingLoop, asyncio.get_running_loop())
-    daemon = Daemon(paths, entry_points(group="paintonce"), link)
+    daemon = Daemon(paths, entry_points(group="paintonce"), link, kept)
     guard = FolderGuard(daemon, lock)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         # Under nohup, a closed terminal is no reason to stop.

@@ -2,21 +2,22 @@
 
 The supervisor is the daemon's parent. It holds the lock and the socket across a restart, so no rival can start
 in between, and a client that connects then simply waits. It sleeps on a pipe, on which the daemon reports that
-it has started, that it is stopping, and which variables to keep. Each new daemon is a fork, so it gets those
-variables from memory.
+it has started, that it is alive and that it is stopping. It also holds the file of kept variables, which each
+new daemon inherits.
 """
 
 import ctypes
-import json
 import os
+import select
 import signal
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
 from paintonce import ipc
 from paintonce.daemon.pinned import PinnedFile
+from paintonce.daemon.watchdog import Watchdog
 from paintonce.ipc import last_run
 from paintonce.ipc.errors import BadInput, Problem
 from paintonce.ipc.last_run import LastRun
@@ -27,15 +28,13 @@ _STEADY_SECONDS = 60  # a daemon that has lived this long ends the row
 _BACKOFF_SECONDS = 0.05
 # Someone wants it gone, or its config is broken, which no restart mends.
 _FINAL_EXITS = (-signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP, BadInput.exit_code)
-
-Label = tuple[str, ...]
+_STARTED, _ALIVE, _STOPPING = b"[", b".", b"]"
 
 
 class Link:
     """The daemon's end of the pipe. With no supervisor, what it reports goes nowhere."""
 
     def __init__(self) -> None:
-        self.kept: dict[Label, Mapping[str, str]] = {}
         self.crash: str | None = None  # how the daemon before this one ended
         self.crashed_at = 0.0
         self._pipe: int | None = None
@@ -47,24 +46,23 @@ class Link:
 
     def connect(self, pipe: int, parent: int) -> None:
         self._pipe, self._parent = pipe, parent
+        os.set_blocking(pipe, False)  # a frozen supervisor must not hold the daemon up
         # The pipe's end is how the supervisor hears of a crash, so a plugin's child must not hold it open.
         os.register_at_fork(after_in_child=self._disconnect)
 
-    def keep(self, label: Label, variables: Mapping[str, str]) -> None:
-        if self.kept.get(label) != variables:
-            self.kept[label] = dict(variables)
-            self._report("keep", label, self.kept[label])
-
     def started(self) -> None:
-        self._report("started")
+        self._report(_STARTED)
+
+    def alive(self) -> None:
+        self._report(_ALIVE)
 
     def stopping(self) -> None:
-        self._report("stopping")
+        self._report(_STOPPING)
 
-    def _report(self, *message: object) -> None:
+    def _report(self, message: bytes) -> None:
         if self._pipe is not None:
-            with suppress(BrokenPipeError), open(self._pipe, "w", encoding="ascii", closefd=False) as pipe:
-                print(json.dumps(message), file=pipe)
+            with suppress(BrokenPipeError, BlockingIOError):
+                os.write(self._pipe, message)
 
     def _disconnect(self) -> None:
         if self._pipe is not None:
@@ -80,7 +78,7 @@ class Supervisor:
         self._link = Link()
         self._stopping = False
 
-    def fork_daemons(self) -> Link:
+    def fork_daemons(self, hang_seconds: float) -> Link:
         """Returns in each daemon that it forks. In the supervisor itself it never does."""
         _hide_environment()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # an app that ignores it would hide the exit code
@@ -92,31 +90,37 @@ class Supervisor:
                 self._link.connect(writing, supervisor)
                 return self._link
             os.close(writing)
-            self._listen(reading)
+            watchdog = Watchdog(daemon, hang_seconds)
+            self._listen(reading, watchdog)
             code = os.waitstatus_to_exitcode(os.waitpid(daemon, 0)[1])
             crashes = crashes + 1 if time.monotonic() - began < _STEADY_SECONDS else 1
             self._link.crashed_at = time.time()
             self._link.crash = (
                 f"exit code {code}" if code >= 0 else f"signal {-code}, {signal.strsignal(-code)}"
             )
+            if watchdog.found_hang:
+                self._link.crashed_at -= hang_seconds
+                self._link.crash = f"it hung for {hang_seconds:g} s"
             time.sleep(0 if self._stopping else _BACKOFF_SECONDS * (crashes - 1))
             if not self._should_restart(code, crashes):
                 os._exit(code if code >= 0 else 1)
 
-    def _listen(self, pipe: int) -> None:
+    def _listen(self, pipe: int, watchdog: Watchdog) -> None:
         """Until the daemon has ended."""
-        with open(pipe, "rb") as lines:
-            for line in lines:
-                # A kill can cut the last line short.
-                match json.loads(line) if line.endswith(b"\n") else None:
-                    case ["keep", label, variables]:
-                        self._link.kept[tuple(label)] = variables
-                    case ["started"] if not self._database:
-                        with suppress(FileNotFoundError):
-                            self._database = PinnedFile(self._paths.database)
-                        self._on_started()
-                    case ["stopping"]:
-                        self._stopping = True
+        with open(pipe, "rb", buffering=0) as messages:
+            while True:
+                while not select.select([messages], [], [], watchdog.seconds_between_looks)[0]:
+                    watchdog.look()
+                if not (message := messages.read(1)):
+                    return
+                if message == _ALIVE:
+                    watchdog.hear_beat()
+                elif message == _STOPPING:
+                    self._stopping = True
+                elif message == _STARTED and not self._database:
+                    with suppress(FileNotFoundError):
+                        self._database = PinnedFile(self._paths.database)
+                    self._on_started()
 
     def _should_restart(self, code: int, crashes: int) -> bool:
         # If the first daemon could not start, the command that asked for it is told why.

@@ -1,34 +1,54 @@
-"""The three things that systemd says through the environment: a socket, where to report, and how often."""
+"""What systemd says through the environment: the files that it passes, where to report, and how often."""
 
-import asyncio
 import os
 import socket
+import struct
 from contextlib import suppress
 
+from paintonce.daemon import kept_variables
+
 _FIRST_INHERITED_FD = 3
+_VARIABLES = "variables"  # the file's name in systemd's file descriptor store
 
 
 def inherited_socket() -> socket.socket | None:
-    if os.environ.get("LISTEN_PID") != str(os.getpid()) or int(os.environ.get("LISTEN_FDS", 0)) < 1:
-        return None
-    os.set_inheritable(_FIRST_INHERITED_FD, False)
-    return socket.socket(fileno=_FIRST_INHERITED_FD)
+    sockets = [file for file, name in _inherited().items() if name != _VARIABLES]
+    return socket.socket(fileno=sockets[0]) if sockets else None
 
 
-def notify(message: str) -> None:
+def variables_file() -> int:
+    """The one that systemd has held since the last daemon, or a new one that it is asked to hold."""
+    for file, name in _inherited().items():
+        if name == _VARIABLES:
+            return file
+    file = kept_variables.new_file()
+    notify(f"FDSTORE=1\nFDNAME={_VARIABLES}", file)
+    return file
+
+
+def watchdog_seconds() -> float | None:
+    """How long the daemon may be silent, if that has been said."""
+    interval = os.environ.get("WATCHDOG_USEC")
+    is_for_us = os.environ.get("WATCHDOG_PID") in (None, str(os.getpid()))
+    return int(interval) / 1e6 if interval and is_for_us else None
+
+
+def notify(message: str, file: int | None = None) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
-        with (
-            suppress(OSError),
-            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as channel,
-        ):
-            channel.sendto(message.encode(), "\0" + address[1:] if address.startswith("@") else address)
+        address = "\0" + address[1:] if address.startswith("@") else address
+        attached = [] if file is None else [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", file))]
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            # A heartbeat may be dropped from a full queue, but a file is offered only once.
+            channel.setblocking(file is not None)
+            channel.sendmsg([message.encode()], attached, 0, address)
 
 
-def ping_watchdog() -> None:
-    """From the event loop, so that the pings stop if the loop hangs."""
-    if (interval := os.environ.get("WATCHDOG_USEC")) and os.environ.get("WATCHDOG_PID") in (
-        None,
-        str(os.getpid()),
-    ):
-        notify("WATCHDOG=1")
-        asyncio.get_running_loop().call_later(int(interval) / 2e6, ping_watchdog)
+def _inherited() -> dict[int, str]:
+    """Each descriptor with its name."""
+    if os.environ.get("LISTEN_PID") != str(os.getpid()):
+        return {}
+    files = range(_FIRST_INHERITED_FD, _FIRST_INHERITED_FD + int(os.environ.get("LISTEN_FDS", 0)))
+    names = dict(enumerate(os.environ.get("LISTEN_FDNAMES", "").split(":"), _FIRST_INHERITED_FD))
+    for file in files:
+        os.set_inheritable(file, False)
+    return {file: names.get(file, "") for file in files}

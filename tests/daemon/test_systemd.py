@@ -91,12 +91,13 @@ def test_it_reports_ready_pings_the_watchdog_and_logs_for_the_journal(idle_daemo
         manager.settimeout(30)
         daemon.environ |= {
             "NOTIFY_SOCKET": "@" + manager.getsockname()[1:].decode(),
-            "WATCHDOG_USEC": "100000",
+            "WATCHDOG_USEC": "400000",
             "JOURNAL_STREAM": f"{daemon.log.stat().st_dev}:{daemon.log.stat().st_ino}",
             "CREDENTIALS_DIRECTORY": str(credentials),
         }
         daemon.start()
-        assert [manager.recv(100) for _ in range(4)] == [b"READY=1", *[b"WATCHDOG=1"] * 3]
+        heard = [manager.recv(100) for _ in range(5)]
+        assert heard == [b"FDSTORE=1\nFDNAME=variables", b"READY=1", *[b"WATCHDOG=1"] * 3]
         job = daemon.client.wait(daemon.client.paint("a fox", model=model).id, 30)
         assert (job.state, direct_vendor.charges) == ("completed", 1)
         # The daemon drops a message that a full queue will not take.

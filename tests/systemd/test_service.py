@@ -56,6 +56,35 @@ def test_a_paid_task_is_collected_with_no_client(service, number):
         assert vendor.charges == 1
 
 
+@pytest.mark.parametrize("end", ["SIGKILL", "SIGSTOP", "systemctl restart", "systemctl stop", "daemon stop"])
+def test_a_lent_key_outlives_a_restart_in_memory_only_and_never_a_stop(service, end):
+    service.drop_in("WatchdogSec=10" if end == "SIGSTOP" else "", "RestartSec=0.1")
+    service.systemctl("restart", "paintonce")
+    with service.simulate(DashScopeSimulator, seconds=3600) as vendor:
+        (service.home / "keys/shop").unlink()
+        service.write(service.config, service.config.read_text() + 'api_key_env = "SHOP_KEY"\n')
+        job = service.paintonce(*PAINT, "--detach", SHOP_KEY=vendor.key)
+        until(lambda: vendor.seen("poll"))
+        pid, (program, _, verb) = service.show("MainPID"), end.partition(" ")
+        if program == "systemctl":
+            service.systemctl(verb, "paintonce.service")
+        elif program == "daemon":
+            service.paintonce("daemon", "stop")
+        else:
+            service.kill_daemon(signal.Signals[end])
+        if verb == "stop":
+            until(lambda: service.show("NFileDescriptorStore") == "0")
+            until(lambda: "it cannot be fetched" in service.paintonce("show", job))
+            service.paintonce("status", SHOP_KEY=vendor.key)
+        until(lambda: service.show("MainPID") not in (pid, "0"), 60)
+        vendor.finish()
+        until((service.user / "fox.png").exists)
+        assert vendor.charges == 1
+        files = [path for path in service.folder.rglob("*") if path.is_file()]
+        assert [path for path in files if vendor.key.encode() in path.read_bytes()] == []
+        assert vendor.key not in str(service.journal())
+
+
 def test_unfinished_work_goes_on_after_a_power_cut_with_no_client(service):
     service.paintonce("pause", "sketch")
     service.paintonce("paint", "a fox", "-m", "sketch", "-o", "fox.png", "--detach")

@@ -1,4 +1,4 @@
-"""The variables that commands have lent. They are in memory only, and the supervisor keeps them across a crash."""
+"""The variables that commands have lent. They are in memory only, where they outlive a crash of the daemon."""
 
 import os
 from collections import defaultdict
