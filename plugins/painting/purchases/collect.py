@@ -69,6 +69,9 @@ class Collect(Handler[Search, None]):
             await self._wait(context, painting, miss)
 
     async def on_settled(self, context: JobContext[Search], job: Job) -> None:
+        await self._give_up(context)
+
+    async def _give_up(self, context: JobContext[Search]) -> None:
         purchase = records.load(self.host.db, context.input.purchase)
         if purchase and purchase.collector == context.number:
             await self._services.purchases.save(purchase, stage=Stage.LOST)
@@ -90,13 +93,14 @@ class Collect(Handler[Search, None]):
         """Snooze, with exponential backoff. Returns only if there is nothing left to wait for."""
         purchase = records.load(self.host.db, context.input.purchase)
         if not purchase or purchase.stage not in OPEN:
-            return
+            return None
         lifetime = self._services.providers.task_lifetime(purchase.submission.origin.transport)
         # The sum of our own waits. Unlike the clock, it cannot jump.
         waited: float = context.metadata.get("waited", 0)
         too_old = time.time() - purchase.submission.sent_at > lifetime and waited >= _SHORTEST_SEARCH
         if waited >= lifetime or (too_old and isinstance(miss, Fail)):
-            return
+            # Before the job ends, so that nobody is told of a search that is over.
+            return await self._give_up(context)
         seconds = max(min(waited / 4, lifetime / _MOST_LOOKS), 1)
         await context.patch_metadata(waited=waited + seconds)
         raise Snooze(seconds, f"Looking for the picture of job {job_id(painting.job)}. Last time: {miss}")
