@@ -4,6 +4,14 @@ from paintonce.ipc.errors import BadInput as BadInput
 from paintonce.ipc.money import Money as Money
 from paintonce.plugins.transport.base import Endpoint as Endpoint
 from paintonce.plugins.transport.base import Transport as Transport
+from paintonce.plugins.transport.economy import Answered as Answered
+from paintonce.plugins.transport.economy import Economy as Economy
+from paintonce.plugins.transport.economy import Ended as Ended
+from paintonce.plugins.transport.economy import Line as Line
+from paintonce.plugins.transport.economy import Page as Page
+from paintonce.plugins.transport.economy import Refused as Refused
+from paintonce.plugins.transport.economy import Unrun as Unrun
+from paintonce.plugins.transport.economy import Waiting as Waiting
 from paintonce.plugins.transport.models import Model as Model
 from paintonce.plugins.transport.models import PriceRule as PriceRule
 from paintonce.plugins.transport.models import extend_models as extend_models

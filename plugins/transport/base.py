@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Protocol
 
 import httpx
 
+from paintonce.plugins.transport.economy import Economy
 from paintonce.plugins.transport.models import Model
 from paintonce.plugins.transport.orders import Order, Quote
 from paintonce.plugins.transport.replies import (
@@ -107,6 +108,10 @@ class Transport(ABC):
     def can_find(self, order: Order) -> bool:
         """Whether `find` could ever identify this order's task."""
         return type(self).find is not Transport.find
+
+    def economy(self) -> Economy | None:
+        """The vendor's batch API, if this account has one. It serves the models whose facts give an `economy`."""
+        return None
 
     def check(self, order: Order) -> None:  # noqa: B027 - optional
         """Raise `BadInput` for what the model's facts cannot express. It runs per row, so it does no I/O."""

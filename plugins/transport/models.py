@@ -44,6 +44,8 @@ class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     prices: tuple[PriceRule, ...] = ()  # the first match wins
     price_date: str = ""
     own_price: bool = False  # the user set the price, so the vendor's list of rates does not apply
+    economy: float | None = None  # the share of the price that the vendor's batch API charges, if it has one
+    economy_doubtful: bool = False  # the vendor's own pages disagree on whether that API takes this model
     tasks: int | None = None  # documented limit on tasks running at once
     per_second: float | None = None  # documented limit on submits
     wire: dict[str, Any] = {}  # the transport's own notes: route, field names

@@ -1,6 +1,7 @@
 """What a transport is asked for."""
 
 from base64 import b64encode
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -8,6 +9,8 @@ from msgspec import Struct
 
 from paintonce.ipc.money import Money
 from paintonce.plugins.transport.models import Model
+
+_WHOLE = Decimal(1)
 
 
 class Size(NamedTuple):
@@ -53,6 +56,12 @@ class Order(Struct, frozen=True, kw_only=True):
     mask: InputImage | None = None  # a PNG in the convention that `model.mask` names
     params: dict[str, Any] = {}  # the user's own, to pass through
     token: str = ""  # a UUID for this purchase alone, on disk before anything is sent
+    economy: bool = False  # it goes as a line of a batch at the vendor
+
+    @property
+    def rate(self) -> Decimal:
+        """The share of the list price that is charged. A transport that counts usage multiplies by it."""
+        return Decimal(str(self.model.economy)) if self.economy and self.model.economy else _WHOLE
 
     @property
     def certain_seed(self) -> int:
@@ -62,10 +71,10 @@ class Order(Struct, frozen=True, kw_only=True):
     def list_price(self) -> "Quote":
         """The price by the model's facts alone."""
         if not self.model.prices:
-            return _at_each(self.model.price, self.n)
+            return _at_each(self.model.price, self.n * self.rate)
         asked = {"size": self.size.text() if self.size else None} | self.params
         rules = (rule.price for rule in self.model.prices if rule.when.items() <= asked.items())
-        return _at_each(next(rules, self.model.price), self.n)
+        return _at_each(next(rules, self.model.price), self.n * self.rate)
 
 
 class Quote(Struct, frozen=True, cache_hash=True):
@@ -77,6 +86,6 @@ class Quote(Struct, frozen=True, cache_hash=True):
 
 
 @lru_cache(256)  # a batch asks for each of its rows
-def _at_each(price: str | None, count: int) -> Quote:
+def _at_each(price: str | None, count: Decimal) -> Quote:
     total = Money.parse(price).times(count) if price else None
     return Quote(total, total)
