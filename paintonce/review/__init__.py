@@ -1,0 +1,1 @@
+"""`paintonce review`: a live page for judging pictures. It is an ordinary client of the daemon."""
