@@ -14,6 +14,7 @@ _CLASSES = (
     "Gemini",
     "ModelScope",
     "OpenAI",
+    "OpenRouter",
     "Ovms",
     "Ppio",
     "Replicate",

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
@@ -19,15 +18,11 @@ from paintonce.plugins.transport import (
     Money,
     NoCredit,
     Order,
-    Quote,
     Transport,
     VendorError,
     read_json,
     read_models,
 )
-
-_MAX_OUTPUT_TOKENS = 32768
-_TOKENS_PER_INPUT_IMAGE = 2240  # at the highest media resolution
 
 
 class Gemini(Transport):
@@ -42,6 +37,7 @@ class Gemini(Transport):
         # Google sheds load before it starts work. Other 503s, such as an expired deadline, come after.
         r"^\d+ UNAVAILABLE: .*(overloaded|high demand)": Busy,
     }
+    quote = staticmethod(gemini.quote)
     check = staticmethod(flat.check_choices)
     reserved = gemini.RESERVED
     codes = {
@@ -61,15 +57,6 @@ class Gemini(Transport):
         with suppress(LookupError, TypeError, AttributeError):
             return replace(outcome, cost=_used(order, reply["usageMetadata"], outcome))
         return outcome
-
-    def quote(self, order: Order) -> Quote:
-        # The model decides how long it thinks and how many images it draws, up to its output limit.
-        limit = order.params.get("maxOutputTokens")
-        output = limit if isinstance(limit, int) and limit > 0 else _MAX_OUTPUT_TOKENS
-        text = order.prompt + str(order.params.get("systemInstruction", ""))
-        tokens_in = len(text.encode(errors="replace")) + _TOKENS_PER_INPUT_IMAGE * len(order.images)
-        expected, worst = super().quote(order).expected, _price(order, input=tokens_in, image=output)
-        return Quote(expected, worst)
 
     @classmethod
     def unlisted(cls, name: str) -> Model:
@@ -108,12 +95,4 @@ def _used(order: Order, usage: Any, outcome: Done | Failed) -> Money | None:
     text = output - image + usage.get("thoughtsTokenCount", 0)
     # Gateways that do not count tokens report zeros.
     counted = min(prompt, text, image) >= 0 and (image if isinstance(outcome, Done) else prompt)
-    return _price(order, input=prompt, text=text, image=image) if counted else None
-
-
-def _price(order: Order, **tokens: int) -> Money | None:
-    rates = order.model.wire.get("usd_per_million")
-    # Tools, such as search, are billed by uses that no count of tokens shows.
-    if not rates or "tools" in order.params or order.model.own_price:
-        return None
-    return Money(sum(Decimal(rates[kind]) * count for kind, count in tokens.items()) / Decimal(10**6), "USD")
+    return gemini.price(order, input=prompt, text=text, image=image) if counted else None

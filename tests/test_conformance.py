@@ -12,6 +12,7 @@ from tests.simulators.fal import FalSimulator
 from tests.simulators.gemini import GeminiSimulator
 from tests.simulators.modelscope import ModelScopeSimulator
 from tests.simulators.openai import OpenAISimulator
+from tests.simulators.openrouter import OpenRouterSimulator
 from tests.simulators.ovms import OvmsSimulator
 from tests.simulators.ppio import PpioSimulator
 from tests.simulators.replicate import ReplicateSimulator
@@ -60,6 +61,11 @@ class TestGemini(Conformance):
 @pytest.mark.slow
 class TestModelScope(Conformance):
     simulator = ModelScopeSimulator
+
+
+@pytest.mark.slow
+class TestOpenRouter(Conformance):
+    simulator = OpenRouterSimulator
 
 
 @pytest.mark.slow

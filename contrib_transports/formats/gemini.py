@@ -1,12 +1,15 @@
 """Google's `generateContent` body and reply, which gateways pass through."""
 
+from decimal import Decimal
 from typing import Any
 
 from paintonce.contrib_transports.formats import flat
-from paintonce.plugins.transport import Blocked, Done, Failed, NoImage, Order, Picture
+from paintonce.plugins.transport import Blocked, Done, Failed, Money, NoImage, Order, Picture, Quote
 
 _TOP_LEVEL = ("safetySettings", "systemInstruction", "tools", "toolConfig")
 _BLOCKED = ("SAFETY", "PROHIBITED", "RECITATION", "BLOCKLIST", "SPII")
+_USUAL_OUTPUT_LIMIT = 32768
+_TOKENS_PER_INPUT_IMAGE = 2240  # at the highest media resolution
 
 # Google reads each name in two spellings.
 RESERVED = frozenset(
@@ -49,3 +52,22 @@ def read(reply: Any) -> Done | Failed:
     blocked = feedback.get("blockReason") or any(word in reason for word in _BLOCKED)
     said = f"{reason}: {words}" if words else reason
     return Failed(Blocked(said) if blocked else NoImage(said), billed="maybe")
+
+
+def quote(order: Order) -> Quote:
+    """The model decides how long it thinks and how many images it draws, up to its output limit."""
+    output = order.model.wire.get("max_output_tokens", _USUAL_OUTPUT_LIMIT)
+    if isinstance(limit := order.params.get("maxOutputTokens"), int) and limit > 0:
+        output = min(output, limit)
+    text = order.prompt + str(order.params.get("systemInstruction", ""))
+    tokens_in = len(text.encode(errors="replace")) + _TOKENS_PER_INPUT_IMAGE * len(order.images)
+    return Quote(order.list_price().expected, price(order, input=tokens_in, image=output))
+
+
+def price(order: Order, **tokens: int) -> Money | None:
+    rates = order.model.wire.get("usd_per_million")
+    # Tools, such as search, are billed by uses that no count of tokens shows.
+    if not rates or "tools" in order.params or order.model.own_price:
+        return None
+    millionths = sum(Decimal(rates[kind]) * count for kind, count in tokens.items())
+    return Money(millionths * order.rate / Decimal(10**6), "USD")
