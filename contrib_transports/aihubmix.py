@@ -38,7 +38,8 @@ _LIKELIEST: dict[str, dict[str, Any]] = {
     "flux": {"wire": {"route": "openai"}, "task": False},
     "doubao-seedream": {"wire": {"route": "seedream"}, "task": False} | ONE_IMAGE,
     "gemini": {"wire": {"route": "gemini"}, "task": False, "sides": None, "aspects": ("any",)} | ONE_IMAGE,
-    "": {"wire": {"route": "task"}, "mask": "alpha"},
+    "gpt-image": {"wire": {"route": "task"}, "mask": "alpha"},
+    "": {"wire": {"route": "task"}, "mask": "unknown"},
 }
 _TASK_ERRORS: dict[str, type[VendorError]] = {
     "output_blocked": Blocked,

@@ -30,7 +30,8 @@ _LIKELIEST: dict[str, dict[str, Any]] = {
     "doubao-seedream": {"wire": {"route": "responses"}} | ONE_IMAGE,
     "qwen-image-2.0": {"wire": {"route": "nested"}},
     **{prefix: {"wire": {"route": "messages"}} for prefix in ("qwen-image", "wan", "z-image")},
-    "": {"wire": {"route": "openai"}, "mask": "alpha"},
+    "gpt-image": {"wire": {"route": "openai"}, "mask": "alpha"},
+    "": {"wire": {"route": "openai"}, "mask": "unknown"},
 }
 
 

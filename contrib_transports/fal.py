@@ -140,7 +140,7 @@ class Fal(Transport):
             name,
             aspects=("any",),
             images=(0, 16 if "image_list" in wire else 1),
-            mask="white",
+            mask="unknown",
             max_total_image_bytes=cls.models[cls.default_model].max_total_image_bytes,
             wire={"mask_field": "mask_image_url" if other_name else "mask_url", **wire},
         )

@@ -141,7 +141,7 @@ class Replicate(Transport):
             name,
             aspects=("any",),
             images=(0, 1),
-            mask="black" if name.startswith("ideogram-ai/") else "white",
+            mask="black" if name.startswith("ideogram-ai/") else "unknown",
             wire={"image_fields": ["image"]},
         )
 

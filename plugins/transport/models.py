@@ -38,7 +38,8 @@ class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_image_pixels: int | None = None  # or more pixels,
     max_total_image_bytes: int | None = None  # and as are all of a request's together
     output_format: str = ""  # what it makes unless the parameter of that name is set; empty if not known
-    mask: Literal["white", "black", "alpha"] | None = None  # how the vendor marks the area to repaint
+    # How the vendor marks the area to repaint. With "unknown", a mask is refused until the user says.
+    mask: Literal["white", "black", "alpha", "unknown"] | None = None
     max_prompt: int | None = None  # characters
     price: str | None = None  # per image, when no rule matches
     prices: tuple[PriceRule, ...] = ()  # the first match wins

@@ -235,18 +235,21 @@ def test_photos_share_the_bytes_of_a_request_and_keep_their_transparency(direct)
     assert [note[:13] for note in job.notes] == ["Input image 2", "Input image 3"]
 
 
-def test_an_unlisted_models_convention_is_known_or_said_to_be_a_guess(open_shop, tmp_path):
+def test_an_unlisted_models_convention_is_known_or_must_be_stated(open_shop, tmp_path):
     Image.new("RGB", (64, 64)).save(photo := tmp_path / "a.jpg")
     scene((64, 64), (0, 0, 8, 8)).save(mask := tmp_path / "mask.png")
     with ReplicateSimulator() as vendor:
         shop = open_shop(vendor)
         shop.paint(model=f"{shop.name}/ideogram-ai/ideogram-v2", images=[photo], mask=mask)
         assert repainted(pngs_in(vendor.calls)[0], "black").getbbox() == (0, 0, 8, 8)
-        plan = shop.batch(
-            ["a"], models=[f"{shop.name}/some/inpainter"], images=[str(photo)], mask=str(mask), dry_run=True
-        )
-        shown = shop.client.preview("a", model=f"{shop.name}/some/inpainter", images=[photo], mask=mask)
-    assert ["invert your mask" in " ".join(each.notes) for each in (plan, shown)] == [True, True]
+        name = f"some/inpainter:{'0' * 64}"
+        edit = {"model": f"{shop.name}/{name}", "images": [photo], "mask": mask}
+        with pytest.raises(BadInput, match="not known which colour") as refused:
+            shop.paint(**edit)
+        assert f'[providers.{shop.name}.models."{name}"]' in refused.value.next_step and vendor.charges == 1
+        shop.configure(models={name: {"mask": "black"}})
+        assert shop.paint(**edit).state == "completed"
+        assert repainted(pngs_in(vendor.calls)[-1], "black").getbbox() == (0, 0, 8, 8)
 
 
 def blank_png(width, height):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from paintonce.plugins.painting.batches.cells import PlannedCell
 from paintonce.plugins.painting.providers.providers import Provider
-from paintonce.plugins.painting.requests import destinations, masks
+from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.requests.images import WRITABLE
 from paintonce.plugins.painting.requests.inputs import Inputs
 
@@ -26,13 +26,10 @@ def _going_out(
 ) -> Iterator[str]:
     edits = {(c.provider, c.spec.model, c.spec.images, c.spec.mask): c for c in unsent if c.spec.images}
     paths: dict[str, set[str]] = defaultdict(set)  # by what is done to them
-    guesses = set()
     for cell in edits.values():
         model = providers[cell.provider].model(cell.spec.model)
         for path, change in inputs.changes(cell.spec, model):
             paths[change].add(path)
-        if cell.spec.mask:
-            guesses.add(masks.guess_note(model, f"{cell.provider}/{model.name}"))
     kinds = sorted(paths, key=lambda change: -len(paths[change]))
     for change in kinds[:_MOST_KINDS]:
         count, example = len(paths[change]), min(paths[change])
@@ -40,7 +37,6 @@ def _going_out(
         yield f"{which} will be {change}."
     if others := set().union(*(paths[change] for change in kinds[_MOST_KINDS:])):
         yield f"Other input images will be converted or shrunk too: {len(others):,}."
-    yield from sorted(guesses - {""})
 
 
 def _coming_back(unsent: Sequence[PlannedCell], providers: Mapping[str, Provider], fit: str) -> Iterator[str]:

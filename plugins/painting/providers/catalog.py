@@ -11,7 +11,7 @@ from paintonce.plugins import BadInput, Caller, Check
 from paintonce.plugins.painting.providers.keys import is_key
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.providers.settings import STRAY, Settings
-from paintonce.plugins.painting.requests import sizes
+from paintonce.plugins.painting.requests import masks, sizes
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.services import Services
@@ -134,7 +134,7 @@ def _abilities(model: Model) -> list[str]:
     flags = {
         "text": not fewest,
         "image": most,
-        "mask": model.mask,
+        "mask": masks.can_mark(model),
         "seed": model.max_seed is not None,
         "negative": model.negative,
     }

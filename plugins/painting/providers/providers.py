@@ -52,7 +52,13 @@ class Provider:
         if unknown := settings.options.keys() - transport.option_names:
             option = min(unknown)
             raise ValueError(f"unknown key `options.{option}`. {suggest(option, transport.option_names)}")
-        self.models = extend_models(transport.models, settings.models)
+        # A table that only marks the mask of an unlisted model keeps what is assumed of that model.
+        amended = {
+            name: transport.unlisted(name)
+            for name, table in settings.models.items()
+            if "mask" in table and not table.keys() & {"images", "like"} and name not in transport.models
+        }
+        self.models = extend_models({**transport.models, **amended}, settings.models)
         self._aliases = {alias: name for name, model in self.models.items() for alias in model.aliases}
         for model_name, price in settings.prices.items():
             model = self.model(model_name)

@@ -99,8 +99,8 @@ def _simple_faults(request: Request, provider: Provider, model: Model, name: str
         count = f"{fewest} to {most}" if fewest < most else str(most)
         wanted = f"{count} input images" if fewest < most or most > 1 else f"{count} input image"
         yield BadInput(f"{name} takes {wanted}, not {len(request.images)}.", "Give each with --image.")
-    if request.mask and not model.mask:
-        yield BadInput(f"{name} takes no mask.", other)
+    if request.mask and not masks.can_mark(model):
+        yield masks.refusal(provider.name, model)
     elif request.mask and not request.images:
         yield BadInput("A mask needs an image to apply to.", "Add --image.")
     for reserved in sorted(request.params.keys() & provider.transport.reserved):

@@ -49,6 +49,11 @@ def for_vendor(area: "Picture", size: Size, model: Model) -> InputImage:
     """The area as the model wants it marked, at the size at which its photo is sent."""
     from PIL import Image, ImageChops
 
+    if not can_mark(model):  # the request was queued under other facts
+        raise BadInput(
+            f"It is not known which colour of a mask {model.name} repaints. Nothing was sent.",
+            "State `mask` among the model's facts in the config, and ask again.",
+        )
     if area.size != size:
         # A thin stroke must not vanish.
         area = area.resize(size, Image.Resampling.BOX).point(_ANY)
@@ -59,7 +64,17 @@ def for_vendor(area: "Picture", size: Size, model: Model) -> InputImage:
     return InputImage("image/png", size, pixels.encode(mask, "PNG"))
 
 
-def guess_note(model: Model, name: str) -> str:
-    if model.listed or model.mask != "white":
-        return ""
-    return f"{name} is taken to repaint a mask's white area. If its maker says black, invert your mask."
+def can_mark(model: Model) -> bool:
+    return model.mask not in (None, "unknown")
+
+
+def refusal(provider: str, model: Model) -> BadInput:
+    """For a model whose mask cannot be marked. A guess could pay for repainting the wrong area."""
+    name = f"{provider}/{model.name}"
+    if not model.mask:
+        return BadInput(f"{name} takes no mask.", "Leave it out, or see `paintonce models --supports mask`.")
+    return BadInput(
+        f"It is not known which colour of a mask {name} repaints.",
+        f'Look it up on the model\'s page, and state it under [providers.{provider}.models."{model.name}"] in '
+        'the config: mask = "white", "black" or "alpha" (transparent). Leave your own mask as it is.',
+    )

@@ -94,8 +94,7 @@ def _with_bytes(order: Order, spec: Spec, files: Files) -> tuple[Order, tuple[st
         masks.require_same_size(Size(*area.size), given[0].size, str(path))
         with photos.refusing_damage(str(path)):
             mask = masks.for_vendor(area, sent[0].size, order.model)
-        notes.append(masks.guess_note(order.model, order.model.name))
-    return replace(order, images=sent, mask=mask), tuple(filter(None, notes))
+    return replace(order, images=sent, mask=mask), tuple(notes)
 
 
 def _to_send(image: Image, path: Path, fit: Fit) -> InputImage:

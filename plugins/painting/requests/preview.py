@@ -14,7 +14,7 @@ import msgspec
 from paintonce.ipc.paintings import Paint, Preview
 from paintonce.plugins import BadInput, Caller
 from paintonce.plugins.painting.money import ledger
-from paintonce.plugins.painting.requests import fetching, masks, outgoing, ownership
+from paintonce.plugins.painting.requests import fetching, outgoing, ownership
 from paintonce.plugins.painting.requests.estimate import check_and_price
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.services import Services
@@ -50,8 +50,6 @@ async def preview(services: Services, request: Paint, caller: Caller) -> Preview
     order = spec.order(model, str(uuid.uuid4()))
     if spec.images:
         shown.notes += [f"{path} would be {change}." for path, change in inputs.changes(spec, model)]
-        if spec.mask and (note := masks.guess_note(model, shown.model)):
-            shown.notes.append(note)
         # Nothing refers to these copies, so the sweep takes them once they are let go.
         stored = await inputs.store(host.files, [image.name for image in spec.inputs])
         order, _ = await outgoing.with_bytes(order, spec, host.files)
