@@ -12,7 +12,9 @@ from paintonce.plugins.transport.economy import Page as Page
 from paintonce.plugins.transport.economy import Refused as Refused
 from paintonce.plugins.transport.economy import Unrun as Unrun
 from paintonce.plugins.transport.economy import Waiting as Waiting
+from paintonce.plugins.transport.models import Listing as Listing
 from paintonce.plugins.transport.models import Model as Model
+from paintonce.plugins.transport.models import Parameter as Parameter
 from paintonce.plugins.transport.models import PriceRule as PriceRule
 from paintonce.plugins.transport.models import extend_models as extend_models
 from paintonce.plugins.transport.models import read_models as read_models

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Protocol
 import httpx
 
 from paintonce.plugins.transport.economy import Economy
-from paintonce.plugins.transport.models import Model
+from paintonce.plugins.transport.models import Listing, Model
 from paintonce.plugins.transport.orders import Order, Quote
 from paintonce.plugins.transport.replies import (
     BadKey,
@@ -112,6 +112,17 @@ class Transport(ABC):
     def economy(self) -> Economy | None:
         """The vendor's batch API, if this account has one. It serves the models whose facts give an `economy`."""
         return None
+
+    async def read_model(self, name: str) -> Model | None:
+        """The facts of an unlisted model, from the vendor's schema. None if the vendor has no such model.
+
+        State only what the schema says. Raise if it cannot be had.
+        """
+        raise NotImplementedError
+
+    async def search(self, text: str) -> list[Listing]:
+        """The image models that the vendor's catalogue finds for these words."""
+        raise NotImplementedError
 
     def check(self, order: Order) -> None:  # noqa: B027 - optional
         """Raise `BadInput` for what the model's facts cannot express. It runs per row, so it does no I/O."""

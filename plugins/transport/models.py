@@ -1,5 +1,6 @@
 """Facts about a vendor's models. They are data, in one format for transports and for the user's config."""
 
+import datetime
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,12 +17,33 @@ class PriceRule(Struct, frozen=True, forbid_unknown_fields=True):
     price: str
 
 
+class Parameter(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What a vendor's schema says of one input. What it does not say is left out."""
+
+    type: str = ""  # as in JSON Schema
+    choices: tuple[Any, ...] = ()
+    least: float | None = None
+    most: float | None = None
+    required: bool = False
+
+
+class Listing(Struct, frozen=True):
+    """A model in a vendor's catalogue."""
+
+    name: str
+    description: str = ""
+
+
 class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What a model takes and costs. Whatever is not declared here is refused before paying."""
 
     name: str
     aliases: tuple[str, ...] = ()
     listed: bool = True
+    fetched: str = ""  # the day on which these facts were read from the vendor, if they were
+    same_as: str = ""  # its maker's name for it, where the last part of `name` is not that
+    retires: datetime.date | None = None  # the first day on which the vendor no longer sells it
+    successor: str = ""  # the model of the same vendor to use then
     task: bool = True  # the vendor answers with a task id, so the request survives a crash
     max_count: int = 1
     sizes: tuple[str, ...] = ()  # exact choices, as WxH
@@ -41,8 +63,10 @@ class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # How the vendor marks the area to repaint. With "unknown", a mask is refused until the user says.
     mask: Literal["white", "black", "alpha", "unknown"] | None = None
     max_prompt: int | None = None  # characters
+    params: dict[str, Parameter] | None = None  # all that `-p` may set. None: not known, so anything
     price: str | None = None  # per image, when no rule matches
     prices: tuple[PriceRule, ...] = ()  # the first match wins
+    estimate: str | None = None  # per image, for a price that is no worst case. `price` beats it
     price_date: str = ""
     own_price: bool = False  # the user set the price, so the vendor's list of rates does not apply
     economy: float | None = None  # the share of the price that the vendor's batch API charges, if it has one
@@ -62,7 +86,7 @@ def extend_models(known: Mapping[str, Model], tables: Mapping[str, Mapping[str, 
             raise ValueError(f"model {name!r} is like {like!r}, which is not a known model")
         base = msgspec.to_builtins(models[like or name]) if like or name in models else {}
         if like:
-            base["aliases"] = ()
+            base |= {"aliases": (), "same_as": "", "retires": None, "successor": ""}
         if "price" in facts:
             base["prices"] = ()
         wire = base.get("wire", {}) | facts.get("wire", {})

@@ -70,6 +70,8 @@ class Order(Struct, frozen=True, kw_only=True):
 
     def list_price(self) -> "Quote":
         """The price by the model's facts alone."""
+        if self.model.estimate and not (self.model.price or self.model.prices):
+            return Quote(_at_each(self.model.estimate, self.n * self.rate).expected)
         if not self.model.prices:
             return _at_each(self.model.price, self.n * self.rate)
         asked = {"size": self.size.text() if self.size else None} | self.params
