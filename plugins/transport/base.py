@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Protocol
 
 import httpx
 
-from paintonce.plugins.transport.models import Model
+from paintonce.plugins.transport.economy import Economy
+from paintonce.plugins.transport.models import Listing, Model
 from paintonce.plugins.transport.orders import Order, Quote
 from paintonce.plugins.transport.replies import (
     BadKey,
@@ -107,6 +108,21 @@ class Transport(ABC):
     def can_find(self, order: Order) -> bool:
         """Whether `find` could ever identify this order's task."""
         return type(self).find is not Transport.find
+
+    def economy(self) -> Economy | None:
+        """The vendor's batch API, if this account has one. It serves the models whose facts give an `economy`."""
+        return None
+
+    async def read_model(self, name: str) -> Model | None:
+        """The facts of an unlisted model, from the vendor's schema. None if the vendor has no such model.
+
+        State only what the schema says. Raise if it cannot be had.
+        """
+        raise NotImplementedError
+
+    async def search(self, text: str) -> list[Listing]:
+        """The image models that the vendor's catalogue finds for these words."""
+        raise NotImplementedError
 
     def check(self, order: Order) -> None:  # noqa: B027 - optional
         """Raise `BadInput` for what the model's facts cannot express. It runs per row, so it does no I/O."""
