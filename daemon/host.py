@@ -58,6 +58,7 @@ class Daemon:
             [kind.settings for kind in self._kinds if kind.settings],
             lenient=any(plugin.problem for plugin in self.registry.plugins),
         )
+        self.reserved_clients: set[str] = set()
         self.extensions: list[Extension] = []
         self._handlers: dict[str, Handler[Any, Any]] = {}
         connection = open_database(paths, {kind.name: kind.migrations for kind in self._kinds})
@@ -102,7 +103,13 @@ class Daemon:
                 self._disable(type(extension), error)
         await self.db.write(partial(hold_restored, self.jobs))
         self.jobs.start()
-        self._server = Server(self._methods(), Subscriptions(self.db, self.jobs), self.files, self._refresh)
+        self._server = Server(
+            self._methods(),
+            Subscriptions(self.db, self.jobs),
+            self.files,
+            self._refresh,
+            self.reserved_clients,
+        )
         await self._server.listen(listener)
         self._sweeper = asyncio.create_task(sweep_forever(self, self.jobs, self.files))
 

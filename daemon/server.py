@@ -5,7 +5,7 @@ import os
 import select
 import socket
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from typing import Any, cast
 from weakref import WeakValueDictionary
@@ -45,7 +45,9 @@ class Server:
         subscriptions: Subscriptions,
         files: FileStore,
         refresh: Callable[[Caller | None], asyncio.Future[None] | None],
+        reserved_clients: Container[str],
     ) -> None:
+        self.reserved_clients = reserved_clients
         self.methods = {method.name: (method, serve) for method, serve in methods.items()}
         self.subscriptions = subscriptions
         self.files = files
@@ -223,6 +225,9 @@ class Connection(asyncio.Protocol):
     async def _call(self, request: Request) -> Any:
         server = self._server
         server.refresh_once()
+        if self._caller and self._caller.client in server.reserved_clients:
+            said = f"The client name {self._caller.client!r} belongs to an app."
+            raise BadInput(said, "Give this client another name.", code="NAME_TAKEN")
         if self._welcomed and not self._welcomed.done():
             await asyncio.wait([self._welcomed], timeout=1)  # a full disk must not hold up `status`
         if request.method == SUBSCRIBE.name:

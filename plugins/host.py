@@ -241,6 +241,10 @@ class Host(Protocol):
     @property
     def log(self) -> FilteringBoundLogger: ...
     @property
+    def reserved_clients(self) -> set[str]:
+        """Add the client names under which your plugin queues jobs for others. No connection may use one."""
+
+    @property
     def kept_variables(self) -> Mapping[tuple[str, ...], Mapping[str, str]]:
         """What `keep_variables` was given, by label, also before the crash that this daemon follows."""
 

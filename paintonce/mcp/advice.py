@@ -1,11 +1,19 @@
 """Next steps for an agent. The daemon's own are for a person at a shell, who can resubmit and raise budgets."""
 
 from paintonce import BadInput, DaemonUnavailable, Job, PaintonceError, Problem, State
-from paintonce.mcp.repeats import came_to_nothing, is_fetchable
+from paintonce.ipc.repeats import came_to_nothing, is_fetchable
 
 REPEAT = "Repeat the same call; that never buys twice."
 _FETCH = "Repeat the same paint call to fetch the picture for free."
-_NEEDS_USER = {"NO_BUDGET", "BUDGET_CURRENCY", "PRICE_UNKNOWN", "NO_KEY", "BAD_CONFIG", "PLUGIN_BROKEN"}
+_NEEDS_USER = {
+    "NO_BUDGET",
+    "BUDGET_CURRENCY",
+    "PRICE_UNKNOWN",
+    "NO_KEY",
+    "BAD_CONFIG",
+    "PLUGIN_BROKEN",
+    "NAME_TAKEN",
+}
 _SHELL_WORDS = {
     "`paintonce models`": "the models tool",
     "use `batch` with --seeds or --take": "raise `variation`",

@@ -1,4 +1,4 @@
-"""What makes two calls the same, and what a repeat may do about the job that it finds."""
+"""What makes two calls the same. What a repeat may do about the job that it finds is the daemon's rule."""
 
 import asyncio
 import hashlib
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from paintonce import AsyncClient, BadInput, Job, State
+from paintonce import AsyncClient, BadInput, Job
 from paintonce.ipc.arguments import PictureOptions, with_absolute_paths
 from paintonce.ipc.paintings import IDENTIFY, Identity, Painting
+from paintonce.ipc.repeats import REJOIN, Rejoin
 from paintonce.mcp.arguments import Paint
 from paintonce.mcp.folder import Folder, content_digest
 
@@ -38,23 +39,19 @@ async def look_up(
         spelt = {**options, **contents, **other}
         return _digest(client.name, root, call.prompt, spelt, place.rstrip("/"), call.variation)
 
-    async def tries(**label: str) -> list[Job]:
-        return await client.jobs(client=client.name, metadata=label, limit=None)
-
     # The very same call never buys twice, whatever has become of the default model since.
-    for root in dict.fromkeys([folder.root, folder.start]):
-        if job := _standing(await tries(call=as_spelt(root))):
-            return job
+    same = [{"call": as_spelt(root)} for root in dict.fromkeys([folder.root, folder.start])]
+    if job := (await client.call(REJOIN, Rejoin(labels=same))).job:
+        return job
     identity = await client.call(IDENTIFY, Painting(prompt=call.prompt, **with_absolute_paths(options)))
     request = _digest(client.name, folder.root, identity.digest, out.rstrip("/"), call.variation)
-    if job := _standing(earlier := await tries(request=request)):
-        return job
     others = {as_spelt(**spelling) for spelling in _spellings(identity, options)} - {as_spelt()}
-    for jobs in await asyncio.gather(*(tries(call=other) for other in sorted(others))):
-        if job := _standing([job for job in jobs if job.model == identity.model]):
-            return job
+    alike = [{"request": request}, *({"call": other} for other in sorted(others))]
+    earlier = await client.call(REJOIN, Rejoin(labels=alike, model=identity.model))
+    if earlier.job:
+        return earlier.job
     # Calls that race see the same last try, so they make the same key and get one job.
-    key = f"mcp-{request}-{earlier[0].id if earlier else 'first'}"
+    key = f"mcp-{request}-{earlier.last_try or 'first'}"
     return NewCall(identity.model, key, {"call": as_spelt(), "request": request, "variation": call.variation})
 
 
@@ -82,19 +79,3 @@ def _spellings(identity: Identity, options: PictureOptions) -> list[dict[str, st
 
 def _digest(*facts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(facts, order="sorted")).hexdigest()
-
-
-def _standing(tries: list[Job]) -> Job | None:
-    return next((job for job in tries if not came_to_nothing(job)), None)
-
-
-def came_to_nothing(job: Job) -> bool:
-    """Trying again would be the first purchase, not a second."""
-    return job.state in (State.FAILED, State.CANCELLED) and job.billed == "no"
-
-
-def is_fetchable(job: Job) -> bool:
-    """Whether a free `recover` could put a missing picture in its place."""
-    if job.state is State.COMPLETED:
-        return not all(file.delivered and os.path.lexists(file.path) for file in job.files)
-    return job.billed == "yes" and any(step.verb == "recover" for step in job.next_steps)

@@ -8,6 +8,7 @@ from mcp.types import CallToolResult
 
 from paintonce import AsyncClient, BadInput, DaemonUnavailable, Job, Money, NotFound, Paused, WaitTimeout
 from paintonce.ipc.arguments import PictureOptions
+from paintonce.ipc.repeats import came_to_nothing
 from paintonce.mcp import arguments, repeats
 from paintonce.mcp.answers import Facts, answer, describe, previews
 from paintonce.mcp.folder import Folder
@@ -26,7 +27,7 @@ class Tools:
         if (pause := job.paused) and not joined:
             # Left in the queue, it would spend later, when nobody expects it.
             job = await self._client.cancel(job.id)
-            if repeats.came_to_nothing(job):
+            if came_to_nothing(job):
                 raise Paused(f"{pause.message} Nothing is left queued.", pause.next_step, code=pause.code)
         return await self._show(job, call.preview, {"joined": joined})
 
@@ -70,7 +71,7 @@ class Tools:
         client, look, out = self._client, self._look(call), self._folder.destination(call.out)
         found = await repeats.look_up(client, self._folder, call, look, out)
         if isinstance(found, Job):
-            return await self._fetch_if_missing(found), True
+            return found, True
         look["model"] = found.model
         job = await client.paint(
             call.prompt,
@@ -83,12 +84,6 @@ class Tools:
             **look,
         )
         return job, False
-
-    async def _fetch_if_missing(self, job: Job) -> Job:
-        if not repeats.is_fetchable(job):
-            return job
-        recovered = await self._client.recover([job.id])
-        return recovered.jobs[0] if recovered.jobs else job
 
     def _look(self, call: arguments.Estimate) -> PictureOptions:
         return PictureOptions(

@@ -1,1 +1,1 @@
-"""`paintonce serve`: the OpenAI-compatible endpoint. It is an ordinary client of the daemon."""
+"""paintonce for apps that speak OpenAI's Images API. Start at `server`."""

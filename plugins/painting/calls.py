@@ -5,12 +5,13 @@ from functools import partial
 from paintonce.ipc import batches as batch_calls
 from paintonce.ipc import paintings as calls
 from paintonce.ipc import takes as take_calls
+from paintonce.ipc.repeats import REJOIN
 from paintonce.plugins import Caller, Check, Extension, Host, Methods
 from paintonce.plugins.painting.batches import redo, stopping, verdicts
 from paintonce.plugins.painting.batches.runs import Runs
 from paintonce.plugins.painting.batches.status import BatchReports
 from paintonce.plugins.painting.providers import catalog
-from paintonce.plugins.painting.purchases import losses, recover, reports, resubmit
+from paintonce.plugins.painting.purchases import losses, recover, rejoin, reports, resubmit
 from paintonce.plugins.painting.requests import admission, estimate, preview
 from paintonce.plugins.painting.services import Services
 
@@ -33,6 +34,7 @@ class Calls(Extension):
             calls.PREVIEW: partial(preview.preview, services),
             calls.QUOTE_REMOVE: partial(losses.quote_remove, services.host),
             calls.RECOVER: partial(recover.recover, services),
+            REJOIN: partial(rejoin.rejoin, services),
             calls.QUOTE_RESUBMIT: partial(resubmit.quote_resubmit, services),
             calls.RESUBMIT: partial(resubmit.resubmit, services),
             calls.SPEND: partial(reports.spend, services),

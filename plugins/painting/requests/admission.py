@@ -2,6 +2,9 @@
 
 import asyncio
 import os
+from collections.abc import Callable
+
+from msgspec.structs import replace
 
 from paintonce.ipc.paintings import Paint
 from paintonce.plugins import (
@@ -28,7 +31,9 @@ from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.services import Services
-from paintonce.plugins.transport import Money, Quote
+from paintonce.plugins.transport import Model, Money, Quote
+
+Admit = Callable[[Transaction], int]  # queues a painting, and gives its job's number
 
 
 async def paint(services: Services, request: Paint, caller: Caller) -> Job:
@@ -42,7 +47,26 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
         _require_repeat(services, host.db, earlier, request, provider, asked)
         return host.jobs.view(host.db, [earlier])[0]
 
+    number = await host.db.write(await prepare(services, request, caller, provider, model, inputs))
+    (job,) = host.jobs.view(host.db, [number])
+    job.notes = [*job.notes, *services.accounts.notes([provider], caller)]
+    return job
+
+
+async def prepare(
+    services: Services,
+    request: Paint,
+    caller: Caller,
+    provider: Provider,
+    model: Model,
+    inputs: checks.Inputs,
+    *,
+    own_seed: bool = False,
+) -> Admit:
+    """Check and price the request, and store its input images. Nothing is queued until the result is called."""
+    host = services.host
     spec, quote = await check_and_price(services, request, caller, provider, model, inputs)
+    spec = replace(spec, own_seed=own_seed)
     asked = checks.as_asked(request, model.name, inputs)
     own_budget = _check_budgets(services, request, caller, provider, spec, quote)
     credentials_id = services.accounts.authorize(provider, caller)
@@ -76,10 +100,7 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
             _add_destination(tx, number, spec, request.out, into_folder=into_folder)
         return number
 
-    number = await host.db.write(admit)
-    (job,) = host.jobs.view(host.db, [number])
-    job.notes = [*job.notes, *services.accounts.notes([provider], caller)]
-    return job
+    return admit
 
 
 def _keyed(services: Services, db: Reader, key: str | None) -> int | None:

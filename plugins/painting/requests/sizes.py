@@ -37,7 +37,7 @@ def choose(request: Request, model: Model, name: str) -> tuple[Size | None, str 
         raise BadInput("Both a size and an aspect were given.", "Give one.")
     if request.size is not None:
         size = parse_size(request.size)
-        if not _fits(size, model):
+        if not fits(size, model):
             raise BadInput(f"{name} does not take the size {size.text()}.", takes)
         return size, None
     if request.aspect is None:
@@ -87,7 +87,7 @@ def _pair(text: str, separators: str, what: str, form: str) -> tuple[int, int]:
     raise BadInput(f"{text[:40]!r} is not {what}.", f"Write {form}.")
 
 
-def _fits(size: Size, model: Model) -> bool:
+def fits(size: Size, model: Model) -> bool:
     if size.text() in model.sizes:
         return True
     shortest, longest = model.sides or (1, math.inf)
@@ -108,5 +108,5 @@ def _sizes_with(ratio: Fraction, model: Model) -> Iterator[Size]:
     # Multiples of 16 suit every diffusion model, whether or not its vendor says so.
     step = math.lcm(model.step, 16)
     for scale in range(step, 4096 // max(ratio.numerator, ratio.denominator) + 1, step):
-        if _fits(size := Size(ratio.numerator * scale, ratio.denominator * scale), model):
+        if fits(size := Size(ratio.numerator * scale, ratio.denominator * scale), model):
             yield size

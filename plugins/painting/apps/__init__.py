@@ -1,0 +1,1 @@
+"""The daemon's side of `serve`: apps, and what their requests buy. Start at `calls`."""
