@@ -9,10 +9,12 @@ import httpx
 from msgspec.structs import replace
 
 from paintonce.contrib_transports.formats import flat, gemini
+from paintonce.contrib_transports.gemini_batches import GeminiBatches
 from paintonce.plugins.transport import (
     BadKey,
     Busy,
     Done,
+    Economy,
     Failed,
     Model,
     Money,
@@ -68,6 +70,9 @@ class Gemini(Transport):
     def normalize(cls, base_url: str) -> str:
         url = re.sub(r"/models(/.*)?$", "", base_url.rstrip("/"))
         return url if re.search(r"/v1(beta|alpha)?$", url) else f"{url}/v1beta"
+
+    def economy(self) -> Economy | None:
+        return GeminiBatches(self)
 
     def explain(self, body: Any) -> tuple[str, str]:
         error = body["error"]

@@ -4,11 +4,13 @@ import httpx
 
 from paintonce.contrib_transports.formats import openai
 from paintonce.contrib_transports.formats.common import assumed
+from paintonce.contrib_transports.openai_batches import OpenAIBatches
 from paintonce.plugins.transport import (
     BadRequest,
     Blocked,
     Busy,
     Done,
+    Economy,
     Failed,
     Model,
     NoCredit,
@@ -56,6 +58,9 @@ class OpenAI(Transport):
 
     def read_submit(self, response: httpx.Response, order: Order) -> Done | Failed:
         return openai.read(read_json(response), order)
+
+    def economy(self) -> Economy | None:
+        return OpenAIBatches(self)
 
     def error(self, response: httpx.Response) -> VendorError:
         error = super().error(response)

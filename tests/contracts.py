@@ -63,3 +63,17 @@ async def wired(transport, simulator, **options):
             )
         finally:
             await network.close()
+
+
+async def upload_lines(wire, orders, label):
+    economy = wire.transport.economy()
+    data = b"".join(economy.line(key, order).data + b"\n" for key, order in orders.items())
+    return await economy.upload(io.BytesIO(data), len(data), label)
+
+
+async def create_batch(wire, orders, label="a-label"):
+    """Send the orders, which are by key, as one batch at the vendor, and give its task."""
+    economy, upload = wire.transport.economy(), await upload_lines(wire, orders, label)
+    response = await wire.account.send(economy.create(upload, label, next(iter(orders.values()))))
+    assert response.is_success, response.headers.get("X-Complaint")
+    return economy.read_created(response)

@@ -193,4 +193,4 @@ def _cost(usage: Any, order: Order, *, has_image: bool) -> Money | None:
 def _price(order: Order, text: int, pixels: int, output: int) -> Money:
     rates = order.model.wire["usd_per_million"]
     millionths = text * rates["text"] + pixels * rates["image"] + output * rates["output"]
-    return Money(Decimal(str(millionths)).scaleb(-6), "USD")
+    return Money(Decimal(str(millionths)).scaleb(-6) * order.rate, "USD")

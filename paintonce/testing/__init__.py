@@ -4,6 +4,9 @@ import sys
 
 from paintonce.testing.daemon import Daemon as Daemon
 from paintonce.testing.daemon import until as until
+from paintonce.testing.economy import BatchLine as BatchLine
+from paintonce.testing.economy import EconomySimulator as EconomySimulator
+from paintonce.testing.economy import VendorBatch as VendorBatch
 from paintonce.testing.faults import Cut as Cut
 from paintonce.testing.faults import Drip as Drip
 from paintonce.testing.faults import Drop as Drop

@@ -1,13 +1,21 @@
 """What a simulator answers, and the ways in which it can be told to misbehave."""
 
 import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 
 @dataclass
+class Pieces:
+    """A body too large to hold. Each piece is made when it is its turn to be sent."""
+
+    makers: Sequence[Callable[[], bytes]]
+
+
+@dataclass
 class Reply:
-    """`body` goes out as it is if it is bytes, and as JSON otherwise."""
+    """`body` goes out as it is if it is bytes or `Pieces`, and as JSON otherwise."""
 
     body: Any = b""
     status: int = 200

@@ -11,7 +11,9 @@ import time
 import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
@@ -19,7 +21,7 @@ import msgspec
 from aiohttp import web
 from PIL import Image, PngImagePlugin
 
-from paintonce.testing.faults import Cut, Drip, Drop, Fault, Hold, Refuse, Replace, Reply, Reset
+from paintonce.testing.faults import Cut, Drip, Drop, Fault, Hold, Pieces, Refuse, Replace, Reply, Reset
 
 Step = Literal["submit", "poll", "download", "cancel", "other"]
 Refusal = Literal["busy", "bad_key", "no_credit", "blocked", "bad_request"]
@@ -71,6 +73,7 @@ class Sale:
     cancelled: bool = False
     failed: bool = False  # the run ends in the vendor's failure status
     link_version: int = 0  # raise it to expire the links given so far
+    cost: Decimal | None = None  # where the simulator knows its prices
 
     @property
     def ready(self) -> bool:
@@ -274,14 +277,16 @@ class Simulator:
 
 
 async def _answer(request: web.Request, reply: Reply, fault: Fault | None) -> web.StreamResponse:
-    raw = isinstance(reply.body, bytes)
-    body = reply.body if raw else msgspec.json.encode(reply.body)
-    headers = {"Content-Type": "text/html" if raw else "application/json"} | reply.headers
     if isinstance(fault, Hold):
         fault.reached.set()
         deadline = time.monotonic() + fault.seconds
         while not fault.released.is_set() and (left := deadline - time.monotonic()) > 0:
             await asyncio.sleep(min(left, 0.02))
+    if isinstance(reply.body, Pieces) and not isinstance(fault, Drop):
+        return await _stream(request, reply, fault)
+    raw = isinstance(reply.body, bytes)
+    body = reply.body if raw else b"" if isinstance(reply.body, Pieces) else msgspec.json.encode(reply.body)
+    headers = {"Content-Type": "text/html" if raw else "application/json"} | reply.headers
     response = web.Response(body=body, status=reply.status, headers=headers)
     if isinstance(fault, Drop | Cut | Drip) and (connection := request.transport):
         if isinstance(fault, Reset):
@@ -296,6 +301,22 @@ async def _answer(request: web.Request, reply: Reply, fault: Fault | None) -> we
             connection.write(b" ")
             await asyncio.sleep(0.05)
         connection.close()
+    return response
+
+
+async def _stream(request: web.Request, reply: Reply, fault: Fault | None) -> web.StreamResponse:
+    response, makers = web.StreamResponse(status=reply.status, headers=reply.headers), reply.body.makers
+    with suppress(ConnectionError):
+        await response.prepare(request)
+        for number, make in enumerate(makers):
+            if isinstance(fault, Cut | Drip) and number == len(makers) // 2 and request.transport:
+                await response.write((piece := make())[: len(piece) // 2])
+                while isinstance(fault, Drip):
+                    await response.write(b" ")
+                    await asyncio.sleep(0.05)
+                request.transport.close()
+                break
+            await response.write(make())
     return response
 
 

@@ -49,7 +49,10 @@ class GeminiSimulator(Simulator):
 
     @route("POST", "/{version:v1|v1beta}/models/{model}:generateContent", "submit")
     def generate(self, call):
-        body = camel_case(call.json)
+        return self.answer(self.sell(call.json))
+
+    def sell(self, request):
+        body = camel_case(request)
         config = body.get("generationConfig", {})
         self.only(body, "contents generationConfig safetySettings systemInstruction tools toolConfig")
         self.only(config, "responseModalities seed imageConfig candidateCount temperature maxOutputTokens")
@@ -63,7 +66,9 @@ class GeminiSimulator(Simulator):
         for part in parts:
             self.only(part, "text inlineData")
             self.only(part.get("inlineData", {}), "mimeType data")
-        sale = self.charge("".join(part.get("text", "") for part in parts), request=body)
+        return self.charge("".join(part.get("text", "") for part in parts), request=body)
+
+    def answer(self, sale):
         if sale.failed:
             return Reply({"candidates": [{"finishReason": "IMAGE_OTHER"}]})
         draft, image = (

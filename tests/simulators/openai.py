@@ -27,7 +27,10 @@ def read_form(vendor, call, image_parts=("image", "image[]")):
 
 
 def sell(vendor, fields):
-    """GPT image models answer as OpenAI does. Others answer as gateways do, in the DALL-E dialect."""
+    return answer(vendor, take(vendor, fields))
+
+
+def take(vendor, fields):
     vendor.require(fields.get("model") and fields.get("prompt"), "model and prompt are required")
     gpt = fields["model"].startswith("gpt-image")
     vendor.only(fields, GPT_FIELDS if gpt else GATEWAY_FIELDS)
@@ -38,7 +41,13 @@ def sell(vendor, fields):
         short, long = sorted(map(int, size.split("x")))
         vendor.require(short % 16 == long % 16 == 0 and long <= min(3840, 3 * short), "bad sides")
         vendor.require(655360 <= short * long <= 8294400, "bad area")
-    sale = vendor.charge(fields["prompt"], n, fields)
+    return vendor.charge(fields["prompt"], n, fields)
+
+
+def answer(vendor, sale):
+    """GPT image models answer as OpenAI does. Others answer as gateways do, in the DALL-E dialect."""
+    fields, n = sale.request, sale.n
+    gpt = fields["model"].startswith("gpt-image")
     linked = not gpt and fields.get("response_format") != "b64_json"
     data = [{"url": link} for link in vendor.links(sale)] if linked else inline(vendor, sale)
     body = {"created": int(time.time()), "data": [] if sale.failed else data}
