@@ -24,6 +24,7 @@ from paintonce.daemon.jobs.interruptions import daemon_starts
 from paintonce.daemon.jobs.manager import JobManager
 from paintonce.daemon.jobs.recovery import recover
 from paintonce.daemon.kept_variables import KeptVariables
+from paintonce.daemon.machine_watch import MachineWatch
 from paintonce.daemon.memory import Memory
 from paintonce.daemon.registry import HANDLERS, Registry
 from paintonce.daemon.schema import migrate_plugin, open_database
@@ -69,9 +70,10 @@ class Daemon:
             except (Exception, SystemExit) as error:
                 self._disable(kind, error)
         self._memory = Memory()
-        self.db = Database(connection, on_commit=self._memory.collect_if_grown)
+        self.db = Database(connection, on_commit=self._after_commit)
         self.files = FileStore(paths.files, self.db, self.config)
         self.jobs = JobManager(self.db, self.config, self._handlers)
+        self._machine = MachineWatch(self.db, self.files, self.jobs)
         self.calls = JobCalls(self.db, self.jobs, self.files)
         self.health = health = Health(
             paths, self.config, self.db, self.files, self.jobs, self.registry, self.extensions, self.stopping
@@ -156,6 +158,10 @@ class Daemon:
     async def _back_up(self, params: upkeep.Backup, caller: Caller) -> upkeep.BackedUp:
         async with self.files.frozen:
             return await asyncio.to_thread(back_up, self.paths, Path(params.folder))
+
+    def _after_commit(self) -> None:
+        self._memory.collect_if_grown()
+        self._machine.after_commit()
 
     def _methods(self) -> Methods:
         tables = [self._own_methods, *(extension.methods() for extension in self.extensions)]

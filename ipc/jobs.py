@@ -207,12 +207,13 @@ class Pause(Struct, frozen=True):
     reason: Problem
     token: str = ""  # what the plugin that paused needs to see that the cause has gone
     resumable: bool = True  # False: `resume` cannot help, and the reason says what can
+    tag: str = ""  # if set, it holds only the jobs that their handler has given this tag
 
 
 class Interruption(Struct, frozen=True):
     """Something that held jobs up. An empty `queue` or `batch` stands for all."""
 
-    kind: Literal["pause", "outage", "restart"]
+    kind: Literal["pause", "outage", "restart", "sleep"]
     queue: str
     batch: str
     code: str

@@ -194,7 +194,10 @@ class Jobs(Protocol):
 
     def resume(self, tx: Transaction, pauses: Iterable[Pause]) -> None: ...
 
-    def paused(self, queue: str, batch: str) -> list[Pause]: ...
+    def paused(self, queue: str, batch: str, tag: str = "") -> list[Pause]: ...
+
+    def set_tag(self, tx: Transaction, number: int, tag: str) -> None:
+        """Put a running job under the pauses that have this tag, from when it next waits."""
 
     def begin_outage(self, tx: Transaction, queue: str, reason: Problem, at: float) -> None:
         """Record that what the queue's jobs depend on has been away since then. It holds no job back."""

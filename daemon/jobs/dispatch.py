@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from paintonce.plugins import Capacity, Reader, Transaction
 
-LANE = "queue, subqueue, type, underway, batch"
+LANE = "queue, subqueue, type, underway, batch, tag"
 _HEAD = f"""SELECT 1 - underway, -priority, number, attempt, max_attempts, timeout, metadata, input
-    FROM job INDEXED BY job_ready WHERE state = 'pending' AND ({LANE}) = (?, ?, ?, ?, ?)
+    FROM job INDEXED BY job_ready WHERE state = 'pending' AND ({LANE}) = (?, ?, ?, ?, ?, ?)
     ORDER BY priority DESC, number LIMIT ?"""
 
 
@@ -25,6 +25,7 @@ class Lane(NamedTuple):
     type: str
     underway: int
     batch: str
+    tag: str = ""
 
 
 class Dispatcher:

@@ -1,4 +1,4 @@
-"""The record of what has held jobs up: pauses, outages, and times when no daemon ran.
+"""The record of what has held jobs up: pauses, outages, the machine's sleep, and times when no daemon ran.
 
 A row is written when one begins and when it ends, so jobs that run undisturbed pay nothing for it.
 """
@@ -25,7 +25,12 @@ _LAST_WORK = f"""SELECT max(at) FROM (
     SELECT max(coalesce(started_at, created_at)) AS at FROM job WHERE {OPEN}
     UNION ALL SELECT * FROM (SELECT finished_at FROM job WHERE ended IS NOT NULL ORDER BY ended DESC LIMIT 1)
     UNION ALL SELECT max(coalesce(ended_at, began_at)) FROM interruption)"""
-_END_EVENTS = {"pause": "resumed", "outage": "outage_ended", "restart": "daemon_was_down"}
+_END_EVENTS = {
+    "pause": "resumed",
+    "outage": "outage_ended",
+    "restart": "daemon_was_down",
+    "sleep": "machine_slept",
+}
 _STOPPED = Problem("DAEMON_STOPPED", "The daemon was stopped.")
 _DOWN = Problem("DAEMON_DOWN", "The daemon was down (timed from its last work).")
 

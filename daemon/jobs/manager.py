@@ -237,6 +237,9 @@ class JobManager(JobReader):
         if delay > 0:
             tx.after_commit(partial(self._scheduler.schedule, time.time() + delay))
 
+    def set_tag(self, tx: Transaction, number: int, tag: str) -> None:
+        tx.execute("UPDATE job SET tag = ? WHERE number = ? AND state = 'running'", (tag, number))
+
     def pause(self, tx: Transaction, pause: Pause) -> None:
         pause_table.add(tx, pause)
         log.info("paused", queue=pause.queue, batch=pause.batch, code=pause.reason.code)
@@ -266,7 +269,7 @@ class JobManager(JobReader):
 
     def _limit(self, lane: Lane) -> int:
         handler = self.handlers.get(lane.type)
-        if not handler or (not lane.underway and self.paused(lane.queue, lane.batch)):
+        if not handler or (not lane.underway and self.paused(lane.queue, lane.batch, lane.tag)):
             return 0
         try:
             configured = self._config.get(DaemonSettings).jobs.queues.get(lane.queue)

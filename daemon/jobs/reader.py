@@ -49,8 +49,12 @@ class JobReader:
         self._db = db
         self.pauses = pauses.load(db)  # they are few, so the table is mirrored in memory
 
-    def paused(self, queue: str, batch: str) -> list[Pause]:
-        return [pause for pause in self.pauses if pause.queue in ("", queue) and pause.batch in ("", batch)]
+    def paused(self, queue: str, batch: str, tag: str = "") -> list[Pause]:
+        return [
+            pause
+            for pause in self.pauses
+            if pause.queue in ("", queue) and pause.batch in ("", batch) and pause.tag in ("", tag)
+        ]
 
     def where(self, selection: Selection, *, probing: bool = False) -> tuple[str, dict[str, Any]]:
         return queries.where(selection, self.handlers.values(), probing=probing)
@@ -68,7 +72,7 @@ class JobReader:
     def view(self, db: Reader, numbers: Sequence[int]) -> list[Job]:
         by_type: dict[str, dict[int, Job]] = {}
         jobs = queries.load(db, numbers)
-        underway = self._underway(db, numbers) if self.pauses else ()
+        tags = self._tags_of_pausable(db, numbers) if self.pauses else {}
         holding = cache(self.paused) if self.pauses else self.paused
         for number, job in jobs.items():
             by_type.setdefault(job.type, {})[number] = job
@@ -76,8 +80,10 @@ class JobReader:
                 job.progress = run.context.progress if (run := self.runs.get(number)) else None
             elif job.state not in TERMINAL and job.type not in self.handlers:
                 job.paused = _unknown_type(job.type)
-            elif job.state not in TERMINAL and self.pauses and number not in underway:
-                job.paused = next((pause.reason for pause in holding(job.queue, job.batch)), None)
+            elif job.state not in TERMINAL and number in tags:
+                job.paused = next(
+                    (pause.reason for pause in holding(job.queue, job.batch, tags[number])), None
+                )
             if job.state is State.PENDING and not job.paused and (trouble := self.trouble.get(job.queue)):
                 job.progress = Progress(None, trouble, trouble=True)
         for kind, group in by_type.items():
@@ -132,11 +138,9 @@ class JobReader:
         # One job that can go on settles it, and the first is nearly always that one.
         return all(job.paused for number in numbers for job in self.view(self._db, [number]))
 
-    def _underway(self, db: Reader, numbers: Sequence[int]) -> set[int]:
-        rows = db.execute(
-            f"SELECT number FROM job NOT INDEXED WHERE {AMONG} AND underway", (as_json(numbers),)
-        )
-        return {number for (number,) in rows}
+    def _tags_of_pausable(self, db: Reader, numbers: Sequence[int]) -> dict[int, str]:
+        query = f"SELECT number, tag FROM job NOT INDEXED WHERE {AMONG} AND NOT underway"
+        return dict(db.execute(query, (as_json(numbers),)))
 
 
 def _unknown_type(name: str) -> Problem:

@@ -61,7 +61,9 @@ def status(batch: str | None) -> None:
         )
     scopes = defaultdict(list)
     for pause in now.pauses:
-        scopes[pause.reason].append(" on ".join(filter(None, [pause.batch, pause.queue])))
+        scopes[pause.reason].append(
+            " on ".join(filter(None, ["some jobs" if pause.tag else pause.batch, pause.queue]))
+        )
     for reason, held in scopes.items():
         output.say(f"\nPaused: {', '.join(held)} ({reason.code}). {reason.message}\n  {reason.next_step}")
     for problem in now.problems:

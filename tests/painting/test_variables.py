@@ -99,9 +99,10 @@ def test_a_pause_ends_with_its_work(shop):
     with visitor(shop.daemon, MY_KEY=BOB) as client:
         behind = client.paint("bob", model=shop.model)
         assert client.recover([job.id]).jobs[0].paused
-        client.cancel(job.id)
         assert client.wait(behind.id, 60).state == "completed"
-    assert (shop.vendor.payers, shop.pauses) == ({"bob": BOB}, [])
+        client.cancel(job.id)
+    until(lambda: not shop.pauses)
+    assert shop.vendor.payers == {"bob": BOB}
 
 
 def test_a_stored_keys_pause_never_holds_up_another_account_alone(shop):

@@ -39,14 +39,26 @@ class SetupPauses:
             now = Painting.load(tx, painting.number)
             if not now or now.credentials_id != credentials_id:
                 return  # it was given another key while this one was being refused
-            batch, reason = "", problem
+            batch, tag, reason = "", "", problem
             if _is_of_one_command(credentials_id, problem.code):
                 batch = jobs.rows(tx, [now.job])[now.job].batch
                 reason = replace(problem, next_step=f"{problem.next_step} {_other_way(batch, now.job)}")
-            jobs.pause(tx, Pause(name, batch, reason, token))
+                if not batch:
+                    jobs.set_tag(tx, now.job, tag := credentials_id)
+            jobs.pause(tx, Pause(name, batch, reason, token, tag=tag))
 
         await self._host.db.write(pause, patient=True)
         self._review_later()
+
+    async def join(self, painting: Painting) -> bool:
+        """Outside a batch, a job waits with those that came with the same variables. Says whether it must."""
+        host, tag = self._host, painting.credentials_id
+        if not any(pause.tag for pause in host.jobs.paused(painting.provider, "", tag)):
+            return False
+        if host.jobs.rows(host.db, [painting.job])[painting.job].batch:
+            return False
+        await host.db.write(partial(host.jobs.set_tag, number=painting.job, tag=tag), patient=True)
+        return True
 
     def explain(self, vendor: Vendor, refusal: VendorError | Untrusted) -> Problem:
         name, words, painting = vendor.name, vendor.account.scrub(refusal), vendor.painting

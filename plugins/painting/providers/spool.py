@@ -1,4 +1,4 @@
-"""Bounds the memory that replies take, however many arrive at once.
+"""Bounds the memory that replies and outgoing photos take, however many there are at once.
 
 Ordinary replies arrive in memory. A large one, and any that comes while memory is taken, streams to a temporary
 file instead, and is loaded in its turn. No sender is made to wait, so no paid reply can time out on our account.
@@ -8,7 +8,7 @@ import asyncio
 import math
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -26,6 +26,7 @@ LARGE_BYTES = 12_000_000  # one of more than this always does
 # Two allowances, so that a slow sender cannot hold up a reply that has arrived.
 ARRIVING_BYTES = 64_000_000
 LOADED_BYTES = 64_000_000
+LEAVING_BYTES = 128_000_000  # of photos in requests that are being built, sent or answered
 _QUICK_BYTES = 256_000
 
 # One thread, because malloc keeps what each thread has freed, and parsing holds the GIL anyway.
@@ -49,10 +50,21 @@ class Allowance:
 
     async def take(self, size: int) -> None:
         async with self._queue:
-            while self.free < min(size, self._limit):
-                self._returned.clear()
-                await self._returned.wait()
+            await self._wait_for(size)
             self.free -= size
+
+    async def take_for(self, make: Callable[[], Awaitable[T]], size_of: Callable[[T], int]) -> T:
+        """For what must be made before its size is known. The limit is passed by one such thing at most."""
+        async with self._queue:
+            await self._wait_for(1)
+            made = await make()
+            self.free -= size_of(made)
+            return made
+
+    async def _wait_for(self, size: int) -> None:
+        while self.free < min(size, self._limit):
+            self._returned.clear()
+            await self._returned.wait()
 
     def give_back(self, size: int) -> None:
         self.free += size
@@ -64,6 +76,7 @@ class Spool:
         self.folder = folder  # in the data folder, as the system's temporary folder may itself be memory
         self.arriving = Allowance(ARRIVING_BYTES)
         self.loaded = Allowance(LOADED_BYTES)
+        self.leaving = Allowance(LEAVING_BYTES)
 
     @contextmanager
     def receive(self) -> Iterator["Body"]:
@@ -78,6 +91,15 @@ class Spool:
             body.close()
             if not (held and held.body is body):
                 body.release()
+
+    async def load_photos(self, make: Callable[[], Awaitable[T]], size_of: Callable[[T], int]) -> T:
+        """Make a request's photos in their turn. They stay counted until the end of the `holding` block."""
+        held = _open_block()
+        if not held or held.release_photos:  # waiting for memory while holding some could deadlock
+            return await make()
+        made = await self.leaving.take_for(make, size_of)
+        held.release_photos = partial(self.leaving.give_back, size_of(made))
+        return made
 
     async def load(self, path: Path) -> bytes:
         """Read a reply that was kept, in its turn."""
@@ -157,6 +179,7 @@ class Held:
     body: Body | None = None
     response: httpx.Response | None = None
     ended: bool = False
+    release_photos: Callable[[], None] | None = None
 
     def release(self) -> None:
         if self.body:
@@ -177,6 +200,8 @@ def holding() -> Iterator[None]:
     finally:
         _held.reset(token)
         held.ended = True
+        if held.release_photos:
+            held.release_photos()
         held.release()
 
 

@@ -35,6 +35,8 @@ async def submit(
     """Return once the answer, or the lack of one, is on disk. If nothing was sold, the job queues again."""
     assert context.input.buy  # a job that only collects must never spend
     pauses = services.setup_pauses
+    if await pauses.join(painting):
+        raise Snooze(0)
     try:
         vendor = services.accounts.open(painting, token=str(uuid.uuid4()))
     except BadInput as error:
@@ -137,7 +139,9 @@ async def _build(
     try:
         if not order.images:
             return transport.submit(await transport.prepare(order)), purchase
-        order, notes = await outgoing.with_bytes(order, vendor.painting.spec, services.host.files)
+        order, notes = await outgoing.in_turn(
+            vendor.account.spool, order, vendor.painting.spec, services.host.files
+        )
         # Encoding sixteen photos would hold up every other job.
         request = await asyncio.to_thread(transport.submit, await transport.prepare(order))
         if isinstance(request, httpx.Request):

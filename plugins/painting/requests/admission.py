@@ -50,7 +50,7 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
     stored = await inputs.store(host.files, [image.name for image in spec.inputs])
     mended = services.setup_pauses.mended()
     if request.refuse_if_paused:
-        _require_unpaused(services, provider, mended)
+        _require_unpaused(services, provider, credentials_id, mended)
     painting = paintings.NewPainting(
         spec, quote, credentials_id, request=identity.identity(provider.name, asked)
     )
@@ -108,8 +108,10 @@ def _check_budgets(
     return own[0] if own else None
 
 
-def _require_unpaused(services: Services, provider: Provider, mended: list[Pause]) -> None:
-    for pause in services.host.jobs.paused(provider.name, ""):
+def _require_unpaused(
+    services: Services, provider: Provider, credentials_id: str, mended: list[Pause]
+) -> None:
+    for pause in services.host.jobs.paused(provider.name, "", credentials_id):
         # A budget that stopped a dearer picture may still cover this one.
         if pause not in mended and not is_for_money(pause):
             raise _not_queued(pause.reason)

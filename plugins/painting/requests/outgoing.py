@@ -3,13 +3,14 @@
 import asyncio
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from paintonce.plugins import Files
+from paintonce.plugins.painting.providers.spool import Spool
 from paintonce.plugins.painting.requests import images, masks, metadata, photos, pixels
 from paintonce.plugins.painting.requests.photos import Photo
 from paintonce.plugins.painting.requests.spec import Image, Spec
@@ -66,6 +67,15 @@ def _fit(photo: Photo, model: Model, max_bytes: int) -> Fit:
     elif changes and _most_bytes(size) > max_bytes:
         changes.append(f"kept within {limit}")
     return Fit(size, max_bytes, tuple(changes))
+
+
+async def in_turn(spool: Spool, order: Order, spec: Spec, files: Files) -> tuple[Order, tuple[str, ...]]:
+    """`with_bytes`, once the photos of other requests leave memory for it."""
+    return await spool.load_photos(partial(with_bytes, order, spec, files), lambda made: _length(made[0]))
+
+
+def _length(order: Order) -> int:
+    return sum(len(image.data) for image in (*order.images, order.mask) if image)
 
 
 async def with_bytes(order: Order, spec: Spec, files: Files) -> tuple[Order, tuple[str, ...]]:
