@@ -61,6 +61,7 @@ class RunOptions(TypedDict, total=False):
     skip_faults: bool
     budget: Sequence[str] | None
     new_budget: bool
+    economy: bool | None
     refetch: bool
     dry_run: bool
     approved: int | None

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from paintonce.ipc.errors import BadInput, Problem
 from paintonce.ipc.jobs import Interruption, Job, Key, Name, NextStep, Priority, Seconds, State
 from paintonce.ipc.money import Money
-from paintonce.ipc.paintings import Price, Spent
+from paintonce.ipc.paintings import Price, Routes, Spent
 from paintonce.ipc.tables import Table
 from paintonce.ipc.wire import Method, Nothing, Params
 
@@ -80,6 +80,7 @@ class Recipe(Params, kw_only=True):
     skip_faults: bool = False
     html: Literal["strip", "keep"] | None = None  # None: HTML in a prompt's cell is a fault
     priority: Priority = -1
+    economy: bool | None = None  # through the vendor's batch API. None: as the batch's last run
 
     def columns(self) -> set[str]:
         """The columns that the table must have, by which a reader finds its header."""
@@ -148,6 +149,8 @@ class Plan(Struct):
     faults: list[str] = []  # why rows were skipped
     replaces_kept: int = 0  # pictures marked as kept, whose rows have changed
     yielded: int = 0  # bought, and not delivered because another batch has put a newer picture in their file
+    economy: bool = False
+    routes: Routes | None = None  # if all that it would buy can go by either route
 
 
 class Ticket(Params, kw_only=True):
@@ -211,6 +214,14 @@ class ModelTotals(Struct):
     median_seconds: float | None = None  # from sending a request to hearing that its picture is ready
 
 
+class AtVendor(Struct):
+    """The pictures that wait in economy batches at the vendor."""
+
+    count: int
+    since: float  # when the first of them was sent
+    due: float  # when the vendor means to have finished the last
+
+
 class BatchStatus(Struct):
     name: str
     paintings: int
@@ -227,6 +238,7 @@ class BatchStatus(Struct):
     shortfalls: list[Shortfall] = []
     timeline: Timeline | None = None
     models: list[ModelTotals] = []
+    at_vendor: AtVendor | None = None
 
 
 class Layout(Struct):

@@ -44,6 +44,14 @@ class Price(Struct):
     unbounded: int = 0  # paid ones that `worst` leaves out
 
 
+class Routes(Struct):
+    """What the same pictures cost directly, and in economy."""
+
+    direct: Price
+    economy: Price
+    wait: float  # seconds within which the vendor means to finish an economy batch
+
+
 class Estimate(Struct):
     model: str
     price: Price

@@ -7,7 +7,7 @@ from msgspec import Meta
 from paintonce.ipc.batches import Balance
 from paintonce.ipc.errors import Problem
 from paintonce.ipc.jobs import Affected, Name
-from paintonce.ipc.paintings import Price
+from paintonce.ipc.paintings import Price, Routes
 from paintonce.ipc.wire import Method, Params
 
 
@@ -20,6 +20,7 @@ class QuoteRedo(Params, kw_only=True):
     batch: Name | None = None  # alone, it stands for its rejected pictures
     pictures: list[str] = []
     add: str = ""  # words to put after the prompt
+    economy: bool | None = None  # None: as each picture's batch last ran
 
 
 class NewTake(Params):
@@ -34,6 +35,8 @@ class Redo(Params, kw_only=True):
     takes: list[NewTake]
     price: Price
     add: str = ""
+    economy: bool | None = None
+    routes: Routes | None = None
     balances: list[Balance] = []
     skipped: list[Problem] = []
 

@@ -182,7 +182,23 @@ class Jobs(Protocol):
 
     def cancel(self, tx: Transaction, numbers: Sequence[int]) -> None: ...
 
-    def move(self, tx: Transaction, numbers: Sequence[int], batch: str) -> None: ...
+    def move(
+        self,
+        tx: Transaction,
+        numbers: Sequence[int],
+        batch: str | None = None,
+        *,
+        subqueue: str | None = None,
+    ) -> None: ...
+
+    def behind(self, db: Reader, number: int, most: int) -> list[int]:
+        """The pending jobs of the same type, subqueue and batch, in the order in which they would start."""
+
+    def snooze(self, tx: Transaction, numbers: Sequence[int], seconds: float) -> None:
+        """Put off pending jobs, as raising `Snooze` does for one that runs."""
+
+    def release(self, tx: Transaction, numbers: Sequence[int]) -> None:
+        """End these jobs' snooze now. One that is running will not take its next."""
 
     def set_underway(self, tx: Transaction, number: int, underway: bool) -> None:
         """A job that is underway starts before all others, and no pause holds it."""

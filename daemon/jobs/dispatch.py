@@ -27,6 +27,11 @@ class Lane(NamedTuple):
     batch: str
 
 
+def behind(db: Reader, number: int, most: int) -> list[int]:
+    lane = Lane(*next(db.execute(f"SELECT {LANE} FROM job WHERE number = ?", (number,))))
+    return [row[2] for row in db.execute(_HEAD, (*lane._replace(underway=0), most))]
+
+
 class Dispatcher:
     MOST_PER_COMMIT = 1000
 

@@ -66,6 +66,7 @@ class JobManager(JobReader):
         self._scheduler = Scheduler(db, self._ready)
         self._dispatching = False
         self._changed: set[int] = set()
+        self._released: set[int] = set()  # running jobs that are not to snooze
         self._ended: list[int] = []
         self._published_pauses = set(self.pauses)
         db.before_commit = self._before_commit
@@ -174,10 +175,30 @@ class JobManager(JobReader):
             else:
                 self.end(tx, number, kind, State.CANCELLED, CANCELLED)
 
-    def move(self, tx: Transaction, numbers: Sequence[int], batch: str) -> None:
-        moved = f"UPDATE job SET batch = ? WHERE {AMONG} RETURNING number, {LANE}"
-        for number, *lane in list(tx.execute(moved, (batch, as_json(numbers)))):
+    def move(
+        self,
+        tx: Transaction,
+        numbers: Sequence[int],
+        batch: str | None = None,
+        *,
+        subqueue: str | None = None,
+    ) -> None:
+        moved = f"""UPDATE job SET batch = coalesce(?, batch), subqueue = coalesce(?, subqueue)
+            WHERE {AMONG} RETURNING number, {LANE}"""
+        for number, *lane in list(tx.execute(moved, (batch, subqueue, as_json(numbers)))):
             self._ready(number, Lane(*lane))
+
+    def snooze(self, tx: Transaction, numbers: Sequence[int], seconds: float) -> None:
+        for number, job in self.rows(tx, numbers).items():
+            if job.state is State.PENDING:
+                self.requeue(tx, number, seconds, None, refund=False)
+
+    def release(self, tx: Transaction, numbers: Sequence[int]) -> None:
+        for number, job in self.rows(tx, numbers).items():
+            if job.state is State.RUNNING:
+                self._released.add(number)
+            elif not job.finished:
+                self.requeue(tx, number, 0, None, refund=False)
 
     def delete(self, tx: Transaction, files: Files, numbers: Sequence[int], batch: str | None = None) -> None:
         """Delete ended jobs, with the jobs that they replaced."""
@@ -194,7 +215,7 @@ class JobManager(JobReader):
                 going = [number for (number,) in tx.execute(earlier, (as_json(going),))]
 
     def set_underway(self, tx: Transaction, number: int, underway: bool) -> None:
-        tx.execute("UPDATE job SET underway = ? WHERE number = ? AND state = 'running'", (underway, number))
+        tx.execute("UPDATE job SET underway = ? WHERE number = ? AND ended IS NULL", (underway, number))
         self._changed.add(number)
 
     def announce(self, tx: Transaction, number: int) -> None:
@@ -340,6 +361,9 @@ class JobManager(JobReader):
         context.closed = True
         self._dispatcher.running[run.lane.queue].discard(number)
         tx.after_commit(partial(self.runs.pop, number, None))
+        released = number in self._released
+        if released:
+            tx.after_commit(partial(self._released.discard, number))
         match outcome:
             case Completed(output):
                 self.end(tx, number, kind, State.COMPLETED, None, output)
@@ -356,7 +380,7 @@ class JobManager(JobReader):
                 if interrupted:
                     states.note_attempt(tx, number, "interrupted by a stop", None)
                 waiting = Problem("JOB_WAITING", reason) if reason else None
-                self.requeue(tx, number, delay, waiting, refund=True)
+                self.requeue(tx, number, 0 if released else delay, waiting, refund=True)
                 return
         for finisher in context.finishers:
             finisher(tx)

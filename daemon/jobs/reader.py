@@ -9,7 +9,7 @@ import msgspec
 import structlog
 
 from paintonce.daemon.database import Database
-from paintonce.daemon.jobs import interruptions, pauses, queries
+from paintonce.daemon.jobs import dispatch, interruptions, pauses, queries
 from paintonce.daemon.jobs.notifier import Notifier
 from paintonce.daemon.jobs.queries import AMONG, AMONG_NAMED
 from paintonce.daemon.jobs.run import Run
@@ -34,6 +34,7 @@ log = structlog.get_logger()
 
 
 class JobReader:
+    behind = staticmethod(dispatch.behind)
     rows = staticmethod(queries.rows)
     groups = staticmethod(queries.groups)
     spans = staticmethod(queries.spans)

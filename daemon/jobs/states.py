@@ -12,7 +12,7 @@ from paintonce.ipc.jobs import State
 from paintonce.plugins import Transaction, as_json
 
 MOVES: Final = {
-    State.PENDING: {State.RUNNING, State.CANCELLED},
+    State.PENDING: {State.RUNNING, State.DELAYED, State.CANCELLED},
     State.DELAYED: {State.PENDING, State.CANCELLED},
     State.RUNNING: {State.PENDING, State.DELAYED, State.COMPLETED, State.FAILED, State.CANCELLED},
 }

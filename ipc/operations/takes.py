@@ -34,21 +34,33 @@ class TakeOperations:
         return ask(takes.UNMARK, Judge(pictures=_named(pictures), take=take))
 
     @Operation
-    def quote_redo(self, pictures: Pictures = (), *, batch: str | None = None, add: str = "") -> Steps[Redo]:
+    def quote_redo(
+        self, pictures: Pictures = (), *, batch: str | None = None, add: str = "", economy: bool | None = None
+    ) -> Steps[Redo]:
         """What a new take of these pictures would cost or, given a batch, of its rejected ones."""
         if isinstance(pictures, str) and pictures in (yield from ask(BATCH_NAMES, Nothing())):
             batch, pictures = pictures, ()
         return (
-            yield from ask(takes.QUOTE_REDO, takes.QuoteRedo(batch=batch, pictures=_named(pictures), add=add))
+            yield from ask(
+                takes.QUOTE_REDO,
+                takes.QuoteRedo(batch=batch, pictures=_named(pictures), add=add, economy=economy),
+            )
         )
 
     @Operation
     def redo(
-        self, pictures: Redo | Pictures = (), *, batch: str | None = None, add: str = ""
+        self,
+        pictures: Redo | Pictures = (),
+        *,
+        batch: str | None = None,
+        add: str = "",
+        economy: bool | None = None,
     ) -> Steps[Affected]:
         """Buy the new takes of a quote, or without asking those that `quote_redo` would quote."""
         if not isinstance(pictures, Redo):
-            pictures = yield from TakeOperations.quote_redo(self, pictures, batch=batch, add=add)
+            pictures = yield from TakeOperations.quote_redo(
+                self, pictures, batch=batch, add=add, economy=economy
+            )
         return (yield from ask(takes.REDO, pictures))
 
 

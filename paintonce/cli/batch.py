@@ -26,6 +26,7 @@ _run_options = options.together(
     click.option(
         "--new-budget", is_flag=True, help="End the budget that it would continue, and count from nothing."
     ),
+    options.economy_option,
     click.option("--dry-run", is_flag=True, help="Show the plan and stop."),
     options.yes_option,
 )
@@ -117,7 +118,9 @@ def rerun(name: str, file: str | None, dry_run: bool, yes: bool, detach: bool, *
     """
     client = options.connect()
     table = reread(file and _file_or_stdin(file), client.call(BATCH_RECIPE, BatchRef(name)))
-    given = {option: value for option, value in rest.items() if value}
+    given = {
+        option: value for option, value in rest.items() if value or (option, value) == ("economy", False)
+    }
     run = partial(client.rerun, name, table, source=None if file == "-" else file, **given)
     _plan_and_buy(client, run, dry_run=dry_run, yes=yes, detach=detach)
 
@@ -176,6 +179,8 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
         if number:
             write(f"  {number:,} {what}")
     write(f"  Price: {output.price(plan.price)}")
+    if plan.routes and plan.price.paid:
+        write(f"  {output.routes(plan.routes, plan.price)}")
     for balance in plan.balances:
         write(f"  Budget: {balance}")
     for sample in plan.samples:

@@ -2,11 +2,12 @@
 
 import shlex
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from paintonce import BatchStatus, State
 from paintonce.cli import output
-from paintonce.ipc.batches import Timeline
+from paintonce.ipc.batches import AtVendor, Timeline
 from paintonce.reports import models
 from paintonce.reports.costs import describe_cost
 
@@ -21,6 +22,8 @@ def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
         write(f"Budget: {balance}")
     if status.states.get(State.COMPLETED):
         write(f"Pictures are in {status.folder}")
+    if status.at_vendor:
+        write(at_vendor(status.at_vendor))
     if status.timeline:
         for line in (*_times(status, status.timeline), *_interruptions(status.timeline)):
             write(line)
@@ -39,11 +42,19 @@ def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
         write(f"\nPaused ({reason.code}): {reason.message}\n  {reason.next_step}")
 
 
+def at_vendor(waiting: AtVendor) -> str:
+    since, due = (output.when(at)[:-3] for at in (waiting.since, waiting.due))
+    late = " That has passed, and paintonce goes on looking." * (waiting.due < time.time())
+    return f"At the vendor: {output.count(waiting.count, 'picture')} since {since}, due by {due}.{late}"
+
+
 def counts(status: BatchStatus) -> list[str]:
-    others = [
-        f"{count:,} {state}"
-        for state in State
-        if (count := status.states.get(state)) and state is not State.COMPLETED
+    # The jobs of pictures at the vendor are delayed, which says too little.
+    away = min(status.at_vendor.count if status.at_vendor else 0, status.states.get(State.DELAYED, 0))
+    states = Counter(status.states) - Counter({State.DELAYED: away})
+    others = [f"{away:,} at the vendor"] * bool(away)
+    others += [
+        f"{states[state]:,} {state}" for state in State if states[state] and state is not State.COMPLETED
     ]
     return [f"{status.states.get(State.COMPLETED, 0):,} of {status.paintings:,} done", *others]
 
@@ -64,6 +75,8 @@ def _in_outage(status: BatchStatus) -> bool:
 def _times(status: BatchStatus, timeline: Timeline) -> Iterator[str]:
     ended = f", and ended {output.when(timeline.ended_at)}" if timeline.ended_at else ""
     yield f"Started {output.when(timeline.started_at)}{ended}."
+    if status.at_vendor:  # they come all at once, so a rate says nothing
+        return
     if rate := timeline.per_minute:
         rate, unit = (rate, "a minute") if rate >= 1 else (60 * rate, "an hour")
         yield f"Rate: {rate:,.{int(rate < 10)}f} pictures {unit}, when nothing holds it up."

@@ -20,6 +20,11 @@ json_option = click.option(
     callback=lambda context, _, value: context.meta.update(json=value or context.meta.get("json")),
     help="Print one JSON object a line.",
 )
+economy_option = click.option(
+    "--economy/--no-economy",
+    default=None,
+    help="Half the price through the vendor's batch API, within about a day. The batch remembers it.",
+)
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 detach_option = click.option("--detach", is_flag=True, help="Return at once; the daemon carries on.")
 refetch_option = click.option(

@@ -14,7 +14,7 @@ import msgspec
 
 from paintonce import Job, PaintonceError, Problem
 from paintonce.cli import layout
-from paintonce.ipc.paintings import Price
+from paintonce.ipc.paintings import Price, Routes
 
 _UNSAFE = "[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _COLOURS = {"completed": "green", "failed": "red", "paused": "yellow", "running": "cyan"}
@@ -135,6 +135,13 @@ def price(price: Price) -> str:
     worst = "no known worst case" if price.unbounded else f"at worst {' + '.join(map(str, price.worst))}"
     is_plain = price.unknown == price.paid or (not price.unbounded and price.worst == price.expected)
     return " + ".join(expected) + ("" if is_plain else f" ({worst})")
+
+
+def routes(both: Routes, chosen: Price) -> str:
+    wait = f"within {both.wait / 3600:g} hours"
+    if chosen == both.direct != both.economy:
+        return f"With --economy: {price(both.economy)}, and the pictures are due {wait}."
+    return f"In economy, the pictures are due {wait}. With --no-economy: {price(both.direct)}, at once."
 
 
 def _colour(state: re.Match[str]) -> str:

@@ -51,11 +51,14 @@ def reject(pictures: tuple[str, ...], take: int | None) -> None:
 @click.command()
 @click.argument("targets", nargs=-1, required=True, metavar="BATCH_OR_FILE...", type=click.Path())
 @click.option("--add", default="", metavar="TEXT", help="Words to put after the row's prompt.")
+@options.economy_option
 @click.option("--dry-run", is_flag=True, help="Show the price and stop.")
 @options.yes_option
 @options.detach_option
 @options.json_option
-def redo(targets: tuple[str, ...], add: str, dry_run: bool, yes: bool, detach: bool) -> None:
+def redo(
+    targets: tuple[str, ...], add: str, economy: bool | None, dry_run: bool, yes: bool, detach: bool
+) -> None:
     """Buy a new take of a batch's rejected pictures, or of those that you name. It states the price and asks.
 
     \b
@@ -66,7 +69,7 @@ def redo(targets: tuple[str, ...], add: str, dry_run: bool, yes: bool, detach: b
     client = options.connect()
     if len(targets) > 1 and set(targets) & set(client.batch_names()):
         raise BadInput("Give either pictures or one batch.", "Run the command once for each.")
-    quote = client.quote_redo(targets if len(targets) > 1 else targets[0], add=add)
+    quote = client.quote_redo(targets if len(targets) > 1 else targets[0], add=add, economy=economy)
     output.note_problems(quote.skipped)
     if not quote.takes:
         output.note("Nothing to redo, so nothing was bought.")
@@ -74,6 +77,8 @@ def redo(targets: tuple[str, ...], add: str, dry_run: bool, yes: bool, detach: b
     output.note(
         f"A new take of {output.count(len(quote.takes), 'picture')} costs {output.price(quote.price)}."
     )
+    if quote.routes and quote.price.paid:
+        output.note(output.routes(quote.routes, quote.price))
     for balance in quote.balances:
         output.note(f"Budget: {balance}")
         if any(

@@ -12,7 +12,7 @@ import msgspec
 
 from paintonce import Client, Job, Paused, State, WaitTimeout
 from paintonce.cli import output
-from paintonce.cli.batch_summary import counts, describe_batch
+from paintonce.cli.batch_summary import at_vendor, counts, describe_batch
 from paintonce.ipc.jobs import TERMINAL
 from paintonce.reports.costs import describe_cost
 
@@ -76,15 +76,20 @@ def report_jobs(jobs: Sequence[Job]) -> int:
 def wait_for_batch(client: Client, name: str, deadline: float = math.inf) -> int:
     """Wait for a batch, print how it stands, and give the exit code."""
     with _progress(shlex.quote(name)) as draw:
-        frame, printed = 0.0, set[str]()
+        frame, printed, told = 0.0 if draw else 1.0, set[str](), None
         while True:
-            seconds = max(min(deadline - time.monotonic(), frame if draw else 5), 0)
+            seconds = max(min(deadline - time.monotonic(), frame), 0)
             status = client.batch_status(name, seconds, brief=True)
             if status.finished or status.stalled or time.monotonic() >= deadline:
                 break
             _note_once(status.trouble, printed)
             # Counting a large batch takes the daemon a while, so it is done less often.
-            frame = max(2 * _FRAME_SECONDS, status.paintings / 30_000)
+            frame = max(2 * _FRAME_SECONDS if draw else 5, status.paintings / 30_000)
+            if status.at_vendor and not status.states.keys() & {State.PENDING, State.RUNNING}:
+                frame = max(5, status.paintings / 1000)
+                if status.at_vendor != told:
+                    told = status.at_vendor
+                    output.note(f"{at_vendor(told)} The computer can be off meanwhile.")
             if draw:
                 ended = sum(status.states.get(state, 0) for state in TERMINAL)
                 # What a narrow terminal cuts off is the end.

@@ -8,9 +8,10 @@ API_VERSION = 1
 @hookimpl
 def register_handlers(register: RegisterHandler) -> None:
     from paintonce.plugins.painting.calls import Calls
+    from paintonce.plugins.painting.economy.tracker import Track
     from paintonce.plugins.painting.handler import Generate
     from paintonce.plugins.painting.purchases.collect import Collect
     from paintonce.plugins.painting.services import Services
 
-    for extension in (Services, Generate, Collect, Calls):
+    for extension in (Services, Generate, Collect, Track, Calls):
         register(extension)

@@ -21,6 +21,8 @@ from paintonce.plugins import (
     Transaction,
 )
 from paintonce.plugins.painting.batches import stopping
+from paintonce.plugins.painting.economy import tracker
+from paintonce.plugins.painting.economy.lines import ended_line
 from paintonce.plugins.painting.migrations import MIGRATIONS
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
@@ -31,8 +33,9 @@ from paintonce.plugins.painting.purchases.poll import Overdue, cancel, poll
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.replies import find
 from paintonce.plugins.painting.purchases.stages import OPEN, Stage
-from paintonce.plugins.painting.purchases.submit import count_resend, submit
+from paintonce.plugins.painting.purchases.submit import count_resend, send_one, submit
 from paintonce.plugins.painting.requests.paintings import JOB_TYPE, Painting, Work
+from paintonce.plugins.painting.requests.spec import ECONOMY_SUFFIX
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import Blocked, Lost, Unclear
 
@@ -62,6 +65,8 @@ class Generate(Handler[Work, None]):
         assert painting  # a painting is removed only once its job has ended
         earlier = records.for_job(self.host.db, painting.number, context.number, buying=context.input.buy)
         try:
+            if earlier.submission.upload if earlier else painting.spec.economy:
+                earlier = await ended_line(self._services, context, painting, earlier)
             purchase = await self._obtain(context, painting, earlier)
             if not purchase.has_picture:
                 raise _no_picture(painting, purchase)
@@ -88,7 +93,9 @@ class Generate(Handler[Work, None]):
                 vendor = self._reopen(painting, purchase)
             else:
                 with spool.holding():
-                    vendor, purchase = await submit(self._services, context, painting, turn)
+                    vendor, purchase = await submit(
+                        self._services, context, painting, turn, partial(send_one, turn)
+                    )
             if purchase.stage is Stage.INTENDED:
                 purchase = await find(self._purchases, vendor, purchase, _FIND_DELAYS, reread=resumed)
             if purchase.stage is Stage.ACCEPTED:
@@ -129,14 +136,15 @@ class Generate(Handler[Work, None]):
         db = self.host.db
         own = records.load(db, context.number)
         # Nothing shows what became of the request, so only a free provider is asked again.
-        if own and own.quote.free and problem.code in (Unclear.code, Lost.code):
+        if own and own.quote.free and not own.submission.upload and problem.code in (Unclear.code, Lost.code):
             if not resumed and await count_resend(context) >= _FREE_TRIES:
                 said = f"{painting.provider} gave no picture in {_FREE_TRIES} tries: {own.note or problem}"
                 raise Fail("VENDOR_FAILED", said)
             await self._purchases.withdraw(own)
             raise Snooze(0)
         # A reply that our own crash lost says nothing about the vendor, and nor does a second look.
-        if context.input.buy and not (resumed and problem.code == Unclear.code):
+        # An economy batch's failures all come together, so its tracker judges them as a whole.
+        if context.input.buy and not (resumed and problem.code == Unclear.code) and not (own and own.failure):
             for rule in failures.rules(problem.code, own):
                 await self._services.circuit_breaker.count(rule, painting, context.number, problem)
         # Three images of four are delivered, though the job fails for the fourth.
@@ -155,9 +163,11 @@ class Generate(Handler[Work, None]):
             await cancel(self._services, painting, buying=context.input.buy)
 
     async def on_settled(self, context: JobContext[Work], job: Job) -> None:
-        await collect.start(self.host, context.input.painting or context.number)
+        painting = context.input.painting or context.number
+        await collect.start(self.host, painting)
+        await tracker.follow_painting(self.host, painting)
 
-    # What the JobManager asks in order to run the queue, which is one provider. A subqueue is a model.
+    # What the JobManager asks in order to run the queue, which is one provider. A subqueue is a model by one route.
 
     def queues(self) -> Iterable[str]:
         return self._services.providers.names()
@@ -181,6 +191,9 @@ class Generate(Handler[Work, None]):
             return Capacity(
                 0, _RECHECK_SECONDS, "nothing is sent while the disk is nearly full or cannot be written"
             )
+        if subqueue and subqueue.endswith(ECONOMY_SUFFIX):
+            traffic = self._traffic[queue]
+            return Capacity(*traffic.gates[subqueue.removesuffix(ECONOMY_SUFFIX)].room(), traffic.trouble)
         return self._services.providers.capacity(queue, subqueue)
 
     def describe(self, db: Reader, jobs: Mapping[int, Job]) -> None:
@@ -193,6 +206,8 @@ class Generate(Handler[Work, None]):
 def _no_picture(painting: Painting, purchase: Purchase) -> Fail:
     if purchase.stage is Stage.STORED:
         return Fail(Blocked.code, f"{painting.provider} blocked it: its filter flagged every image.")
+    if purchase.failure:
+        return Fail(purchase.failure.code, purchase.failure.message)
     # A crash came between the purchase's end and the job's, or a cancel reached the vendor first.
     if purchase.stage is Stage.LOST and not purchase.results:
         return failures.unconfirmed(painting.provider, purchase.note)

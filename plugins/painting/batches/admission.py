@@ -100,6 +100,7 @@ async def _stage(host: Host, planner: Planner, credentials: dict[str, str], tick
         terms=planner.funding.terms,
         yielded=planner.yielded,
         fit=planner.fit,
+        economy=planner.plan.economy,
         redos=[
             (credentials[provider], paintings.encode_quote(quote), painting)
             for painting, (provider, quote) in planner.redos.items()
@@ -128,7 +129,7 @@ async def _write(services: Services, staged: Staged, ticket: Ticket) -> None:
     await host.db.write(lambda tx: tx.execute(beyond, (name, start)), patient=True)
     await _drop(host, name, everything=False)
     for redos in steps(staged.redos):
-        await host.db.write(partial(take_over_redos, host, name, ticket, redos), patient=True)
+        await host.db.write(partial(take_over_redos, host, staged, ticket, redos), patient=True)
 
     def release(tx: Transaction) -> bool:
         if is_abandoned(tx, name, ticket):

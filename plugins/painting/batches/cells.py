@@ -15,6 +15,7 @@ from paintonce.plugins.painting.batches import lookup, markup
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.file_names import Namer
 from paintonce.plugins.painting.batches.templates import RowTemplates
+from paintonce.plugins.painting.economy import routes
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.requests import checks
 from paintonce.plugins.painting.requests.identity import as_sent_by_0_1, identity
@@ -170,10 +171,13 @@ class Expander:
         kept_as = self._identity(spec.prompt, options, repeat)
         if earlier_row := self._batch.table.as_read_by_0_1.get(number):
             kept_as = self._bought_as_read_then(position, earlier_row, variant, kept_as)
+        economy = bool(self._batch.economy)
         try:
             if options.fault:
                 raise options.fault.with_traceback(None)
-            spec = replace(options.checked, prompt=spec.prompt, own_seed=self._batch.repeat > 1)
+            spec = replace(
+                options.checked, prompt=spec.prompt, own_seed=self._batch.repeat > 1, economy=economy
+            )
             checks.check_prompt(spec.prompt, provider, model)
             transport.check(order := spec.order(model))
             quote = provider.quote(transport, order)
@@ -216,6 +220,8 @@ class Expander:
             choice, request = self._choose(self._form.fill(model, row)), self._form.options(row, seed)
             checked = fault = None
             try:
+                if self._batch.economy:
+                    routes.require(*choice)
                 checked = checks.check_options(request, choice.provider, choice.model, self.inputs)
             except BadInput as error:
                 fault = error

@@ -10,6 +10,7 @@ from paintonce.ipc.batches import ModelTotals
 from paintonce.ipc.paintings import Spend
 from paintonce.plugins import JobSpan, Reader, State
 from paintonce.plugins.painting.money import ledger
+from paintonce.plugins.painting.requests.spec import ECONOMY_SUFFIX
 from paintonce.plugins.transport import BadRequest, Blocked
 
 _PURCHASES = "FROM cell_take CROSS JOIN purchase USING (painting) WHERE cell_take.batch = :batch"
@@ -27,7 +28,7 @@ class _Timed(msgspec.Struct):
 def compare(db: Reader, batch: str, spans: Iterable[JobSpan]) -> list[ModelTotals]:
     models: dict[str, ModelTotals] = {}
     for span in spans:
-        name = f"{span.queue}/{span.subqueue}"
+        name = f"{span.queue}/{span.subqueue.removesuffix(ECONOMY_SUFFIX)}"
         totals = models.setdefault(name, ModelTotals(name))
         totals.paintings += span.size
         totals.completed += span.size * (span.state == State.COMPLETED)

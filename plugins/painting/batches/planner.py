@@ -20,6 +20,7 @@ from paintonce.plugins.painting.batches.picture_notes import picture_notes
 from paintonce.plugins.painting.batches.reboot_note import reboot_note
 from paintonce.plugins.painting.batches.rows import Rows
 from paintonce.plugins.painting.batches.tickets import Ticket
+from paintonce.plugins.painting.economy import routes
 from paintonce.plugins.painting.money import budgets, ledger, overruns
 from paintonce.plugins.painting.purchases import claims, conversion
 from paintonce.plugins.painting.requests import destinations
@@ -40,6 +41,8 @@ class Planner:
     ) -> None:
         if not os.path.isabs(request.folder):
             raise BadInput("`folder` must be an absolute path.")
+        if request.economy is None:  # so that leaving the option out never doubles a price
+            request = replace(request, economy=recipes.is_economy(db, ticket.name))
         self.request, self.caller, self.name = request, ticket.caller, ticket.name
         self.fit = conversion.check_fit(request.fit)
         self._services, self._db = services, db
@@ -80,7 +83,11 @@ class Planner:
         unsent = self._unsent(chosen)
         self.priced = {cell.position for cell in unsent}
         # Redos that wait go on with the batch too, so they are priced and approved with it.
-        redos = redo.unsent(services, db, [each.painting for each in self._known.values()])
+        chosen_takes = [each.painting for each in self._known.values()]
+        redos = [
+            redo.by_route(services, self.caller, each, bool(request.economy))
+            for each in redo.unsent(services, db, chosen_takes)
+        ]
         self.redos = {each.number: (each.provider, services.accounts.quote(db, each)) for each in redos}
         paid_to = {cell.provider for cell in unsent}.union(each.provider for each in redos)
         self.providers = [services.providers.get(name) for name in paid_to]
@@ -109,6 +116,15 @@ class Planner:
             faults=faults.in_words(),
             replaces_kept=takes.count_kept(db, filter(None, displaced)),
             yielded=len(self.yielded),
+            economy=bool(request.economy),
+            routes=routes.compare(
+                services,
+                self.caller,
+                [
+                    *((c.provider, c.spec, c.quote) for c in unsent),
+                    *((r.provider, r.spec, self.redos[r.number][1]) for r in redos),
+                ],
+            ),
         )
 
     def _expand(self, rows: Rows, faults: Faults, ticket: Ticket) -> list[PlannedCell]:

@@ -32,6 +32,10 @@ def load(db: Reader, name: str) -> Recipe | None:
     return msgspec.msgpack.decode(stored[0], type=Recipe) if stored else None
 
 
+def is_economy(db: Reader, name: str) -> bool:
+    return bool((recipe := load(db, name)) and recipe.economy)
+
+
 def require(db: Reader, name: str) -> Recipe:
     if recipe := load(db, name):
         return recipe
@@ -56,7 +60,7 @@ def for_rerun(host: Host, rerun: Rerun, db: Reader) -> Batch:
 def differences(old: Recipe | None, new: Recipe) -> Iterator[str]:
     was, now = (asdict(recipe) | asdict(recipe.templates) for recipe in (old or new, new))
     for name in was:
-        if was[name] != now[name] and name not in ("templates", "source", "reading"):
+        if was[name] != now[name] and name not in ("templates", "source", "reading", "economy"):
             option = _OPTIONS.get(name, f"--{name.replace('_', '-')}")
             yield f"{option} was {_shown(was[name])} last time, and is now {_shown(now[name])}."
 

@@ -1,7 +1,7 @@
 """`redo`: a new take of a picture. It is quoted first, and a quote buys once however often it is confirmed."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -22,8 +22,9 @@ from paintonce.plugins import (
     job_id,
     steps,
 )
-from paintonce.plugins.painting.batches import takes, verdicts
+from paintonce.plugins.painting.batches import recipes, takes, verdicts
 from paintonce.plugins.painting.batches.verdicts import Named
+from paintonce.plugins.painting.economy import routes
 from paintonce.plugins.painting.money import approvals, budgets, ledger
 from paintonce.plugins.painting.purchases import claims, records
 from paintonce.plugins.painting.purchases.selection import MOST_SHOWN, Selected
@@ -54,7 +55,7 @@ async def quote_redo(services: Services, request: QuoteRedo, caller: Caller) -> 
 
     def quote(db: Reader) -> Redo:
         wanted = named or [Named(*row) for row in db.execute(_REJECTED, (request.batch,))]
-        planned, skipped = _plan(services, db, wanted, request.add, caller)
+        planned, skipped = _plan(services, db, wanted, request, caller)
         paying = [
             each for batch in {one.take.batch for one in planned} for each in budgets.of_batch(db, batch)
         ]
@@ -62,6 +63,10 @@ async def quote_redo(services: Services, request: QuoteRedo, caller: Caller) -> 
             takes=[each.take for each in planned],
             price=ledger.total(each.quote for each in planned),
             add=request.add,
+            economy=request.economy,
+            routes=routes.compare(
+                services, caller, ((p.painting.provider, p.painting.spec, p.quote) for p in planned)
+            ),
             balances=budgets.balances(db, {budget.number: budget for budget in paying}.values()),
             skipped=skipped[:MOST_SHOWN],
         )
@@ -77,7 +82,7 @@ async def redo(services: Services, request: Redo, caller: Caller) -> Affected:
         asked[named] = new.take
     # A take that was bought by an earlier confirmation is not planned again: the picture has moved on to the next.
     planned, _ = await host.db.scan(
-        partial(_plan, services, wanted=list(asked), add=request.add, caller=caller)
+        partial(_plan, services, wanted=list(asked), request=request, caller=caller)
     )
     numbers = {(takes.of_picture(host.db, named.painting)[0].painting, take) for named, take in asked.items()}
     planned = [each for each in planned if (_picture(host.db, each), each.take.take) in numbers]
@@ -111,23 +116,41 @@ def unsent(services: Services, db: Reader, chosen: Iterable[int]) -> list[Painti
     return [one.painting for one in coming if one and one.job.is_waiting]
 
 
+def by_route(services: Services, caller: Caller, painting: Painting, economy: bool) -> Painting:
+    if economy:
+        provider = services.providers.get(painting.provider)
+        routes.require(
+            provider, provider.model(painting.spec.model), services.accounts.checker(provider, caller)
+        )
+    return replace(painting, spec=replace(painting.spec, economy=economy))
+
+
 def _picture(db: Reader, planned: _Planned) -> int:
     return takes.of_picture(db, planned.after.painting.number)[0].painting
 
 
 def _plan(
-    services: Services, db: Reader, wanted: Sequence[Named], add: str, caller: Caller
+    services: Services, db: Reader, wanted: Sequence[Named], request: QuoteRedo | Redo, caller: Caller
 ) -> tuple[list[_Planned], list[Problem]]:
-    outcomes = {}
+    outcomes, is_economy = {}, cache(partial(recipes.is_economy, db))
     for named in wanted:
         every = takes.of_picture(db, named.painting)
-        outcomes[every[0].painting] = _plan_one(services, db, named, every, add.strip(), caller)
+        economy = is_economy(named.batch) if request.economy is None else request.economy
+        outcomes[every[0].painting] = _plan_one(
+            services, db, named, every, request.add.strip(), economy, caller
+        )
     planned = [each for each in outcomes.values() if isinstance(each, _Planned)]
     return planned, [each for each in outcomes.values() if isinstance(each, Problem)]
 
 
 def _plan_one(
-    services: Services, db: Reader, named: Named, every: list[takes.Take], add: str, caller: Caller
+    services: Services,
+    db: Reader,
+    named: Named,
+    every: list[takes.Take],
+    add: str,
+    economy: bool,
+    caller: Caller,
 ) -> _Planned | Problem:
     host, chosen = services.host, takes.chosen(every)
     after, first = Selected.load(host, db, chosen.painting), Painting.load(db, every[0].painting)
@@ -155,7 +178,10 @@ def _plan_one(
     painting = replace(
         after.painting, spec=replace(after.painting.spec, prompt=prompt, seed=None, own_seed=True)
     )
-    provider = services.providers.get(painting.provider)
+    painting, provider = (
+        by_route(services, caller, painting, economy),
+        services.providers.get(painting.provider),
+    )
     checks.check_prompt(prompt, provider, provider.model(painting.spec.model))
     quote = services.accounts.quote(db, painting)
     for budget in services.limits.covering(db, painting, named.batch, caller.client):
@@ -184,8 +210,9 @@ def _buy(host: Host, tx: Transaction, planned: _Planned, credentials_id: str, ca
     after, new, painting, quote, queued = planned
     if queued:
         if (one := Selected.load(host, tx, queued)) and one.job.is_waiting:
-            terms = {"spec": painting.spec.encode(), "approved": paintings.encode_quote(quote)}
-            update(tx, "painting", {"number": queued}, credentials_id=credentials_id, **terms)
+            approved = paintings.encode_quote(quote)
+            update(tx, "painting", {"number": queued}, credentials_id=credentials_id, approved=approved)
+            paintings.change_spec(host, tx, one.painting, painting.spec)
         return
     every = takes.of_picture(tx, after.painting.number)
     if every[-1].number >= new.take or not Painting.load(tx, after.painting.number):

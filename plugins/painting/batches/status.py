@@ -20,6 +20,7 @@ from paintonce.plugins.painting.batches.admission import HELD
 from paintonce.plugins.painting.batches.comparison import compare
 from paintonce.plugins.painting.batches.stopping import CANCELLING
 from paintonce.plugins.painting.batches.timeline import timeline
+from paintonce.plugins.painting.economy.at_vendor import at_vendor
 from paintonce.plugins.painting.money import budgets, ledger
 from paintonce.plugins.painting.purchases import failures, shortfalls
 from paintonce.plugins.painting.requests.paintings import paintings_of
@@ -126,7 +127,7 @@ class BatchReports:
         examples: dict[str, int] = {}
         causes: Counter[str] = Counter()
         paused: dict[Problem, None] = {}
-        moving, trouble = False, ""
+        moving, (waiting, trouble) = False, at_vendor(self._host, db, name)
         groups = self._host.jobs.groups(db, _jobs(db, "cell_standing", name))
         for state, queue, batch, underway, code, count, example in groups:
             states[state] += count
@@ -156,6 +157,7 @@ class BatchReports:
             failures=[self._cause(db, name, count, examples[code]) for code, count in causes.most_common()],
             shortfalls=shortfalls.of_batch(db, name),
             trouble=trouble,
+            at_vendor=waiting,
             folder=_common_folder(db, name),
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from paintonce.plugins import (
     Host,
@@ -17,6 +18,7 @@ from paintonce.plugins.painting.batches.cells import PlannedCell
 from paintonce.plugins.painting.batches.funding import Terms
 from paintonce.plugins.painting.batches.lookup import Known, Progress, look_up
 from paintonce.plugins.painting.batches.tickets import Ticket
+from paintonce.plugins.painting.purchases.selection import Selected
 from paintonce.plugins.painting.requests import paintings
 from paintonce.plugins.painting.sql import first, update
 
@@ -51,6 +53,7 @@ class Staged(Struct, kw_only=True):
     yielded: set[int] = set()
     fit: str = ""
     redos: list[tuple[str, bytes, int]] = []  # those that wait: credentials, approved price and painting
+    economy: bool = False
 
 
 def is_abandoned(tx: Transaction, name: str, ticket: Ticket) -> bool:
@@ -92,6 +95,7 @@ def _take_over(
 ) -> dict[str, int]:
     """Have the paintings that exist already bought, moved or delivered. Gives the jobs that may yet buy them."""
     awaited, adopted, renewed, superseded = {}, [], [], []
+    queued = defaultdict(list)
     for cell in cells:
         if not (found := known.get(cell.identity)):
             continue
@@ -111,22 +115,27 @@ def _take_over(
         ):
             paintings.follow_up(host, tx, painting, job, buy=False, batch=staged.name)
         if buying:
+            queued[cell.spec.subqueue].append(awaited[cell.identity])
             terms = staged.credentials[cell.provider], cell.spec.encode(), paintings.encode_quote(cell.quote)
             renewed.append((*terms, painting))
     host.jobs.move(tx, adopted, staged.name)
+    for subqueue, jobs in queued.items():
+        host.jobs.move(tx, jobs, subqueue=subqueue)
     tx.executemany(_SUPERSEDE, superseded)
     tx.executemany(_RENEW, renewed)
     return awaited
 
 
 def take_over_redos(
-    host: Host, name: str, ticket: Ticket, redos: Sequence[tuple[str, bytes, int]], tx: Transaction
+    host: Host, staged: Staged, ticket: Ticket, redos: Sequence[tuple[str, bytes, int]], tx: Transaction
 ) -> None:
-    """Approve their price. One that was asked for under the batch's earlier name is now this batch's to stop."""
-    if is_abandoned(tx, name, ticket):
+    """Approve their price and route. One that was asked for under the batch's earlier name is now this batch's to stop."""
+    if is_abandoned(tx, name := staged.name, ticket):
         return
     tx.executemany("UPDATE painting SET credentials_id = ?, approved = ? WHERE number = ?", redos)
     for *_, painting in redos:
+        if (one := Selected.load(host, tx, painting)) and one.job.is_waiting:
+            paintings.change_spec(host, tx, one.painting, replace(one.painting.spec, economy=staged.economy))
         if row := first(tx, _REDO_OF_SAME_FILE, (painting, name)):
             host.jobs.move(tx, [row[0]], name)
             update(tx, "take", {"painting": painting}, batch=name)

@@ -5,7 +5,7 @@ It decides where the key may go, and where a vendor's reply may send us.
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from fnmatch import fnmatchcase
 from string import punctuation
 from urllib.parse import quote
@@ -14,7 +14,14 @@ import httpx
 from yarl import URL
 
 from paintonce.plugins.painting.providers import spool
-from paintonce.plugins.painting.providers.network import Answer, BeforeSend, Forbidden, Network, OverLimit
+from paintonce.plugins.painting.providers.network import (
+    Answer,
+    BeforeSend,
+    Forbidden,
+    Network,
+    OverLimit,
+    Sink,
+)
 from paintonce.plugins.painting.providers.proxies import Proxies
 from paintonce.plugins.painting.providers.settings import ProviderSettings
 from paintonce.plugins.painting.providers.trust import SYSTEM, Trust
@@ -25,6 +32,8 @@ MAX_REPLY_BYTES = 400_000_000
 MAX_IMAGE_BYTES = 100_000_000
 CALL_SECONDS = 60
 MAX_REDIRECTS = 5
+_STREAMED_BYTES = 1_000_000  # a larger upload is never read whole
+_SLOWEST_UPLOAD = 50_000  # bytes a second
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 _MASK = "[key]"
 _ORIGIN_AND_REST = re.compile(r"((?:[a-zA-Z]+:)?//[^/?#]*|)(.*)", re.DOTALL)
@@ -74,12 +83,24 @@ class Account:
 
     async def send(self, request: httpx.Request, before_send: BeforeSend | None = None) -> httpx.Response:
         """Send a request for the vendor's API. One with `before_send` costs money, and is sent once only."""
-        headers = {name.decode(): value.decode() for name, value in request.headers.raw if name != b"Host"}
-        url = URL(str(request.url), encoded=True)
         seconds = self.timeout if before_send else min(self.timeout, CALL_SECONDS)
-        answer = await self._exchange(
-            request.method, url, headers, request.read(), seconds, MAX_REPLY_BYTES, before_send
-        )
+        size = int(request.headers.get("Content-Length", 0))
+        if before_send or size <= _STREAMED_BYTES:
+            content: bytes | AsyncIterable[bytes] = request.read()
+        else:
+            content, seconds = _pieces(request), seconds + size / _SLOWEST_UPLOAD
+        answer = await self._exchange(*_head(request), content, seconds, MAX_REPLY_BYTES, before_send)
+        return self._response(request, answer)
+
+    async def stream(self, request: httpx.Request, sink: Sink) -> Answer:
+        """Fetch a file of any size from the vendor's API, piece by piece, or raise the vendor's error."""
+        seconds = min(self.timeout, CALL_SECONDS)
+        answer = await self._exchange(*_head(request), b"", seconds, MAX_REPLY_BYTES, sink=sink)
+        if answer.status != 200:
+            raise self.transport.error(self._response(request, answer))
+        return answer
+
+    def _response(self, request: httpx.Request, answer: Answer) -> httpx.Response:
         body = answer.body
         # A short secret could also stand in the reply by chance, inside base64. `scrub` covers messages.
         for secret in self._secrets:
@@ -109,10 +130,11 @@ class Account:
         method: str,
         url: URL,
         headers: Mapping[str, str],
-        body: bytes,
+        body: bytes | AsyncIterable[bytes],
         seconds: float,
         max_bytes: int,
         before_send: BeforeSend | None = None,
+        sink: Sink | None = None,
     ) -> Answer:
         for _ in range(MAX_REDIRECTS + 1):
             if url.scheme not in ("http", "https") or not url.host:
@@ -129,6 +151,7 @@ class Account:
                 seconds=seconds,
                 max_bytes=max_bytes,
                 before_send=before_send,
+                sink=sink,
             )
             redirected = answer.status in (301, 302, 303, 307, 308) and "location" in answer.headers
             if method != "GET" or before_send or not redirected:
@@ -141,6 +164,17 @@ class Account:
 
     def _is_own_machine(self, url: URL) -> bool:
         return url.host == self._base.host or {url.host, self._base.host} <= _LOOPBACK
+
+
+def _head(request: httpx.Request) -> tuple[str, URL, dict[str, str]]:
+    headers = {name.decode(): value.decode() for name, value in request.headers.raw if name != b"Host"}
+    return request.method, URL(str(request.url), encoded=True), headers
+
+
+async def _pieces(request: httpx.Request) -> AsyncIterator[bytes]:
+    assert isinstance(request.stream, httpx.SyncByteStream)
+    for piece in request.stream:
+        yield piece
 
 
 def _origin(url: URL) -> tuple[str, str | None, int | None]:

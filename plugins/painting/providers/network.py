@@ -3,8 +3,8 @@
 import asyncio
 import ipaddress
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from paintonce.plugins.painting.providers.spool import Body, Spool
 from paintonce.plugins.painting.providers.trust import SYSTEM, Trust
 
 BeforeSend = Callable[[], Awaitable[None]]
+Sink = Callable[[bytes], Awaitable[None]]
 
 _before_send: ContextVar[BeforeSend] = ContextVar("before_send")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -55,6 +56,11 @@ class Answer(NamedTuple):
     headers: Mapping[str, str]
     raw_headers: Sequence[tuple[bytes, bytes]]
     body: bytes
+
+    @property
+    def is_framed(self) -> bool:
+        """Without a length or chunks, a broken connection looks like the end of the body."""
+        return "content-length" in self.headers or "transfer-encoding" in self.headers
 
 
 class _Announcing(aiohttp.TCPConnector):
@@ -121,16 +127,20 @@ class Network:
         method: str,
         url: URL,
         headers: Mapping[str, str],
-        body: bytes,
+        body: bytes | AsyncIterable[bytes],
         *,
         proxy: str | None,
         public_only: bool,
         seconds: float,
         max_bytes: int,
         before_send: BeforeSend | None = None,
+        sink: Sink | None = None,
         trust: Trust = SYSTEM,
     ) -> Answer:
-        """Send one request and read the whole answer, within a total deadline. Redirects are not followed."""
+        """Send one request and read the whole answer, within a total deadline. Redirects are not followed.
+
+        The body of a 200 goes to any `sink` as it arrives, and the deadline is then for each piece of it.
+        """
         if public_only and proxy:
             await self._check_name(url)
         if before_send:
@@ -146,8 +156,13 @@ class Network:
                     allow_redirects=False,
                     ssl=trust.context(url, proxy),
                 )
-                async with _deadline(seconds), request as response:
-                    await _receive(response, received, max_bytes)
+                async with AsyncExitStack() as stack:
+                    async with _deadline(seconds):
+                        response = await stack.enter_async_context(request)
+                        if not (sink and response.status == 200):
+                            await _receive(response, received, max_bytes)
+                    while sink and (chunk := await _next_chunk(response, seconds)):
+                        await sink(chunk)
                 # Outside the deadline, as this may wait for memory.
                 return Answer(response.status, response.headers, response.raw_headers, await received.read())
         except Exception as error:
@@ -197,6 +212,11 @@ class Network:
                 read_bufsize=1 << 17,  # each connection may buffer twice this, outside the spool
             )
         return self._sessions[key]
+
+
+async def _next_chunk(response: aiohttp.ClientResponse, seconds: float) -> bytes:
+    async with _deadline(seconds):
+        return await response.content.readany()
 
 
 async def _receive(response: aiohttp.ClientResponse, body: Body, max_bytes: int) -> None:

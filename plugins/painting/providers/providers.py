@@ -9,6 +9,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from paintonce.plugins import BadInput, Capacity, Host, NotFound, suggest
+from paintonce.plugins.painting.providers.gate import Gate
 from paintonce.plugins.painting.providers.outage_watch import OutageWatch
 from paintonce.plugins.painting.providers.pacing import Limits, Pacer
 from paintonce.plugins.painting.providers.polling import PollLimiter, PollSchedule
@@ -28,6 +29,7 @@ class Traffic:
         self.pacer = Pacer()
         self.poll_limiter = PollLimiter()
         self.schedules: dict[Hashable, PollSchedule] = defaultdict(PollSchedule)  # by kind of task
+        self.gates: dict[str, Gate] = defaultdict(Gate)  # by model
         self.polls = asyncio.Semaphore(_POLLS_AT_ONCE)
         self.downloads = asyncio.Semaphore(_DOWNLOADS_AT_ONCE)
         self.trouble = ""  # why the last submit did not get through

@@ -27,6 +27,7 @@ UNKNOWN_REPLY = Rule("UNKNOWN_REPLY", 1, ())
 REFUSALS = Rule("REPEATED_REFUSALS", 5, _RESULT, batch_limit=5, same_words=True)
 # One such answer is about its prompt, and a few in a row can be chance.
 PAID_FOR_NOTHING = Rule("REPEATED_NO_IMAGE", 10, _RESULT, batch_limit=10, billed_only=True)
+EMPTY_SUBMISSION = Rule("REPEATED_NO_IMAGE", 1, (), batch_limit=1)  # of at least that many lines
 OVERDUE = Rule("REPEATED_OVERDUE", 3, _RESULT, batch_limit=3)
 FAILED_POLLS = Rule("REPEATED_FAILED_POLLS", 3, _RESULT)
 DOWNLOADS = Rule("REPEATED_FAILED_SAVES", 5, (Stage.STORED,))

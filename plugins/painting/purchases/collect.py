@@ -121,7 +121,7 @@ async def start(host: Host, painting: int) -> None:
         buying = paintings.decode_work(one.job.input).buy
         taken = None if one.job.finished else records.for_job(tx, painting, one.painting.job, buying=buying)
         for purchase in one.purchases:
-            if purchase.is_owed and not purchase.collector and purchase != taken:
+            if purchase.is_owed and not (purchase.collector or purchase.is_at_vendor) and purchase != taken:
                 (job,) = host.jobs.add(tx, Collect.name, [Search(purchase.job)], Options(), underway=True)
                 update(tx, "purchase", {"job": purchase.job}, collector=job)
 

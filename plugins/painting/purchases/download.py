@@ -111,7 +111,7 @@ def _amended(purchase: Purchase, position: int, **changes: Any) -> list[Result]:
 
 async def _fetch(vendor: Vendor, link: str) -> bytes:
     try:
-        status, headers, _, data = await vendor.account.download(link)
+        status, _, _, data = answer = await vendor.account.download(link)
     except OverLimit as error:
         raise _Refused(str(error)) from None
     if status >= 500 or status in (408, 409, 425, 429):
@@ -123,9 +123,7 @@ async def _fetch(vendor: Vendor, link: str) -> bytes:
             f"the file host sent something that is not an image: {excerpt(data) or 'an empty body'}"
         )
     if not await spool.in_reader(partial(wholeness.is_whole, data), len(data)):
-        # Without a length or chunks, a broken connection looks like the end of the file.
-        framed = "content-length" in headers or "transfer-encoding" in headers
-        raise (_Refused if framed else NetworkError)("the image was cut short")
+        raise (_Refused if answer.is_framed else NetworkError)("the image was cut short")
     return data
 
 

@@ -28,7 +28,9 @@ class Failure(NamedTuple):
     remedy: str | None = ""  # what to do first. None: the error says so itself
 
 
+NOT_RUN, STOPPED_AT_VENDOR = "NOT_RUN", "STOPPED_AT_VENDOR"
 _CHANGE = "Change the request and paint again."
+_RERUN = "A rerun of its batch paints it."
 _TRUST = (
     "If you trust it, as behind a VPN or proxy with made-up addresses, set allow_private_results = true "
     "under [providers.{provider}] in the config."
@@ -50,6 +52,8 @@ FAILURES = {
     "VENDOR_REFUSED": Failure(False, ("resubmit",), (REFUSALS, PAID_FOR_NOTHING), _CHANGE),
     "VENDOR_FAILED": Failure(False, ("resubmit",), (REFUSALS, PAID_FOR_NOTHING)),
     "NO_IMAGE": Failure(False, ("resubmit",), (PAID_FOR_NOTHING,)),
+    NOT_RUN: Failure(False, ("resubmit",), (), _RERUN),
+    STOPPED_AT_VENDOR: Failure(False, ("resubmit",), (), _RERUN),
     "NO_LONGER_FREE": Failure(False, ("resubmit",)),
     "PRICE_RAISED": Failure(False, ("resubmit",)),
 }

@@ -116,7 +116,9 @@ async def cancel(services: Services, painting: Painting, *, buying: bool) -> Non
     purchase = records.for_job(services.host.db, painting.number, painting.job, buying=buying)
     if not purchase or purchase.stage is not Stage.ACCEPTED or not (task := purchase.submission.task):
         return
-    if purchase.submission.attached:  # it may be someone else's
+    if (
+        purchase.submission.attached or purchase.is_at_vendor
+    ):  # it may be someone else's, or other paintings' too
         return
     # Whatever goes wrong here, the result is still collected.
     with suppress(Exception):

@@ -6,17 +6,18 @@ from decimal import Decimal
 import msgspec
 from msgspec import Struct
 
-from paintonce.ipc.errors import Billed
+from paintonce.ipc.errors import Billed, Problem
 from paintonce.plugins import Reader, as_json
 from paintonce.plugins.painting.money.overruns import Listed
 from paintonce.plugins.painting.providers.accounts import Origin
 from paintonce.plugins.painting.purchases.stages import OPEN, Stage
 from paintonce.plugins.painting.requests.spec import Image
 from paintonce.plugins.painting.sql import AMONG
-from paintonce.plugins.transport import Money, Quote, Task
+from paintonce.plugins.transport import Blocked, Money, Quote, Task
 
 _SELECT = """SELECT job, painting, provider || '/' || model, stage, billed, collector, details,
-        submission.number, token, sent_at, transport, base_url, key_fingerprint, task, attached, reply
+        submission.number, token, sent_at, transport, base_url, key_fingerprint, task, attached, reply,
+        upload, due_at, expires_at
     FROM purchase JOIN submission ON submission.number = purchase.submission"""
 
 
@@ -30,6 +31,10 @@ class Submission(Struct, frozen=True):
     task: Task | None = None
     attached: bool = False  # the user supplied the task's id, and may have been wrong
     reply: str | None = None  # a 2xx answer that gave no image, kept in the store for another reading
+    # Only an economy submission has these.
+    upload: str | None = None  # the vendor's name for the file of its lines
+    due_at: float | None = None
+    expires_at: float | None = None
 
 
 class Result(Struct, frozen=True, omit_defaults=True):
@@ -57,6 +62,7 @@ class Details(Struct, frozen=True, omit_defaults=True):
     input_notes: tuple[str, ...] = ()  # on what was done to the input images for sending
     guess: str = ""  # where the shared reader found the images, if the transport found none
     unknown_shape: bool = False  # of the kept reply
+    failure: Problem | None = None  # why an economy line has no picture, for its job to report
 
 
 class Purchase(Details, frozen=True, kw_only=True):
@@ -87,15 +93,30 @@ class Purchase(Details, frozen=True, kw_only=True):
         return self.stage in OPEN and self.billed != "no"
 
     @property
+    def is_at_vendor(self) -> bool:
+        """It is a line of an economy submission, and its result has not been read."""
+        return bool(self.submission.upload) and self.stage in (Stage.INTENDED, Stage.ACCEPTED)
+
+    @property
+    def is_settled(self) -> bool:
+        """It is an economy line, and another reading of the vendor's results could give it no more."""
+        blocked = self.failure and self.failure.code == Blocked.code
+        stored = self.stage in (Stage.STORED, Stage.DELIVERED) and not self.note
+        unpainted = self.stage not in OPEN and not self.results and (self.billed == "no" or blocked)
+        return bool(self.submission.upload and (stored or unpainted))
+
+    @property
     def is_recoverable(self) -> bool:
         """There is something to fetch, to look for or to read again."""
-        has_task = self.submission.task and (self.billed != "no" or self.quote.free)
+        has_task = self.submission.task and (self.billed != "no" or self.quote.free) and not self.is_settled
         return bool(self.is_owed or self.results or self.submission.reply or has_task)
 
     @property
     def needs_task_id(self) -> bool:
         # A mistyped id must not push out anything that the vendor itself gave.
-        unknown = self.billed == "maybe" and not (self.submission.task or self.results)
+        unknown = self.billed == "maybe" and not (
+            self.submission.task or self.submission.upload or self.results
+        )
         return unknown or self.submission.attached
 
     @property
@@ -129,6 +150,12 @@ def load(db: Reader, number: int) -> Purchase | None:
 
 def of_painting(db: Reader, painting: int) -> list[Purchase]:
     return list(_read(db, "painting = ? ORDER BY job", painting))
+
+
+def of_submission(db: Reader, number: int, token: str) -> list[Purchase]:
+    # A submission that was withdrawn or removed leaves its number to another.
+    lines = _read(db, "purchase.submission = ? ORDER BY line", number)
+    return [line for line in lines if line.submission.token == token]
 
 
 def of_paintings(db: Reader, paintings: Iterable[int]) -> Iterator[Purchase]:
@@ -167,7 +194,7 @@ def billed(purchases: Iterable[Purchase]) -> Billed:
 def _read(db: Reader, condition: str, value: object) -> Iterator[Purchase]:
     for row in db.execute(f"{_SELECT} WHERE {condition}", (value,)):
         job, painting, model, stage, is_billed, collector, details, number, token, sent_at, *rest = row
-        *origin, task, attached, reply = rest
+        origin, (task, attached, *later) = Origin(*rest[:3]), rest[3:]
         task = _decode_task(task) if task else None
         yield Purchase(
             *msgspec.structs.astuple(_decode_details(details)),
@@ -176,7 +203,7 @@ def _read(db: Reader, condition: str, value: object) -> Iterator[Purchase]:
             model=model,
             stage=Stage(stage),
             billed=is_billed,
-            submission=Submission(number, token, sent_at, Origin(*origin), task, bool(attached), reply),
+            submission=Submission(number, token, sent_at, origin, task, bool(attached), *later),
             collector=collector,
         )
 

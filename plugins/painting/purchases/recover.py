@@ -72,9 +72,9 @@ def _reopen(services: Services, tx: Transaction, one: Selected) -> Problem | Non
     if not best.is_recoverable:
         said = "got no task id or link from the vendor, so there is nothing to fetch"
         return one.skip(said, "attach", "resubmit", has_tasks=has_tasks)
-    if best.stage in (Stage.FAILED, Stage.LOST):
+    if best.stage in (Stage.FAILED, Stage.LOST) or best.is_at_vendor:
         stage = Stage.READY if best.results else Stage.ACCEPTED if best.submission.task else Stage.INTENDED
-        services.purchases.advance(tx, best, replace(best, stage=stage))
+        services.purchases.advance(tx, best, replace(best, stage=stage, failure=None))
     return None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from paintonce.plugins import Host, Transaction, as_json, job_id
 from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.purchases.stages import Stage
+from paintonce.plugins.painting.purchases.store import UNUSED
 from paintonce.plugins.painting.requests.paintings import BATCH_SOURCE, SOURCE, paintings_of
 from paintonce.plugins.painting.sql import AMONG, column, first
 
@@ -73,9 +74,8 @@ def _remove_paintings(host: Host, tx: Transaction, paintings: Sequence[int]) -> 
     tx.execute(f"DELETE FROM delivery WHERE painting {AMONG}", listed)
     emptied = "stage = ?, stored = 0, submission = NULL, collector = NULL, details = NULL"
     tx.execute(f"UPDATE purchase SET {emptied} WHERE painting {AMONG}", (Stage.REMOVED, *listed))
-    unused = "NOT EXISTS (SELECT 1 FROM purchase WHERE submission = submission.number)"
     submissions = as_json(submission for submission, _ in purchases)
-    tx.execute(f"DELETE FROM submission WHERE number {AMONG} AND {unused}", (submissions,))
+    tx.execute(f"DELETE FROM submission WHERE number {AMONG} AND {UNUSED}", (submissions,))
     host.files.release(tx, SOURCE, map(job_id, paintings))
 
 

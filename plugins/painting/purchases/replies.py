@@ -109,7 +109,8 @@ async def record_task(purchases: PurchaseStore, purchase: Purchase, task: Task) 
         stage=Stage.ACCEPTED,
         submission=submission,
         cost=task.cost,
-        billed=purchase.billed_if_taken,
+        # A batch at the vendor is billed only for the lines that run.
+        billed=purchase.billed if submission.upload else purchase.billed_if_taken,
         note="",
     )
 

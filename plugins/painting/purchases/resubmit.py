@@ -115,7 +115,12 @@ def _objection(services: Services, db: Reader, one: Selected, named: int) -> Pro
         )
     if not one.job.finished or state is State.COMPLETED:
         return Problem("SKIPPED", f"Job {one.id} is {state}.", "For another picture, paint again.")
-    arriving = best and state is State.CANCELLED and best.is_owed and best.billed == "yes"
+    arriving = (
+        best
+        and state is State.CANCELLED
+        and best.is_owed
+        and (best.billed == "yes" or (best.is_at_vendor and best.submission.task))
+    )
     if arriving or (best and best.has_picture):
         return one.skip("already has its picture bought", "recover")
     return None

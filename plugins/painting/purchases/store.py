@@ -16,11 +16,13 @@ from paintonce.plugins.painting.money.spending import SpendingLimits
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.purchases import records, wholeness
 from paintonce.plugins.painting.purchases.circuit_breaker import CircuitBreaker
-from paintonce.plugins.painting.purchases.records import Purchase, Result
+from paintonce.plugins.painting.purchases.records import Purchase, Result, Submission
 from paintonce.plugins.painting.purchases.stages import MOVES, OPEN, Stage
 from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.requests.paintings import SOURCE
 from paintonce.plugins.painting.sql import column, first, insert, update
+
+UNUSED = "NOT EXISTS (SELECT 1 FROM purchase WHERE submission = submission.number)"
 
 
 class PurchaseStore:
@@ -30,12 +32,18 @@ class PurchaseStore:
         self._circuit_breaker = circuit_breaker
         self.files = host.files
 
-    def add(self, tx: Transaction, purchase: Purchase, job: JobRow, budgets: Sequence[Budget]) -> Purchase:
-        """Record the intent to buy, as a submission of one line."""
+    def add(
+        self,
+        tx: Transaction,
+        purchase: Purchase,
+        job: JobRow,
+        budgets: Sequence[Budget],
+        after: Sequence[Purchase],
+    ) -> Purchase:
+        """Record the intent to buy, as the next line of the submission that those `after` have begun."""
         submission, (provider, _, model) = purchase.submission, purchase.model.partition("/")
-        origin = msgspec.structs.asdict(submission.origin)
-        number = insert(tx, "submission", token=submission.token, sent_at=submission.sent_at, **origin)
-        line = {"job": purchase.job, "painting": purchase.painting, "submission": number, "line": 0}
+        number = after[0].submission.number if after else _add_submission(tx, submission)
+        line = {"job": purchase.job, "painting": purchase.painting, "submission": number, "line": len(after)}
         heading = {"day": ledger.today(), "provider": provider, "model": model}
         (batch_number,) = first(tx, "SELECT number FROM batch WHERE name = ?", (job.batch,)) or (None,)
         buyer = {"batch": job.batch, "batch_number": batch_number, "client": job.client}
@@ -47,15 +55,19 @@ class PurchaseStore:
         self._host.jobs.set_underway(tx, purchase.job, True)
         return replace(purchase, submission=replace(submission, number=number))
 
-    async def withdraw(self, purchase: Purchase) -> None:
-        """Take back a purchase that provably cost nothing, so that its job may send again."""
+    async def withdraw(self, *lines: Purchase) -> None:
+        """Take back purchases that provably cost nothing, so that their jobs may send again."""
 
         def delete(tx: Transaction) -> None:
             gone = "DELETE FROM purchase WHERE job = ? AND stage = ? RETURNING submission"
-            for submission in column(tx, gone, (purchase.job, purchase.stage)):
-                tx.execute("DELETE FROM submission WHERE number = ?", (submission,))
-                self._host.jobs.set_underway(tx, purchase.job, False)
-                self._limits.reconsider(tx)
+            for line in lines:
+                for submission in column(tx, gone, (line.job, line.stage)):
+                    tx.execute(f"DELETE FROM submission WHERE number = ? AND {UNUSED}", (submission,))
+                    self._host.jobs.set_underway(tx, line.job, False)
+                    if line.is_at_vendor:
+                        latest = column(tx, "SELECT job FROM painting WHERE number = ?", (line.painting,))
+                        self._host.jobs.release(tx, latest)
+                    self._limits.reconsider(tx)
 
         await self._host.db.write(delete, patient=True)
 
@@ -150,6 +162,12 @@ async def _is_whole(path: Path) -> bool:
         return await spool.in_reader(lambda: wholeness.is_whole(path.read_bytes()), path.stat().st_size)
     except (OSError, MemoryError):
         return path.exists()  # that it cannot be read just now says nothing against it
+
+
+def _add_submission(tx: Transaction, submission: Submission) -> int:
+    names = "token", "sent_at", "upload", "due_at", "expires_at"
+    values = {name: getattr(submission, name) for name in names}
+    return insert(tx, "submission", **values, **msgspec.structs.asdict(submission.origin))
 
 
 def _columns(purchase: Purchase) -> dict[str, object]:

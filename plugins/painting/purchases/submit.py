@@ -1,25 +1,22 @@
 """Record the intent, and send the one request that costs money. Only what provably was free is sent again."""
 
 import asyncio
-import time
 import uuid
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import Protocol
 
 import anyio
 import anyio.lowlevel
 import httpx
 from msgspec.structs import replace
 
-from paintonce.plugins import BadInput, Fail, JobContext, JobRow, Snooze, StorageError, Transaction
-from paintonce.plugins.painting.money import overruns
-from paintonce.plugins.painting.money.overruns import Listed
-from paintonce.plugins.painting.money.spending import is_for_money
+from paintonce.plugins import BadInput, Fail, JobContext, Snooze, StorageError, Transaction
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import NetworkError, Untrusted
-from paintonce.plugins.painting.providers.pacing import Turn
 from paintonce.plugins.painting.purchases import failures, replies
-from paintonce.plugins.painting.purchases.records import Purchase, Submission
-from paintonce.plugins.painting.purchases.stages import Stage
+from paintonce.plugins.painting.purchases.intents import Intent, intent, is_stopped, reserve
+from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.requests import outgoing
 from paintonce.plugins.painting.requests.paintings import Painting, Work
 from paintonce.plugins.painting.services import Services
@@ -29,11 +26,23 @@ _DISK_SECONDS = 2
 _MOST_SERVER_ERRORS = 6
 
 
+class Pace(Protocol):
+    """Is told what became of a submit, and so spaces the next."""
+
+    def accepted(self) -> None: ...
+    def refused(self, retry_after: float | None) -> None: ...
+    def unreachable(self) -> None: ...
+
+
+Send = Callable[[Services, JobContext[Work], Vendor], Awaitable[Purchase]]
+
+
 async def submit(
-    services: Services, context: JobContext[Work], painting: Painting, turn: Turn
+    services: Services, context: JobContext[Work], painting: Painting, turn: Pace, send: Send
 ) -> tuple[Vendor, Purchase]:
     """Return once the answer, or the lack of one, is on disk. If nothing was sold, the job queues again."""
-    assert context.input.buy  # a job that only collects must never spend
+    if not context.input.buy:  # a job that only collects must never spend
+        raise Fail(failures.NOT_RUN, f"{painting.provider} did not take it, and charged nothing.")
     pauses = services.setup_pauses
     try:
         vendor = services.accounts.open(painting, token=str(uuid.uuid4()))
@@ -41,7 +50,7 @@ async def submit(
         await pauses.add(painting, error.problem)
         raise Snooze(0) from None
     try:
-        return vendor, await _send(services, context, vendor, turn)
+        return vendor, await send(services, context, vendor)
     except (BadKey, NoCredit, Untrusted) as refusal:
         await pauses.add(painting, pauses.explain(vendor, refusal))
     except (NetworkError, Unclear) as error:
@@ -60,74 +69,75 @@ async def submit(
     raise Snooze(0)
 
 
-async def _send(services: Services, context: JobContext[Work], vendor: Vendor, turn: Turn) -> Purchase:
-    """Whatever this raises, other than `Fail`, means that nothing was charged."""
-    host, account, purchase = services.host, vendor.account, _intent(context.number, vendor)
-    request, purchase = await _build(services, vendor, purchase)
-    recorded = False
+async def send_one(turn: Pace, services: Services, context: JobContext[Work], vendor: Vendor) -> Purchase:
+    request, purchase = await _build(services, *intent(context.number, vendor))
+    intents = [Intent(vendor, purchase)]
+
+    async def read(lines: Sequence[Purchase], response: httpx.Response) -> Purchase:
+        return await replies.read_reply(services.purchases, vendor, lines[0], response)
+
+    return await send_once(
+        services, context, turn, request, intents, partial(reserve, services, intents), read
+    )
+
+
+async def send_once(
+    services: Services,
+    context: JobContext[Work],
+    turn: Pace,
+    request: httpx.Request | Task,
+    intents: Sequence[Intent],
+    record: Callable[[Transaction], list[Purchase] | Snooze],
+    read: Callable[[Sequence[Purchase], httpx.Response], Awaitable[Purchase]],
+) -> Purchase:
+    """Gives the first line. Whatever this raises, other than `Fail`, means that nothing was charged."""
+    host, purchases, vendor = services.host, services.purchases, intents[0].vendor
+    account, lines, recorded = vendor.account, [each.purchase for each in intents], False
     await anyio.lowlevel.checkpoint_if_cancelled()
     with anyio.CancelScope() as scope:
 
         async def record_intent() -> None:
             # The vendor may charge even if we die before its reply. With the intent on disk first, a restart
             # can tell "never sent" from "perhaps sent". From here to the saved reply, no stop cuts in.
-            nonlocal purchase, recorded
-            scope.shield = not purchase.quote.free
-            outcome = await host.db.write(partial(_reserve, services, vendor, purchase))
+            nonlocal lines, recorded
+            scope.shield = not lines[0].quote.free
+            outcome = await host.db.write(record)
             if isinstance(outcome, Snooze):
                 raise outcome
             # A stop that came during that commit is answered now, and nothing may leave after its answer.
-            if _is_stopped(services, vendor, host.jobs.rows(host.db, [outcome.job])[outcome.job]):
-                await services.purchases.withdraw(outcome)
+            jobs = host.jobs.rows(host.db, [line.job for line in outcome]).values()
+            if any(is_stopped(services, vendor.name, job) for job in jobs):
+                await purchases.withdraw(*outcome)
                 raise Snooze(0)
-            purchase, recorded = outcome, True
+            lines, recorded = outcome, True
             context.report_progress(None, f"waiting for {vendor.name} to answer")
 
         if isinstance(request, Task):
             await record_intent()
             turn.accepted()
-            return await replies.record_task(services.purchases, purchase, request)
+            return await replies.record_task(purchases, lines[0], request)
         try:
             response = await account.send(request, record_intent)
         except NetworkError as error:
             if recorded:
-                return await services.purchases.save(purchase, note=account.scrub(error))
+                return await purchases.save(lines[0], note=account.scrub(error))
             # The deadline may have passed while the intent was being written.
-            await services.purchases.withdraw(purchase)
+            await purchases.withdraw(*lines)
             raise
         if response.status_code != 429 and not response.is_server_error:
             vendor.traffic.outages.answered()
         if response.is_success:
             turn.accepted()
             vendor.traffic.trouble = ""
-            return await replies.read_reply(services.purchases, vendor, purchase, response)
+            return await read(lines, response)
         refusal = account.transport.error(response)
         if isinstance(refusal, Unclear):
-            return await services.purchases.save(purchase, note=account.scrub(refusal))
-        await services.purchases.withdraw(purchase)
+            return await purchases.save(lines[0], note=account.scrub(refusal))
+        await purchases.withdraw(*lines)
     # That a server's error is free is the vendor's word or our guess, so it must not go round for ever.
     if response.is_server_error and await count_resend(context) >= _MOST_SERVER_ERRORS:
         raise TaskFailed(str(refusal))
     raise refusal
-
-
-def _reserve(services: Services, vendor: Vendor, purchase: Purchase, tx: Transaction) -> Purchase | Snooze:
-    """The last word on whether to spend."""
-    job = services.host.jobs.rows(tx, [purchase.job])[purchase.job]
-    if _is_stopped(services, vendor, job):
-        return Snooze(0)
-    painting = Painting.load(tx, purchase.painting)  # a rerun may have approved another price by now
-    assert painting
-    quote = overruns.applied(tx, vendor.name, vendor.order.model, purchase.quote)
-    budgets = services.limits.covering(tx, painting, job.batch, job.client)
-    objection = services.limits.objection(tx, painting, job, quote, budgets)
-    return objection or services.purchases.add(tx, replace(purchase, quote=quote), job, budgets)
-
-
-def _is_stopped(services: Services, vendor: Vendor, job: JobRow) -> bool:
-    # A pause for money keeps later rows from starting. This row may be one that the money still covers.
-    pauses = services.host.jobs.paused(vendor.name, job.batch)
-    return job.cancel_requested or not all(map(is_for_money, pauses))
 
 
 async def _build(
@@ -145,21 +155,6 @@ async def _build(
     except BadInput as error:
         raise Fail(error.code, error.message, error.next_step) from None
     return request, replace(purchase, input_notes=notes)
-
-
-def _intent(job: int, vendor: Vendor) -> Purchase:
-    painting, quote = vendor.painting, vendor.provider.quote(vendor.account.transport, vendor.order)
-    return Purchase(
-        quote,
-        listed=Listed(quote.worst, overruns.price_list(vendor.order.model)),
-        own_seed=vendor.order.seed if painting.spec.own_seed else None,
-        job=job,
-        painting=painting.number,
-        model=painting.model,
-        stage=Stage.INTENDED,
-        billed="no" if quote.free else "maybe",
-        submission=Submission(0, vendor.order.token, time.time(), vendor.origin),
-    )
 
 
 async def count_resend(context: JobContext[Work]) -> int:

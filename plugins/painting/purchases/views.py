@@ -1,15 +1,16 @@
 """What clients are told about a painting."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from paintonce.ipc.jobs import Cost, File
+from paintonce.ipc.jobs import Cost, File, Progress
 from paintonce.plugins import Files, Host, Job, Problem, Reader, State, as_json
 from paintonce.plugins.painting.providers.providers import Providers
 from paintonce.plugins.painting.purchases import failures, records, shortfalls
-from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.records import Purchase, Submission
 from paintonce.plugins.painting.requests.paintings import paintings_of
 from paintonce.plugins.painting.requests.spec import Spec, decode_spec
 from paintonce.plugins.painting.sql import AMONG
@@ -45,6 +46,8 @@ def describe(host: Host, providers: Providers, db: Reader, jobs: Mapping[int, Jo
         job.costs = [Cost(p.price, not p.reported, p.billed) for p in purchases[painting] if p.billed != "no"]
         if job.finished and job.error:
             _advise(job, job.error, best, has_tasks=bool(best) and providers.has_tasks(provider, spec.model))
+        if best and best.is_at_vendor and job.state is State.DELAYED:
+            job.progress = Progress(None, _at_vendor(provider, best.submission))
         if best:
             job.seconds = best.seconds
             job.task_id = best.submission.task.id if best.submission.task else None
@@ -59,11 +62,27 @@ def _advise(job: Job, error: Problem, best: Purchase | None, *, has_tasks: bool)
     job.next_steps = failures.next_steps(failure.verbs, job.id, best, has_tasks=has_tasks)
     advice = [error.next_step if failure.remedy is None else failure.remedy.format(provider=job.queue)]
     if best and best.is_owed:
-        then = "keeps it in the store" if job.state is State.CANCELLED else "delivers it"
+        then = (
+            "keeps it in the store"
+            if job.state is State.CANCELLED and not best.is_at_vendor
+            else "delivers it"
+        )
         advice.append(f"paintonce goes on looking for the picture, for free, and {then} if it comes.")
     advice.append(failures.in_words(job.next_steps))
     message = _cancelled(best) if job.state is State.CANCELLED else error.message
     job.error = Problem(error.code, message, " ".join(filter(None, advice)))
+
+
+def _at_vendor(provider: str, submission: Submission) -> str:
+    sent, due = (
+        time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(at))
+        for at in (submission.sent_at, submission.due_at)
+    )
+    return (
+        f"at {provider} since {sent}, due by {due}"
+        if submission.task
+        else f"looking for its batch at {provider}"
+    )
 
 
 def _cancelled(best: Purchase | None) -> str:
@@ -73,6 +92,11 @@ def _cancelled(best: Purchase | None) -> str:
         return "Cancelled, but the picture had been made. It is in the store."
     if best.billed == "no":
         return "Cancelled." if best.quote.free else "Cancelled; the vendor confirmed that nothing is charged."
+    if best.is_at_vendor and best.submission.task:
+        return (
+            "Cancelled here. The vendor is asked to stop its batch once all the pictures in it are cancelled, "
+            "and bills those that it has made."
+        )
     if best.billed == "maybe":
         return "Cancelled after the request went out unanswered, so it may be billed."
     return "Cancelled here, but the vendor had taken it and has not confirmed any saving."

@@ -69,9 +69,9 @@ def add_paintings(
     client: str,
     batch: str = "",
 ) -> range:
-    """They must all be for one model, of the provider that `options` names as the queue."""
-    work, model = [Work()] * len(wanted), wanted[0].spec.model
-    numbers = host.jobs.add(tx, JOB_TYPE, work, options, client=client, batch=batch, subqueue=model)
+    """They must all be for one model and route, of the provider that `options` names as the queue."""
+    work, subqueue = [Work()] * len(wanted), wanted[0].spec.subqueue
+    numbers = host.jobs.add(tx, JOB_TYPE, work, options, client=client, batch=batch, subqueue=subqueue)
     added = list(zip(numbers, wanted, strict=True))
     rows = [
         (
@@ -100,6 +100,12 @@ def follow_up(
     new = host.jobs.replace(tx, job, Work(painting, buy), underway=not buy, batch=batch)
     update(tx, "painting", {"number": painting}, job=new)
     return new
+
+
+def change_spec(host: Host, tx: Transaction, painting: Painting, spec: Spec) -> None:
+    """For a painting that is not sent yet."""
+    update(tx, "painting", {"number": painting.number}, spec=spec.encode())
+    host.jobs.move(tx, [painting.job], subqueue=spec.subqueue)
 
 
 def paintings_of(host: Host, db: Reader, jobs: Iterable[int]) -> dict[int, int]:

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from paintonce.plugins.transport import InputImage, Model, Order, Size
 
+ECONOMY_SUFFIX = "\teconomy"
+
 
 class Image(Struct, frozen=True, omit_defaults=True):
     """An image in the store."""
@@ -30,10 +32,16 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
     mask: Image | None = None
     params: dict[str, Any] = {}
     own_seed: bool = False  # one of several for the same request: a seed of ours tells it from the others
+    economy: bool = False  # the route, which is no part of its identity
 
     @property
     def inputs(self) -> tuple[Image, ...]:
         return (*self.images, self.mask) if self.mask else self.images
+
+    @property
+    def subqueue(self) -> str:
+        """Each route of a model has its own place in the provider's queue."""
+        return self.model + ECONOMY_SUFFIX * self.economy
 
     def encode(self) -> bytes:
         return _encode(self)
@@ -51,6 +59,7 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
             mask=_unread(self.mask) if self.mask else None,
             params=self.params,
             token=token,
+            economy=self.economy,
         )
 
 

@@ -1,0 +1,1 @@
+"""Economy batches: many paintings in one submission, through a vendor's batch API. Start at `lines`."""

@@ -1,0 +1,39 @@
+"""An economy painting's own job, until its line has ended.
+
+The first job in the queue sends a submission for itself and those behind it. They all then snooze, and take no
+place, until the submission's tracker releases them. From there on each is an ordinary painting.
+"""
+
+from functools import partial
+
+from paintonce.plugins import Fail, JobContext, Snooze
+from paintonce.plugins.painting.economy import tracker
+from paintonce.plugins.painting.economy.sending import SNOOZE_SECONDS, send_lines
+from paintonce.plugins.painting.purchases import failures
+from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.submit import count_resend, submit
+from paintonce.plugins.painting.requests.paintings import Painting, Work
+from paintonce.plugins.painting.services import Services
+
+_MOST_RESENDS = 2
+
+
+async def ended_line(
+    services: Services, context: JobContext[Work], painting: Painting, line: Purchase | None
+) -> Purchase:
+    host = services.host
+    if not line:
+        gate = services.providers.traffic[painting.provider].gates[painting.spec.model]
+        with gate.closed():
+            _, line = await submit(services, context, painting, gate, partial(send_lines, gate))
+    if line.is_at_vendor:
+        # The tracker has doubts, and goes on looking. The user may prefer to buy it again.
+        if line.failure:
+            raise Fail(line.failure.code, line.failure.message)
+        await host.db.write(partial(tracker.follow, host, line.submission.number), patient=True)
+        raise Snooze(SNOOZE_SECONDS)
+    may_resend = line.failure and line.failure.code == failures.NOT_RUN and line.job == context.number
+    if may_resend and await count_resend(context) <= _MOST_RESENDS:
+        await services.purchases.withdraw(line)
+        raise Snooze(0)
+    return line

@@ -1,0 +1,269 @@
+"""`painting.track`: follow one economy submission at the vendor, for as long as it can have any of its pictures."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from paintonce.plugins import (
+    BadInput,
+    Handler,
+    Host,
+    Job,
+    JobContext,
+    Options,
+    Problem,
+    Reader,
+    RetryPolicy,
+    Snooze,
+    State,
+    Transaction,
+)
+from paintonce.plugins.painting.economy import results, routes
+from paintonce.plugins.painting.providers.accounts import Vendor
+from paintonce.plugins.painting.providers.network import NetworkError
+from paintonce.plugins.painting.purchases import failures, records, replies
+from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.selection import Selected
+from paintonce.plugins.painting.purchases.stages import Stage
+from paintonce.plugins.painting.requests.paintings import Painting
+from paintonce.plugins.painting.services import Services
+from paintonce.plugins.painting.sql import update
+from paintonce.plugins.transport import (
+    BadKey,
+    BadRequest,
+    Busy,
+    Economy,
+    Ended,
+    Expired,
+    Lost,
+    NoCredit,
+    Refused,
+    Task,
+    VendorError,
+    Waiting,
+)
+
+_LONGEST_WAIT = 180  # seconds between two looks
+_KEY_WAIT = 5
+_READ_AT_ONCE = 2  # files of results; each has one line in memory
+_LAST_LOOKS = 10  # after the clock says that the vendor can have nothing, as the clock may be wrong
+
+
+class Tracked(Struct, frozen=True):
+    submission: int
+    token: str
+
+
+class _Absent(Exception):
+    """The vendor answered, and does not show the batch or its results. That proves nothing."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.message)
+        self.problem = problem
+
+
+class Track(Handler[Tracked, None]):
+    name = "painting.track"
+    input = Tracked
+    output = type(None)
+    retry = RetryPolicy(attempts=100)
+    grace = None  # a picture that is being written must reach the store
+    enqueue_with = "painting.recover"
+    background = True  # so that a broad `cancel`, meant to stop the spending, loses no picture
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._services = host.extension(Services)
+        self._reading = asyncio.Semaphore(_READ_AT_ONCE)
+
+    def concurrency(self, queue: str) -> int:
+        return 256
+
+    async def execute(self, context: JobContext[Tracked]) -> None:
+        context.on_finish(partial(self._hand_on, context))
+        lines = self._lines(self.host.db, context)
+        sample = next((line for line in lines if line.is_at_vendor), lines[0] if lines else None)
+        if not sample or not (painting := Painting.load(self.host.db, sample.painting)):
+            return None
+        submission = sample.submission
+        try:
+            vendor = self._services.accounts.reopen(painting, submission.origin, submission.token)
+        except BadInput as error:
+            raise Snooze(
+                _KEY_WAIT, f"An economy batch is at the vendor, and cannot be fetched: {error}"
+            ) from None
+        trouble, age = "", time.time() - submission.sent_at
+        try:
+            if await self._look(context, vendor, sample):
+                return None
+        except _Absent as absent:
+            trouble = str(absent)
+            if age > vendor.account.timeout:
+                await self.host.db.write(partial(self._doubt, context, absent.problem), patient=True)
+        except Exception as error:
+            raise Snooze(_wait(age), self._failed_look(vendor, error)) from None
+        if time.time() > (submission.expires_at or 0):
+            await context.patch_metadata(last_looks=context.metadata.get("last_looks", 0) + 1)
+            if context.metadata["last_looks"] >= _LAST_LOOKS:
+                return await self._give_up(context)
+        raise Snooze(_wait(age), trouble)
+
+    def wants_hooks(self, state: State, underway: bool, error: Problem | None) -> bool:
+        return state is not State.COMPLETED
+
+    async def on_settled(self, context: JobContext[Tracked], job: Job) -> None:
+        await self._give_up(context)
+
+    async def _look(self, context: JobContext[Tracked], vendor: Vendor, sample: Purchase) -> bool:
+        """True once the batch has ended, and all that it gave is on disk."""
+        host, submission, gate = (
+            self.host,
+            sample.submission,
+            vendor.traffic.gates[vendor.painting.spec.model],
+        )
+        if not (economy := vendor.account.transport.economy()):
+            raise BadInput(f"{vendor.name} no longer has an economy route.", "Put its earlier settings back.")
+        task = submission.task or await self._find(economy, vendor, sample)
+        if any(line.stage is Stage.INTENDED for line in self._lines(host.db, context)):
+            await host.db.write(partial(self._accept, context), patient=True)
+        try:
+            reading = await economy.poll(task)
+            vendor.traffic.outages.answered()
+            if reading != Waiting(checking=True):
+                gate.checked(submission.token, taken=not isinstance(reading, Refused))
+            match reading:
+                case Waiting():
+                    await self._cancel_if_unwanted(context, economy, task)
+                    return False
+                case Refused(error):
+                    await self._take_back(context, vendor, error)
+                case Ended():
+                    context.report_progress(None, f"fetching the pictures of {task.id}")
+                    # Each line frees some of the budget, which would otherwise go on a submission of one.
+                    async with self._reading:
+                        with gate.closed():
+                            await results.take_in(self._services, vendor, economy, submission, reading)
+                    gate.ended(len(self._lines(host.db, context)))
+        except (Lost, Expired, BadRequest) as error:
+            said = f"{vendor.name} does not show its batch {task.id}, or its results: {vendor.account.scrub(error)}"
+            raise _Absent(Problem(Lost.code, said)) from None
+        if all(line.is_settled for line in self._lines(host.db, context)):
+            for file in filter(
+                None, [submission.upload, *(reading.files if isinstance(reading, Ended) else ())]
+            ):
+                with suppress(Exception):  # the vendor lets it expire in any case
+                    await economy.delete(file)
+        return True
+
+    async def _find(self, economy: Economy, vendor: Vendor, sample: Purchase) -> Task:
+        """After a lost reply. Lists lag and are in no promised order, so every page is read at every look."""
+        after, seen = None, set[str | None]()
+        while after not in seen:
+            seen.add(after)
+            page = await economy.page(after)
+            if task := page.tasks.get(sample.submission.token):
+                await replies.record_task(self._services.purchases, replace(sample, failure=None), task)
+                return task
+            after = page.next
+        raise _Absent(failures.unconfirmed(vendor.name, sample.note).problem)
+
+    async def _cancel_if_unwanted(self, context: JobContext[Tracked], economy: Economy, task: Task) -> None:
+        """The vendor can only stop a whole batch, so it is asked to when every one of its paintings is cancelled."""
+        db = self.host.db
+        paintings = (Selected.load(self.host, db, line.painting) for line in self._lines(db, context))
+        if not context.metadata.get("cancelled") and all(
+            not one or one.job.state is State.CANCELLED for one in paintings
+        ):
+            with suppress(BadRequest):  # it has ended meanwhile
+                await economy.cancel(task)
+                await context.patch_metadata(cancelled=True)
+
+    async def _take_back(self, context: JobContext[Tracked], vendor: Vendor, error: VendorError) -> None:
+        """Nothing ran, so the paintings queue again: after a while, or once the user has mended the cause."""
+        services = self._services
+        if isinstance(error, Busy):
+            vendor.traffic.gates[vendor.painting.spec.model].refused(error.retry_after)
+            vendor.traffic.trouble = f"{vendor.name} is busy: {vendor.account.scrub(error)}"
+        elif isinstance(error, BadKey | NoCredit):
+            await services.setup_pauses.add(vendor.painting, services.setup_pauses.explain(vendor, error))
+        else:
+            await self.host.db.write(partial(routes.pause, self.host, vendor, error), patient=True)
+        await services.purchases.withdraw(*self._lines(self.host.db, context))
+
+    def _failed_look(self, vendor: Vendor, error: Exception) -> str:
+        words = vendor.account.scrub(error)
+        if isinstance(error, NetworkError):
+            vendor.traffic.outages.unreachable(words)
+            words = f"cannot reach {vendor.name}: {words}"
+        elif not isinstance(error, VendorError | BadInput):
+            self.host.log.warning("economy_look_failed", exc_info=error)
+        return f"A look at an economy batch failed, and will be repeated: {words}"
+
+    def _accept(self, context: JobContext[Tracked], tx: Transaction) -> None:
+        """The task was saved with one line, and holds for them all."""
+        for line in self._lines(tx, context):
+            if line.stage is Stage.INTENDED:
+                accepted = replace(line, stage=Stage.ACCEPTED, note="", failure=None)
+                self._services.purchases.advance(tx, line, accepted)
+
+    def _doubt(self, context: JobContext[Tracked], problem: Problem, tx: Transaction) -> None:
+        """The paintings' jobs fail, so that the user can decide. The search goes on."""
+        for line in self._lines(tx, context):
+            if line.is_at_vendor and not line.failure:
+                results.end_line(self._services, tx, line, failure=problem)
+
+    async def _give_up(self, context: JobContext[Tracked]) -> None:
+        over = Problem(
+            Lost.code, "The search for its economy batch at the vendor has ended without a result."
+        )
+
+        def close(tx: Transaction) -> None:
+            for line in self._lines(tx, context):
+                if line.is_at_vendor:
+                    results.end_line(self._services, tx, line, stage=Stage.LOST, failure=line.failure or over)
+            _let_go(tx, context)
+
+        await self.host.db.write(close, patient=True)
+
+    def _hand_on(self, context: JobContext[Tracked], tx: Transaction) -> None:
+        """`recover` may have opened a line again while this job was ending."""
+        if self.host.jobs.rows(tx, [context.number])[context.number].state is State.COMPLETED:
+            reopened = any(line.is_at_vendor for line in self._lines(tx, context))
+            _let_go(tx, context)
+            if reopened:
+                follow(self.host, context.input.submission, tx)
+
+    def _lines(self, db: Reader, context: JobContext[Tracked]) -> Sequence[Purchase]:
+        return records.of_submission(db, context.input.submission, context.input.token)
+
+
+def follow(host: Host, submission: int, tx: Transaction) -> None:
+    """Have the submission's tracker look now, or start one."""
+    query = "SELECT tracker, token FROM submission WHERE number = ? AND upload IS NOT NULL"
+    for tracker, token in list(tx.execute(query, (submission,))):
+        if (job := host.jobs.rows(tx, [tracker or 0]).get(tracker)) and not job.finished:
+            host.jobs.release(tx, [tracker])
+        else:
+            (tracker,) = host.jobs.add(tx, Track.name, [Tracked(submission, token)], Options(), underway=True)
+            update(tx, "submission", {"number": submission}, tracker=tracker)
+
+
+async def follow_painting(host: Host, painting: int) -> None:
+    """Its job has ended. The tracker must be at work, and may now have nobody left to wait for."""
+    for purchase in records.of_painting(host.db, painting):
+        if purchase.is_at_vendor:
+            await host.db.write(partial(follow, host, purchase.submission.number), patient=True)
+
+
+def _let_go(tx: Transaction, context: JobContext[Any]) -> None:
+    update(tx, "submission", {"tracker": context.number}, tracker=None)
+
+
+def _wait(age: float) -> float:
+    return min(max(age / 5, 1), _LONGEST_WAIT)
