@@ -76,7 +76,7 @@ def report_jobs(jobs: Sequence[Job]) -> int:
 def wait_for_batch(client: Client, name: str, deadline: float = math.inf) -> int:
     """Wait for a batch, print how it stands, and give the exit code."""
     with _progress(shlex.quote(name)) as draw:
-        frame, printed, told = 0.0 if draw else 1.0, set[str](), None
+        frame, printed, told = 0.0 if draw else 1.0, set[str](), 0.0
         while True:
             seconds = max(min(deadline - time.monotonic(), frame), 0)
             status = client.batch_status(name, seconds, brief=True)
@@ -85,11 +85,11 @@ def wait_for_batch(client: Client, name: str, deadline: float = math.inf) -> int
             _note_once(status.trouble, printed)
             # Counting a large batch takes the daemon a while, so it is done less often.
             frame = max(2 * _FRAME_SECONDS if draw else 5, status.paintings / 30_000)
-            if status.at_vendor and not status.states.keys() & {State.PENDING, State.RUNNING}:
+            if status.at_vendor and State.RUNNING not in status.states:
                 frame = max(5, status.paintings / 1000)
-                if status.at_vendor != told:
-                    told = status.at_vendor
-                    output.note(f"{at_vendor(told)} The computer can be off meanwhile.")
+                if State.PENDING not in status.states and status.at_vendor.due != told:
+                    told = status.at_vendor.due
+                    output.note(f"{at_vendor(status.at_vendor)} The computer can be off meanwhile.")
             if draw:
                 ended = sum(status.states.get(state, 0) for state in TERMINAL)
                 # What a narrow terminal cuts off is the end.

@@ -102,8 +102,8 @@ async def _stage(host: Host, planner: Planner, credentials: dict[str, str], tick
         fit=planner.fit,
         economy=planner.plan.economy,
         redos=[
-            (credentials[provider], paintings.encode_quote(quote), painting)
-            for painting, (provider, quote) in planner.redos.items()
+            (credentials[each.provider], paintings.encode_quote(each.approved), each.number)
+            for each in planner.redos
         ],
         lifting=ticket.earlier_pauses,
     )

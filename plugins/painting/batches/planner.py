@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -84,16 +85,16 @@ class Planner:
         self.priced = {cell.position for cell in unsent}
         # Redos that wait go on with the batch too, so they are priced and approved with it.
         chosen_takes = [each.painting for each in self._known.values()]
-        redos = [
-            redo.by_route(services, self.caller, each, bool(request.economy))
-            for each in redo.unsent(services, db, chosen_takes)
-        ]
-        self.redos = {each.number: (each.provider, services.accounts.quote(db, each)) for each in redos}
+        self.redos = redos = redo.unsent(services, db, chosen_takes, self.caller, bool(request.economy))
         paid_to = {cell.provider for cell in unsent}.union(each.provider for each in redos)
         self.providers = [services.providers.get(name) for name in paid_to]
         self.funding = funding = Funding(db, self.name, request, self.cells, self._known)
         self.recipe = recipes.of(request, self.expander)
         price = self._price(unsent)
+        wanted = chain(
+            ((cell.provider, cell.spec, cell.quote) for cell in unsent),
+            ((each.provider, each.spec, each.approved) for each in redos),
+        )
         displaced = (self._outputs.displaced(cell) for cell in cells if cell.position not in self.yielded)
         self.plan = Plan(
             name=self.name,
@@ -117,14 +118,7 @@ class Planner:
             replaces_kept=takes.count_kept(db, filter(None, displaced)),
             yielded=len(self.yielded),
             economy=bool(request.economy),
-            routes=routes.compare(
-                services,
-                self.caller,
-                [
-                    *((c.provider, c.spec, c.quote) for c in unsent),
-                    *((r.provider, r.spec, self.redos[r.number][1]) for r in redos),
-                ],
-            ),
+            routes=routes.compare(services, self.caller, wanted),
         )
 
     def _expand(self, rows: Rows, faults: Faults, ticket: Ticket) -> list[PlannedCell]:
@@ -236,7 +230,7 @@ class Planner:
 
         for cell in unsent:
             cell.quote = settle(cell.provider, cell.spec.model, cell.quote)
-        return ledger.total([*(cell.quote for cell in unsent), *(quote for _, quote in self.redos.values())])
+        return ledger.total([*(cell.quote for cell in unsent), *(each.approved for each in self.redos)])
 
     def _notes(self, unsent: list[PlannedCell], price: Price) -> Iterator[str]:
         services, expander = self._services, self.expander

@@ -107,16 +107,21 @@ async def redo(services: Services, request: Redo, caller: Caller) -> Affected:
     return Affected([*map(job_id, jobs)], host.jobs.view(host.db, jobs[:MOST_SHOWN]), request.skipped)
 
 
-def unsent(services: Services, db: Reader, chosen: Iterable[int]) -> list[Painting]:
-    """The redos of these takes that wait to be bought."""
+def unsent(
+    services: Services, db: Reader, chosen: Iterable[int], caller: Caller, economy: bool
+) -> list[Painting]:
+    """The redos of these takes that wait to be bought, by that route and at today's price."""
     numbers = column(
         db, f"SELECT redo FROM take WHERE redo IS NOT NULL AND painting {AMONG}", (as_json(chosen),)
     )
     coming = (Selected.load(services.host, db, number) for number in numbers)
-    return [one.painting for one in coming if one and one.job.is_waiting]
+    waiting = [
+        _by_route(services, caller, one.painting, economy) for one in coming if one and one.job.is_waiting
+    ]
+    return [replace(each, approved=services.accounts.quote(db, each)) for each in waiting]
 
 
-def by_route(services: Services, caller: Caller, painting: Painting, economy: bool) -> Painting:
+def _by_route(services: Services, caller: Caller, painting: Painting, economy: bool) -> Painting:
     if economy:
         provider = services.providers.get(painting.provider)
         routes.require(
@@ -179,7 +184,7 @@ def _plan_one(
         after.painting, spec=replace(after.painting.spec, prompt=prompt, seed=None, own_seed=True)
     )
     painting, provider = (
-        by_route(services, caller, painting, economy),
+        _by_route(services, caller, painting, economy),
         services.providers.get(painting.provider),
     )
     checks.check_prompt(prompt, provider, provider.model(painting.spec.model))

@@ -129,7 +129,7 @@ def _take_over(
 def take_over_redos(
     host: Host, staged: Staged, ticket: Ticket, redos: Sequence[tuple[str, bytes, int]], tx: Transaction
 ) -> None:
-    """Approve their price and route. One that was asked for under the batch's earlier name is now this batch's to stop."""
+    """Approve their price and route. One asked for under the batch's earlier name is now this batch's to stop."""
     if is_abandoned(tx, name := staged.name, ticket):
         return
     tx.executemany("UPDATE painting SET credentials_id = ?, approved = ? WHERE number = ?", redos)

@@ -61,6 +61,5 @@ def _known_to_work(provider: Provider, but: Model) -> str:
 
 
 def _times(quote: Quote, factor: Decimal) -> Quote:
-    return Quote(
-        *(each.times(factor) if each else None for each in (quote.expected, quote.worst)), quote.free
-    )
+    expected, worst = (each.times(factor) if each else None for each in (quote.expected, quote.worst))
+    return Quote(expected, worst, quote.free)

@@ -131,7 +131,8 @@ async def _create(
     services: Services, context: JobContext[Work], gate: Gate, economy: Economy, intents: Sequence[Intent]
 ) -> Purchase:
     host, (vendor, first) = services.host, intents[0]
-    assert (upload := first.submission.upload)
+    upload = first.submission.upload
+    assert upload
 
     def record(tx: Transaction) -> list[Purchase] | Snooze:
         if isinstance(lines := reserve(services, intents, tx), list):
