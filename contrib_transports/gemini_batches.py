@@ -118,7 +118,7 @@ class GeminiBatches(Economy):
         return Answered(result.key, _as_http(result.error or {}))
 
     async def cancel(self, task: Task) -> None:
-        answer = await self.transport.send("POST", self._url("batches", task.id) + ":cancel", json={})
+        answer = await self.transport.send("POST", self._url("batches", task.id) + ":cancel")
         batches.checked(self.transport, answer)
 
     async def delete(self, file: str) -> None:

@@ -39,6 +39,10 @@ class GeminiBatchSimulator(EconomySimulator, GeminiSimulator):
         self.keeps_finished = False  # an expired batch has no results, and a cancelled one is not known to
         self._arriving = {}
 
+    def authorized(self, call):
+        """An upload's address is its own credential. Google's client sends no key there."""
+        return "upload_id" in call.query or super().authorized(call)
+
     def price(self, sale):
         return (10 * Decimal("1.5") + 100 * Decimal("7.5") + 1120 * 30).scaleb(-6)
 
