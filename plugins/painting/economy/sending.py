@@ -17,10 +17,9 @@ from paintonce.plugins.painting.economy import routes
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.gate import Gate
 from paintonce.plugins.painting.purchases import circuit_breaker, records, replies
-from paintonce.plugins.painting.purchases.intents import Intent, OnlySome, intent, reserve
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.stages import Stage
-from paintonce.plugins.painting.purchases.submit import send_once
+from paintonce.plugins.painting.purchases.submit import Intent, OnlySome, intent, reserve, send_once
 from paintonce.plugins.painting.requests import outgoing
 from paintonce.plugins.painting.requests.paintings import Painting, Work, paintings_of
 from paintonce.plugins.painting.services import Services

@@ -124,7 +124,7 @@ def _models(services: Services, provider: Provider, caller: Caller) -> Iterator[
             price_date=model.price_date if price else "",
             max_count=model.max_count,
             sizes=sizes.describe(model),
-            supports=_abilities(model),
+            supports=_abilities(model) + ["economy"] * bool(model.economy and transport.economy()),
             aliases=list(model.aliases),
         )
 

@@ -1,22 +1,26 @@
 """Record the intent, and send the one request that costs money. Only what provably was free is sent again."""
 
 import asyncio
+import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import anyio
 import anyio.lowlevel
 import httpx
 from msgspec.structs import replace
 
-from paintonce.plugins import BadInput, Fail, JobContext, Snooze, StorageError, Transaction
+from paintonce.plugins import BadInput, Fail, JobContext, JobRow, Snooze, State, StorageError, Transaction
+from paintonce.plugins.painting.money import overruns
+from paintonce.plugins.painting.money.overruns import Listed
+from paintonce.plugins.painting.money.spending import is_for_money
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import NetworkError, Untrusted
 from paintonce.plugins.painting.purchases import failures, replies
-from paintonce.plugins.painting.purchases.intents import Intent, intent, is_stopped, reserve
-from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.records import Purchase, Submission
+from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.requests import outgoing
 from paintonce.plugins.painting.requests.paintings import Painting, Work
 from paintonce.plugins.painting.services import Services
@@ -24,6 +28,21 @@ from paintonce.plugins.transport import BadKey, Busy, NoCredit, Task, TaskFailed
 
 _DISK_SECONDS = 2
 _MOST_SERVER_ERRORS = 6
+
+
+class Intent(NamedTuple):
+    """A purchase that is not recorded yet."""
+
+    vendor: Vendor
+    purchase: Purchase
+
+
+class OnlySome(Snooze):
+    """Only the first lines of a submission may be bought. Raising it rolls them back."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(0)
+        self.count = count
 
 
 class Pace(Protocol):
@@ -106,7 +125,7 @@ async def send_once(
                 raise outcome
             # A stop that came during that commit is answered now, and nothing may leave after its answer.
             jobs = host.jobs.rows(host.db, [line.job for line in outcome]).values()
-            if any(is_stopped(services, vendor.name, job) for job in jobs):
+            if any(_is_stopped(services, vendor.name, job) for job in jobs):
                 await purchases.withdraw(*outcome)
                 raise Snooze(0)
             lines, recorded = outcome, True
@@ -138,6 +157,63 @@ async def send_once(
     if response.is_server_error and await count_resend(context) >= _MOST_SERVER_ERRORS:
         raise TaskFailed(str(refusal))
     raise refusal
+
+
+def intent(job: int, vendor: Vendor) -> Intent:
+    painting, quote = vendor.painting, vendor.provider.quote(vendor.account.transport, vendor.order)
+    purchase = Purchase(
+        quote,
+        listed=Listed(quote.worst, overruns.price_list(vendor.order.model)),
+        own_seed=vendor.order.seed if painting.spec.own_seed else None,
+        job=job,
+        painting=painting.number,
+        model=painting.model,
+        stage=Stage.INTENDED,
+        billed="no" if quote.free else "maybe",
+        submission=Submission(0, vendor.order.token, time.time(), vendor.origin),
+    )
+    return Intent(vendor, purchase)
+
+
+def reserve(services: Services, intents: Sequence[Intent], tx: Transaction) -> list[Purchase] | Snooze:
+    """Record them all, as the lines of one submission, or none."""
+    lines: list[Purchase] = []
+    for vendor, purchase in intents:
+        try:
+            outcome = _reserve_one(services, vendor, purchase, lines, tx)
+        except Fail:
+            if not lines:
+                raise
+            raise OnlySome(len(lines)) from None  # that job fails when its own turn comes
+        if isinstance(outcome, Snooze):
+            if not lines:
+                return outcome
+            raise OnlySome(len(lines))
+        lines.append(outcome)
+    return lines
+
+
+def _is_stopped(services: Services, provider: str, job: JobRow) -> bool:
+    # A pause for money keeps later rows from starting. This row may be one that the money still covers.
+    pauses = services.host.jobs.paused(provider, job.batch)
+    return job.cancel_requested or not all(map(is_for_money, pauses))
+
+
+def _reserve_one(
+    services: Services, vendor: Vendor, purchase: Purchase, earlier: Sequence[Purchase], tx: Transaction
+) -> Purchase | Snooze:
+    job = services.host.jobs.rows(tx, [purchase.job]).get(purchase.job)
+    painting = Painting.load(tx, purchase.painting)  # a rerun may have approved another price or route by now
+    if not (job and painting) or _is_stopped(services, vendor.name, job):
+        return Snooze(0)
+    if (painting.spec, painting.credentials_id) != (vendor.painting.spec, vendor.painting.credentials_id):
+        return Snooze(0)
+    if earlier and (job.state is not State.PENDING or job.underway):
+        return Snooze(0)
+    quote = overruns.applied(tx, vendor.name, vendor.order.model, purchase.quote)
+    budgets = services.limits.covering(tx, painting, job.batch, job.client)
+    objection = services.limits.objection(tx, painting, job, quote, budgets)
+    return objection or services.purchases.add(tx, replace(purchase, quote=quote), job, budgets, earlier)
 
 
 async def _build(
