@@ -24,6 +24,7 @@ _MODULES = {
     "providers": ("models", "keys"),
     "maintenance": ("plugins", "doctor", "gc", "backup"),
     "integrations": ("completions", "mcp"),
+    "apps": ("serve", "apps"),
     "daemon": ("daemon",),
     "service": ("service",),
 }

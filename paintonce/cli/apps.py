@@ -27,6 +27,12 @@ _alias = click.option(
 )
 
 
+def _address(text: str) -> str:
+    if not re.fullmatch(r"[0-9A-Fa-f.:]{1,45}", text):
+        raise ValueError("Give one IP address of this machine, such as a container bridge's.")
+    return text
+
+
 def _host_name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_.-]{1,253}", text):
         raise ValueError("Give a host name alone, with no scheme or port.")
@@ -35,7 +41,9 @@ def _host_name(text: str) -> str:
 
 listening_options = options.together(
     click.option("--port", type=click.IntRange(0, 65535), metavar="N", help=f"Default: {DEFAULT_PORT}."),
-    click.option("--address", metavar="IP", help="Listen there too, such as on a container bridge."),
+    click.option(
+        "--address", type=_address, metavar="IP", help="Listen there too, such as on a container bridge."
+    ),
     click.option(
         "--allow-host",
         "hosts",
@@ -60,10 +68,12 @@ def serve(port: int | None, address: str | None, hosts: tuple[str, ...]) -> None
     from paintonce.serve import server
 
     def ready(port: int, known: list[App]) -> None:
-        output.verbatim(_base_url(port))
+        output.verbatim(base_url(port))
         sys.stdout.flush()
         if not known:
-            output.note("There is no app yet, so every request is refused. Add one: `paintonce apps add NAME`.")
+            output.note(
+                "There is no app yet, so every request is refused. Add one: `paintonce apps add NAME`."
+            )
 
     server.serve(DEFAULT_PORT if port is None else port, address, hosts, ready)
 
@@ -105,14 +115,17 @@ def add(name: str, budget: tuple[str, ...], aliases: tuple[str, ...]) -> None:
     """
     token = f"sk-paintonce-{secrets.token_hex(24)}"
     request = calls.AddApp(
-        name=name, token_sha256=calls.digest(token), budget=list(budget), aliases=_pairs(aliases, may_drop=False)
+        name=name,
+        token_sha256=calls.digest(token),
+        budget=list(budget),
+        aliases=_pairs(aliases, may_drop=False),
     )
     client = options.connect()
-    app, base_url = client.call(calls.ADD_APP, request), _base_url(installed_serve_port(client.paths) or DEFAULT_PORT)
+    app, url = client.call(calls.ADD_APP, request), base_url(installed_serve_port(client.paths))
     if output.wants_json():
         facts: dict[str, Any] = msgspec.structs.asdict(app)
-        return output.emit([facts | {"token": token, "base_url": base_url}])
-    output.verbatim(f"Base URL: {base_url}\nAPI key:  {token}")
+        return output.emit([facts | {"token": token, "base_url": url}])
+    output.verbatim(f"Base URL: {url}\nAPI key:  {token}")
     return output.note(f"The key is not shown again. {_summary(app)}\nIt works while `paintonce serve` runs.")
 
 
@@ -148,7 +161,9 @@ def remove(name: str) -> None:
       paintonce apps rm webui
     """
     options.connect().call(calls.REMOVE_APP, calls.AppRef(name))
-    output.result({"removed": name}, f"Removed {name}. `paintonce ls --client {name}` still lists its pictures.")
+    output.result(
+        {"removed": name}, f"Removed {name}. `paintonce ls --client {name}` still lists its pictures."
+    )
 
 
 def _pairs(aliases: Sequence[str], *, may_drop: bool) -> dict[str, str]:
@@ -163,8 +178,8 @@ def _pairs(aliases: Sequence[str], *, may_drop: bool) -> dict[str, str]:
     return pairs
 
 
-def _base_url(port: int) -> str:
-    return f"http://127.0.0.1:{port}/v1"
+def base_url(port: int | None) -> str:
+    return f"http://127.0.0.1:{port or DEFAULT_PORT}/v1"
 
 
 def _cap(app: App) -> str:

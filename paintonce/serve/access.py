@@ -21,7 +21,9 @@ async def check(client: AsyncClient, request: web.Request) -> None:
     scheme, _, token = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
     try:
         if link := _LINK.fullmatch(request.rel_url.raw_path):
-            request[PICTURE] = await client.call(APP_PICTURE, PictureRef(try_id=digest(link[1]), index=int(link[2])))
+            request[PICTURE] = await client.call(
+                APP_PICTURE, PictureRef(try_id=digest(link[1]), index=int(link[2]))
+            )
         elif scheme.lower() == "bearer" and token.strip():
             request[TOKEN_SHA256] = digest(token.strip())
             request[APP] = (await client.call(AUTHENTICATE, Token(request[TOKEN_SHA256]))).name

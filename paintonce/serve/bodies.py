@@ -41,7 +41,9 @@ async def read(request: web.Request, uploads: Uploads, *, is_edit: bool) -> Fiel
         raise Refusal(408, "slow_body", f"The request did not arrive within {READ_SECONDS} s.") from None
     # aiohttp's parser of forms raises all of these.
     except (ValueError, AssertionError, RuntimeError, HttpProcessingError, web.RequestPayloadError) as error:
-        raise BadField(None, f"The body cannot be read: {str(error)[:200]}.", "Send JSON or a multipart form.") from None
+        raise BadField(
+            None, f"The body cannot be read: {str(error)[:200]}.", "Send JSON or a multipart form."
+        ) from None
     if is_edit and not uploads.images:
         raise BadField("image", "An edit needs an image.", "Send it as `image`, or in JSON as `images`.")
     return fields.parse(given)
@@ -78,7 +80,8 @@ async def _form(request: web.Request, uploads: Uploads | None, limit: int) -> di
             _require_within(request.content.total_bytes, limit)
             yield chunk
 
-    given, text_bytes, reader = {}, 0, await request.multipart()
+    given: dict[str, Any] = {}
+    text_bytes, reader = 0, await request.multipart()
     for _ in range(_MOST_PARTS):
         if (part := await reader.next()) is None:
             return given

@@ -8,18 +8,27 @@ from paintonce.ipc.apps import Outcome
 from paintonce.serve.fields import BadField
 from paintonce.web import Refusal
 
-_TYPES = {401: "authentication_error", 402: "insufficient_quota", 429: "rate_limit_error", 503: "server_error"}
+_TYPES = {
+    401: "authentication_error",
+    402: "insufficient_quota",
+    429: "rate_limit_error",
+    503: "server_error",
+}
 _OPENAI_CODES = {
     "BAD_TOKEN": "invalid_api_key",
     "UNKNOWN_MODEL": "model_not_found",
     "CONTENT_BLOCKED": "moderation_blocked",
 }
-_BUDGET_STEP = "Its user can set the cap with `paintonce apps set {app} --budget '5 USD'`, in the vendor's currency."
+_BUDGET_STEP = (
+    "Its user can set the cap with `paintonce apps set {app} --budget '5 USD'`, in the vendor's currency."
+)
 _REPEAT = "Repeat the request later. If it was bought, the repeat gets that picture."
 
 
 class ApiError(Refusal):
-    def __init__(self, status: int, code: str, message: str, *, billed: str = "no", param: str | None = None) -> None:
+    def __init__(
+        self, status: int, code: str, message: str, *, billed: str = "no", param: str | None = None
+    ) -> None:
         super().__init__(status, _OPENAI_CODES.get(code, code.lower()), message)
         self.billed, self.param = billed, param
 
@@ -33,7 +42,7 @@ def before_buying(error: PaintonceError, app: str) -> ApiError:
         status = 402
     elif isinstance(error, BadInput):
         status = 404 if isinstance(error, NotFound) else 400
-    elif isinstance(error, DaemonUnavailable):
+    elif isinstance(error, DaemonUnavailable) or error.code == "INTERNAL":
         return after_buying(error)  # it may have taken the request before it went
     else:
         status = 422
@@ -51,7 +60,11 @@ def after_buying(error: PaintonceError) -> ApiError:
 def without_pictures(outcome: Outcome) -> ApiError:
     billed = {job.billed for job in outcome.jobs}
     surest = next((word for word in ("yes", "maybe") if word in billed), "no")
-    code, said = (outcome.problem.code, str(outcome.problem)) if outcome.problem else ("NO_IMAGE", "It has no picture.")
+    code, said = (
+        (outcome.problem.code, str(outcome.problem))
+        if outcome.problem
+        else ("NO_IMAGE", "It has no picture.")
+    )
     if surest != "no":
         said += " Repeating the request now will not buy it again."
     return ApiError(402 if outcome.paused else 422, code, said, billed=surest)
@@ -76,7 +89,11 @@ def response(request: web.Request, refusal: Refusal) -> web.Response:
     # Open WebUI shows nothing of an error but the reason phrase.
     reason = one_line(refusal.message)
     return web.Response(
-        status=refusal.status, reason=reason, headers=headers, body=body(refusal), content_type="application/json"
+        status=refusal.status,
+        reason=reason,
+        headers=headers,
+        body=body(refusal),
+        content_type="application/json",
     )
 
 

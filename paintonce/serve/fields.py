@@ -64,9 +64,13 @@ def parse(given: Mapping[str, Any]) -> Fields:
 
 def misplaced_picture(name: str) -> BadField:
     step = "Send pictures to /v1/images/edits, as `image` and `mask`."
-    return BadField(name[:80], f"The field {name[:80]!r} seems to hold a picture, which would not be used.", step)
+    return BadField(
+        name[:80], f"The field {name[:80]!r} seems to hold a picture, which would not be used.", step
+    )
 
 
 def _carries_a_picture(name: str, value: object) -> bool:
     is_word = not isinstance(value, str | list | dict) or re.fullmatch(r"[\w-]{0,12}", str(value or ""))
-    return bool((_PICTURE_NAME.search(name) and not is_word) or _PICTURE_DATA.search(msgspec.json.encode(value)))
+    return bool(
+        (_PICTURE_NAME.search(name) and not is_word) or _PICTURE_DATA.search(msgspec.json.encode(value))
+    )

@@ -104,7 +104,9 @@ class Images:
                 kind = "image_edit.completed" if is_edit else "image_generation.completed"
                 await reply.send(*replies.as_events(pictures, contents, kind))
             elif fields.response_format == "url":
-                await reply.send(*replies.as_links(pictures, f"http://{request.host}{access.LINKS}/{one.secret}"))
+                await reply.send(
+                    *replies.as_links(pictures, f"http://{request.host}{access.LINKS}/{one.secret}")
+                )
             else:
                 await reply.send(*replies.as_json(pictures, contents))
 

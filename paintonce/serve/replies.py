@@ -63,7 +63,9 @@ class Reply:
 
     async def send(self, pieces: Sequence[Piece], last: bytes) -> None:
         if not self.response.prepared:
-            lengths = (len(each) if isinstance(each, bytes) else (each.length + 2) // 3 * 4 for each in pieces)
+            lengths = (
+                len(each) if isinstance(each, bytes) else (each.length + 2) // 3 * 4 for each in pieces
+            )
             self.response.content_length = sum(lengths) + len(last)
             await self.response.prepare(self._request)
         for piece in pieces:
@@ -89,7 +91,9 @@ def as_links(pictures: Sequence[AppPicture], base: str) -> tuple[list[Piece], by
     return [], msgspec.json.encode(_facts(pictures[0], "created") | {"data": data})
 
 
-def as_events(pictures: Sequence[AppPicture], contents: Sequence[Content], kind: str) -> tuple[list[Piece], bytes]:
+def as_events(
+    pictures: Sequence[AppPicture], contents: Sequence[Content], kind: str
+) -> tuple[list[Piece], bytes]:
     pieces: list[Piece] = []
     for picture, content in zip(pictures, contents, strict=True):
         facts = _open_object({"type": kind, **_facts(picture, "created_at")})

@@ -1,5 +1,6 @@
 """The routes, behind the guard."""
 
+import asyncio
 import resource
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -10,6 +11,7 @@ from aiohttp import web
 
 from paintonce import AsyncClient, PaintonceError
 from paintonce.ipc.apps import APP_MODELS, LIST_APPS, App, Token
+from paintonce.ipc.notify import notify
 from paintonce.ipc.wire import Nothing
 from paintonce.serve import access, bodies, errors
 from paintonce.serve.errors import ApiError
@@ -26,7 +28,9 @@ _HEADERS = {
 }
 
 
-def serve(port: int, address: str | None, hosts: Sequence[str], ready: Callable[[int, list[App]], None]) -> None:
+def serve(
+    port: int, address: str | None, hosts: Sequence[str], ready: Callable[[int, list[App]], None]
+) -> None:
     """Serve until Ctrl-C or SIGTERM. `ready` is given the port."""
 
     async def run() -> None:
@@ -41,8 +45,11 @@ def serve(port: int, address: str | None, hosts: Sequence[str], ready: Callable[
             check = partial(access.check, client)
             guard = Guard(check, errors.response, bodies.MAX_EDIT_BYTES, hosts=hosts, headers=_HEADERS)
             async with listen(routes, guard, port, address) as bound:
+                stopped = asyncio.create_task(until_stopped())
+                await asyncio.sleep(0)  # whoever reads the URL may send a signal at once
                 ready(bound, apps)
-                await until_stopped()
+                notify("READY=1")
+                await stopped
             await tries.close()
 
     # Each waiting request has a connection, and the usual soft limit is 1,024.
@@ -59,7 +66,9 @@ async def _models(client: AsyncClient, request: web.Request) -> web.Response:
     if (name := request.match_info.get("name")) is None:
         return web.json_response({"object": "list", "data": [*models.values()]})
     if name not in models:
-        raise ApiError(404, "UNKNOWN_MODEL", f"There is no model called {name[:200]!r}. /v1/models lists them.")
+        raise ApiError(
+            404, "UNKNOWN_MODEL", f"There is no model called {name[:200]!r}. /v1/models lists them."
+        )
     return web.json_response(models[name])
 
 

@@ -35,7 +35,9 @@ class Tries:
     @contextmanager
     def open(self, app: str) -> Iterator[Try]:
         if self._waiting[app] >= MAX_WAITING:
-            raise Refusal(429, "too_many_requests", f"{app} has {MAX_WAITING} requests waiting. Try again later.")
+            raise Refusal(
+                429, "too_many_requests", f"{app} has {MAX_WAITING} requests waiting. Try again later."
+            )
         self._waiting[app] += 1
         try:
             yield (one := Try())

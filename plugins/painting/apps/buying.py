@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from paintonce.ipc.apps import AppPaint
-from paintonce.plugins import BadInput, Caller, PaintonceError, Paused, Transaction
+from paintonce.plugins import BadInput, Caller, PaintonceError, Transaction
 from paintonce.plugins.painting.apps import registry, repeats, translation
 from paintonce.plugins.painting.apps.tries import Servers, Try, jobs_of
 from paintonce.plugins.painting.purchases import conversion
@@ -36,7 +36,9 @@ async def buy_or_join(services: Services, servers: Servers, request: AppPaint, s
     refusal = None
     try:
         parts = [
-            await admission.prepare(services, part, caller, provider, model, inputs, own_seed=part.seed is None)
+            await admission.prepare(
+                services, part, caller, provider, model, inputs, own_seed=part.seed is None
+            )
             for part in translation.as_sent(asked, model)
         ]
     except PaintonceError as error:

@@ -9,7 +9,8 @@ from paintonce.plugins.painting.apps.registry import bad_token
 from paintonce.plugins.painting.sql import AMONG, column, first, update
 
 _KEPT_SECONDS = 86_400
-_JOBS = "SELECT job FROM app_painting JOIN painting ON number = painting WHERE request = ? ORDER BY position"
+_JOBS = """SELECT job FROM app_painting AS part JOIN painting ON number = part.painting
+    WHERE part.request = ? ORDER BY position"""
 
 
 class Try(NamedTuple):

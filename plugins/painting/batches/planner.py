@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ from paintonce.plugins.painting.batches.picture_notes import picture_notes
 from paintonce.plugins.painting.batches.reboot_note import reboot_note
 from paintonce.plugins.painting.batches.rows import Rows
 from paintonce.plugins.painting.batches.tickets import Ticket
+from paintonce.plugins.painting.economy import routes
 from paintonce.plugins.painting.money import budgets, ledger, overruns
 from paintonce.plugins.painting.purchases import claims, conversion
 from paintonce.plugins.painting.requests import destinations
@@ -40,6 +42,8 @@ class Planner:
     ) -> None:
         if not os.path.isabs(request.folder):
             raise BadInput("`folder` must be an absolute path.")
+        if request.economy is None:  # so that leaving the option out never doubles a price
+            request = replace(request, economy=recipes.is_economy(db, ticket.name))
         self.request, self.caller, self.name = request, ticket.caller, ticket.name
         self.fit = conversion.check_fit(request.fit)
         self._services, self._db = services, db
@@ -80,13 +84,17 @@ class Planner:
         unsent = self._unsent(chosen)
         self.priced = {cell.position for cell in unsent}
         # Redos that wait go on with the batch too, so they are priced and approved with it.
-        redos = redo.unsent(services, db, [each.painting for each in self._known.values()])
-        self.redos = {each.number: (each.provider, services.accounts.quote(db, each)) for each in redos}
+        chosen_takes = [each.painting for each in self._known.values()]
+        self.redos = redos = redo.unsent(services, db, chosen_takes, self.caller, bool(request.economy))
         paid_to = {cell.provider for cell in unsent}.union(each.provider for each in redos)
         self.providers = [services.providers.get(name) for name in paid_to]
         self.funding = funding = Funding(db, self.name, request, self.cells, self._known)
         self.recipe = recipes.of(request, self.expander)
         price = self._price(unsent)
+        wanted = chain(
+            ((cell.provider, cell.spec, cell.quote) for cell in unsent),
+            ((each.provider, each.spec, each.approved) for each in redos),
+        )
         displaced = (self._outputs.displaced(cell) for cell in cells if cell.position not in self.yielded)
         self.plan = Plan(
             name=self.name,
@@ -109,6 +117,8 @@ class Planner:
             faults=faults.in_words(),
             replaces_kept=takes.count_kept(db, filter(None, displaced)),
             yielded=len(self.yielded),
+            economy=bool(request.economy),
+            routes=routes.compare(services, self.caller, wanted),
         )
 
     def _expand(self, rows: Rows, faults: Faults, ticket: Ticket) -> list[PlannedCell]:
@@ -220,7 +230,7 @@ class Planner:
 
         for cell in unsent:
             cell.quote = settle(cell.provider, cell.spec.model, cell.quote)
-        return ledger.total([*(cell.quote for cell in unsent), *(quote for _, quote in self.redos.values())])
+        return ledger.total([*(cell.quote for cell in unsent), *(each.approved for each in self.redos)])
 
     def _notes(self, unsent: list[PlannedCell], price: Price) -> Iterator[str]:
         services, expander = self._services, self.expander

@@ -74,7 +74,7 @@ async def prepare(
     stored = await inputs.store(host.files, [image.name for image in spec.inputs])
     mended = services.setup_pauses.mended()
     if request.refuse_if_paused:
-        _require_unpaused(services, provider, mended)
+        _require_unpaused(services, provider, credentials_id, mended)
     painting = paintings.NewPainting(
         spec, quote, credentials_id, request=identity.identity(provider.name, asked)
     )
@@ -87,7 +87,8 @@ async def prepare(
             _require_repeat(services, tx, earlier, request, provider, asked)
             return earlier
         if own_budget:
-            budgets.save_for_client(tx, own_budget)
+            if request.daily_budget is not None:
+                budgets.save_for_client(tx, own_budget)
             _require_room(services, tx, own_budget, quote.worst)
         services.limits.reconsider(tx, "")
         if mended:
@@ -129,8 +130,10 @@ def _check_budgets(
     return own[0] if own else None
 
 
-def _require_unpaused(services: Services, provider: Provider, mended: list[Pause]) -> None:
-    for pause in services.host.jobs.paused(provider.name, ""):
+def _require_unpaused(
+    services: Services, provider: Provider, credentials_id: str, mended: list[Pause]
+) -> None:
+    for pause in services.host.jobs.paused(provider.name, "", credentials_id):
         # A budget that stopped a dearer picture may still cover this one.
         if pause not in mended and not is_for_money(pause):
             raise _not_queued(pause.reason)
