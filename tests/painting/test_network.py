@@ -24,7 +24,10 @@ class Relay(socketserver.BaseRequestHandler):
     def handle(self):
         first = self.request.recv(1 << 16)
         if first.startswith(b"\x05"):
-            self.request.sendall(b"\x05\x00")
+            self.request.sendall(b"\x05\x02" if 2 in first[2:] else b"\x05\x00")
+            if 2 in first[2:]:  # it has a name and a password
+                self.server.login = self.request.recv(1 << 16)
+                self.request.sendall(b"\x01\x00")
             port, first = int.from_bytes(self.request.recv(1 << 16)[-2:]), b""
             self.request.sendall(b"\x05\x00\x00\x01" + bytes(6))
         else:

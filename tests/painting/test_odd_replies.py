@@ -265,7 +265,7 @@ def test_errors_show_no_base64_or_binary(direct):
     noise = random.Random(0).randbytes(3000)
     replies = [
         Reply(noise, 400),
-        Reply(picture(), 400),
+        Reply(picture()[:-20], 400),
         Reply(encodebytes(noise), 400),
         Reply({"error": {"message": f"Bad image {PREFIX}{b64(picture())}"}}, 400),
         Reply({"error": {"message": f"Bad input {noise!r}"}}),

@@ -180,3 +180,13 @@ def test_a_proxy_password_goes_out_as_it_was_written(shop, written, sent):
         run(shop, "ann", MY_KEY=ANN, HTTP_PROXY=f"http://ann:{written}@127.0.0.1:{proxy.server_address[1]}")
         (call,) = until(lambda: shop.vendor.seen("submit"))
     assert base64.b64decode(call.headers["Proxy-Authorization"].split()[1]) == b"ann:" + sent
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"), [("pä密%40", "pä密@".encode()), ("%FF", b"\xff"), ("a%25b", b"a%b")]
+)
+def test_a_socks_password_does_too(shop, written, sent):
+    with relay() as proxy:
+        run(shop, "ann", MY_KEY=ANN, ALL_PROXY=f"socks5://zoë:{written}@127.0.0.1:{proxy.server_address[1]}")
+        until(lambda: shop.vendor.seen("submit"))
+    assert proxy.login == b"\x01\x04" + "zoë".encode() + bytes([len(sent)]) + sent

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from paintonce.ipc.batches import Batch, Plan, Sample
 from paintonce.ipc.paintings import Price
 from paintonce.plugins import BadInput, Reader
-from paintonce.plugins.painting.batches import plan_notes, recipes, redo, sharing, takes
+from paintonce.plugins.painting.batches import cut_pictures, plan_notes, recipes, redo, sharing, takes
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.funding import Funding
@@ -79,6 +79,8 @@ class Planner:
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
         self.yielded: set[int] = set()  # bought, and their place has a newer picture
+        stored = (self._known[cell.identity] for cell in cells if self._progress(cell) is Progress.STORED)
+        self._cut = cut_pictures.among(db, services.host.files, (each.painting for each in stored))
         counts = Counter(self._classify(cell) for cell in cells)
         self._require_writable(cells)
         unsent = self._unsent(chosen)
@@ -194,7 +196,7 @@ class Planner:
                 return "unresolved"
             case Progress.STORED:
                 painting, *_, stored = self._known[cell.identity]
-                if self._outputs.count_present(cell, painting, self.fit) < stored:
+                if self._outputs.count_present(cell, painting, self.fit) < stored or painting in self._cut:
                     place = claims.Place(self.name, cell.destination, self.fit)
                     yields = self._outputs.has_picture_at(cell) and claims.newer_at(
                         self._db, painting, place, cell.spec.n
@@ -241,6 +243,7 @@ class Planner:
                 f"paintonce 0.1.0 read this workbook without its number formats. What it bought stays bought: "
                 f"{count:,} of these pictures. Their prompts had the plain numbers."
             )
+        yield from cut_pictures.note(len(self._cut))
         yield from recipes.differences(recipes.load(self._db, self.name), self.recipe)
         yield from plan_notes.vendor_notes(services, self.caller, providers, unsent)
         files, own = {cell.destination for cell in unsent}, {each.painting for each in self._known.values()}

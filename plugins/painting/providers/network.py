@@ -194,14 +194,10 @@ class Network:
             if public_only:
                 options["socket_factory"] = _public_socket
             if proxy and proxy.startswith("socks"):
-                from aiohttp_socks import ProxyConnector
-
-                class Socks(_Announcing, ProxyConnector): ...
-
-                made = (Socks if paid else ProxyConnector).from_url(proxy, rdns=True, **options)
+                made = _through_socks(URL(proxy), paid, options)
                 proxy = None
             else:
-                made = connector(**options)  # type: ignore[assignment]
+                made = connector(**options)
             self._sessions[key] = aiohttp.ClientSession(
                 connector=made,
                 proxy=proxy,
@@ -217,6 +213,30 @@ class Network:
 async def _next_chunk(response: aiohttp.ClientResponse, seconds: float) -> bytes:
     async with _deadline(seconds):
         return await response.content.readany()
+
+
+class _Latin1(str):
+    """SOCKS takes any bytes for a name or password, but python-socks asks the text for ASCII."""
+
+    def encode(self, encoding: str = "", errors: str = "strict") -> bytes:
+        return super().encode("latin-1")
+
+
+def _through_socks(proxy: URL, paid: bool, options: Mapping[str, Any]) -> aiohttp.TCPConnector:
+    from aiohttp_socks import ProxyConnector, ProxyType
+
+    class Socks(_Announcing, ProxyConnector): ...
+
+    user, password = _Latin1(proxy.user or ""), _Latin1(proxy.password or "")
+    return (Socks if paid else ProxyConnector)(
+        proxy.host or "",
+        proxy.port or 0,
+        ProxyType[proxy.scheme.upper()],
+        user,
+        password,
+        rdns=True,
+        **options,
+    )
 
 
 async def _receive(response: aiohttp.ClientResponse, body: Body, max_bytes: int) -> None:

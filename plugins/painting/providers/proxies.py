@@ -19,6 +19,7 @@ VARIABLES = tuple(
 )
 # Desktops write socks:// for SOCKS5. Names are always resolved by the proxy, as socks5h:// asks.
 _SCHEMES = {"socks": "socks5", "socks5h": "socks5", "socks4a": "socks4"}
+_LONGEST_IN_SOCKS = 255
 
 
 class Proxies(Struct, frozen=True):
@@ -73,13 +74,13 @@ def _normalize(text: str) -> str | None:
     scheme = _SCHEMES.get(url.scheme, url.scheme)
     if not url.host or scheme not in ("http", "https", "socks4", "socks5"):
         raise ValueError("is not the http:// or socks5:// URL of a proxy")
-    # aiohttp sends these as Latin-1. Read so, their bytes go out as they were written, which is what curl does.
+    # These are sent as Latin-1. Read so, their bytes go out as they were written, which is what curl does.
     user, password = (part and unquote(part, "latin-1") for part in (url.raw_user, url.raw_password))
+    if scheme.startswith("socks") and max(len(user or ""), len(password or "")) > _LONGEST_IN_SOCKS:
+        raise ValueError(
+            f"has a user name or password of over {_LONGEST_IN_SOCKS} bytes, which SOCKS cannot send"
+        )
     if not f"{user}{password}".isascii():
-        if scheme.startswith("socks"):
-            raise ValueError(
-                "has a user name or password that is not ASCII, which only an HTTP proxy can take"
-            )
         url = url.with_user(user).with_password(password)
     return str(url.with_scheme(scheme).with_port(url.port or 1080))
 

@@ -4,6 +4,7 @@ A claim is a job's number, so a later one is larger.
 """
 
 import os
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from paintonce.plugins import Reader
@@ -37,9 +38,9 @@ def claim(db: Reader, painting: int, place: Place) -> int:
     return int(next(db.execute(_CLAIM, (painting, place.batch)))[0] or painting)
 
 
-def newer_at(db: Reader, painting: int, place: Place, count: int) -> bool:
+def newer_at(db: Reader, painting: int, place: Place, count: int, other_names: Iterable[str] = ()) -> bool:
     """Whether a batch's picture must leave its file to a newer one. `paint` always gets the file that it names."""
-    taken = filter(
-        os.path.lexists, destinations.possible_paths(place.destination, count) if place.batch else ()
-    )
+    if not place.batch:
+        return False
+    taken = [*filter(os.path.lexists, destinations.possible_paths(place.destination, count)), *other_names]
     return any(first(db, _NEWER, (path, claim(db, painting, place), place.batch, painting)) for path in taken)

@@ -29,6 +29,7 @@ _DELIVERED = """SELECT path FROM delivery
     WHERE painting = ? AND destination = ? AND position = ? AND source = ? AND fit = ?"""
 _RECORD = """REPLACE INTO delivery (painting, destination, position, source, fit, claim, path, sha256, note)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_FORGET = "DELETE FROM delivery WHERE path = ? AND sha256 != ?"
 _OTHER_TAKES = """SELECT path, sha256 FROM take AS own JOIN take USING (picture)
     JOIN delivery ON delivery.painting = take.painting
     WHERE own.painting = ?1 AND take.painting != ?1 AND destination = ?2"""
@@ -56,11 +57,14 @@ async def deliver(
     wanted = claims.places(db, number, batch)
     count = max(painting.spec.n, len(purchase.results))
     written: list[tuple[object, ...]] = []
+    outdated: list[tuple[str, str]] = []  # records of the same files under other names
     context.on_finish(lambda tx: tx.executemany(_RECORD, written))
+    context.on_finish(lambda tx: tx.executemany(_FORGET, outdated))
     context.on_finish(partial(shortfalls.record, number, painting.spec, purchase))
     with anyio.CancelScope(shield=True):
         for place in wanted:
-            if claims.newer_at(db, number, place, count):
+            others = await ownership.other_names(host, destinations.possible_paths(place.destination, count))
+            if claims.newer_at(db, number, place, count, others):
                 continue
             for position, image in purchase.good.items():
                 delivery = number, place.destination, position, image.name, place.fit
@@ -74,6 +78,7 @@ async def deliver(
                     said = f"The picture is safe in the store, but cannot be saved at {place.destination}"
                     raise Fail("DELIVERY_FAILED", f"{said}: {error.strerror}.") from None
                 written.append((*delivery, claims.claim(db, number, place), *file))
+                outdated += [(name, file[1]) for name, path in others.items() if path == file[0]]
             await _clear_other_takes(host, number, place.destination, [each[-3] for each in written])
 
     def finish(tx: Transaction) -> None:

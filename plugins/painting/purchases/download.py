@@ -12,7 +12,7 @@ from paintonce.plugins import Fail, JobContext
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import Forbidden, NetworkError, OverLimit, Untrusted
-from paintonce.plugins.painting.purchases import replies, wholeness
+from paintonce.plugins.painting.purchases import echoes, replies, wholeness
 from paintonce.plugins.painting.purchases.pictures import Found
 from paintonce.plugins.painting.purchases.poll import look
 from paintonce.plugins.painting.purchases.records import Purchase, Result
@@ -99,6 +99,8 @@ async def _download_one(
 ) -> Purchase:
     data = await _fetch(vendor, link)
     vendor.traffic.outages.answered()
+    if purchase.guess and await echoes.is_copy(data, await echoes.inputs(purchases.files, vendor)):
+        raise _Refused("the link leads to a copy of the input image")
     image, file = await replies.name_image(purchases.files, data)
     return await purchases.save_results(purchase, _amended(purchase, position, image=image), {file: data})
 

@@ -9,7 +9,16 @@ import httpx
 
 from paintonce.plugins.painting.purchases import framing, salvage
 from paintonce.plugins.painting.purchases.framing import words
-from paintonce.plugins.transport import BadKey, Blocked, Failed, NoCredit, Transport, VendorError
+from paintonce.plugins.transport import (
+    BadKey,
+    Blocked,
+    Failed,
+    NoCredit,
+    Order,
+    Transport,
+    Unclear,
+    VendorError,
+)
 
 _PICTURE = re.compile(f"data:image|{salvage.BASE64_START}".encode())
 _SUCCESS_CODES = {"", "none", "0", "200", "ok", "success"}
@@ -47,6 +56,18 @@ def interpret(transport: Transport, response: httpx.Response, failed: Failed | N
         f"the reply has a shape that paintonce does not know, and was kept. {named}{error}",
         unknown_shape=True,
     )
+
+
+def shows_work(response: httpx.Response, error: VendorError, order: Order) -> bool:
+    """Whether an answer that is not 2xx has traces of a picture that was made, such as one that is cut short."""
+    body = response.content
+    if framing.is_page(body[:1000].decode(errors="replace")):
+        return False
+    if isinstance(error, Unclear):
+        return _has_picture(body)
+    # It would be sent again as free, unless it has a picture that cannot be an echo.
+    could_be_echo = order.images or _PICTURE.search(f"{order.prompt} {order.params}".encode(errors="replace"))
+    return response.is_server_error and not could_be_echo and bool(_PICTURE.search(body))
 
 
 def _is_error(part: Any) -> bool:

@@ -38,9 +38,13 @@ def parts(body: bytes) -> Iterator[Part]:
             yield from ((f"{name} {label}", value) for label, value in in_text(text))
 
 
+def is_page(text: str) -> bool:
+    return text.lstrip().startswith("<") and bool(_PAGE.search(text, 0, 1000))
+
+
 def in_text(text: str) -> Iterator[Part]:
     """Each JSON value, labelled with the text before it, and then what text is left. A web page gives nothing."""
-    if text.lstrip().startswith("<") and _PAGE.search(text, 0, 1000):
+    if is_page(text):
         return
     decoder, at, end, false_starts = json.JSONDecoder(strict=False), 0, 0, 0
     while false_starts < _MOST_FALSE_STARTS and (start := _JSON_START.search(text, at)):

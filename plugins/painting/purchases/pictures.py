@@ -1,19 +1,33 @@
 """The usable pictures of a paid reply: those that the transport found or, failing that, the shared reader."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+import anyio
 import httpx
 from msgspec.structs import replace
 
-from paintonce.plugins import BadInput, Files
+from paintonce.plugins import Files
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
-from paintonce.plugins.painting.purchases import salvage, sources, wholeness
-from paintonce.plugins.painting.requests import outgoing
-from paintonce.plugins.transport import Blocked, Done, Failed, NoImage, Picture
+from paintonce.plugins.painting.providers.network import Forbidden, NetworkError
+from paintonce.plugins.painting.purchases import echoes, salvage, sources, wholeness
+from paintonce.plugins.transport import (
+    BadKey,
+    Blocked,
+    Done,
+    Failed,
+    Money,
+    NoCredit,
+    NoImage,
+    Picture,
+    VendorError,
+)
+
+_LOOK_SECONDS = 20  # for a link that may lead to our own input. A stop waits for this
 
 
 class Found(NamedTuple):
@@ -57,19 +71,65 @@ async def with_guess(
     flagged = isinstance(reading, Done) and any(picture.flagged for picture in reading.pictures)
     if refused or flagged or not response or not response.is_success:
         return found
+    finds = await _results_in(files, vendor, response.content)
+    return _guessed(finds, found.done.cost) if len(finds) > len(found.done.pictures) else found
+
+
+async def from_error(files: Files, vendor: Vendor, response: httpx.Response, error: VendorError) -> Found:
+    """A relay can fail after the picture was made, and send it all the same."""
+    if isinstance(error, Blocked):
+        return Found(Done([]))
+
+    def is_credible(link: str) -> bool:
+        # A refusal's links lead to help, or to a code to pay with.
+        is_about_account = isinstance(error, BadKey | NoCredit)
+        return not is_about_account and (response.is_server_error or salvage.has_image_ending(link))
+
+    finds = await _results_in(files, vendor, response.content, is_credible)
+    said = f"came with an error ({str(error)[:200]})"
+    return _guessed(finds, None, said) if finds else Found(Done([]))
+
+
+def _guessed(finds: list[salvage.Find], cost: Money | None, oddity: str = "had an unusual form") -> Found:
+    place = f"the field {'.'.join(finds[0].path)[:80]!a}" if finds[0].path else "its body"
+    guess = f"The reply {oddity}, so the picture was taken from {place}. Check that it is the right one."
+    return Found(Done([Picture(find.source) for find in finds], cost), True, guess=guess)
+
+
+async def _results_in(
+    files: Files, vendor: Vendor, body: bytes, is_credible: Callable[[str], bool] = bool
+) -> list[salvage.Find]:
+    """What the shared reader finds, less what the request itself held."""
     order = vendor.order
     # A prompt or a parameter can name a picture too.
-    own: list[bytes | str] = re.findall(
-        r"""https?://[^\s'"<>]*[^\s'"<>.,)]""", f"{order.prompt} {order.params}"
-    )
-    finds = await _search(response.content, order.n, own)
-    if order.images and any(isinstance(find.source, bytes) for find in finds):
-        finds = await _search(response.content, order.n, [*own, *await _inputs(files, vendor)])
-    if len(finds) <= len(found.done.pictures):
-        return found
-    place = f"the field {'.'.join(finds[0].path)[:80]!a}" if finds[0].path else "its body"
-    guess = f"The reply had an unusual form, so the picture was taken from {place}. Check that it is the right one."
-    return Found(Done([Picture(find.source) for find in finds], found.done.cost), True, guess=guess)
+    asked = f"{order.prompt} {order.params}"
+    own: list[bytes | str] = re.findall(r"""https?://[^\s'"<>]*[^\s'"<>.,)]""", asked)
+    own += filter(None, map(sources.inline, re.findall(rf"(?:{salvage.BASE64_START})[\w+/-]+", asked)))
+
+    async def search() -> list[salvage.Find]:
+        finds = await _search(body, order.n, own)
+        return [find for find in finds if isinstance(find.source, bytes) or is_credible(find.source)]
+
+    if not (finds := await search()) or not (inputs := await echoes.inputs(files, vendor)):
+        return finds
+    # A copy can stand in the place of a result, so the search is repeated without it.
+    for _ in range(2 * len(inputs) + 1):
+        results = [await _unless_copy(vendor, find, inputs) for find in finds]
+        if all(results):
+            break
+        own += [find.source for find, result in zip(finds, results, strict=True) if not result]
+        finds = await search()
+    return list(filter(None, results))
+
+
+async def _unless_copy(vendor: Vendor, find: salvage.Find, inputs: list[bytes]) -> salvage.Find | None:
+    """A link that gives no picture yet is judged when it is downloaded."""
+    if isinstance(find.source, str):
+        with anyio.move_on_after(_LOOK_SECONDS), suppress(NetworkError, Forbidden):
+            answer = await vendor.account.download(find.source)
+            if answer.status == 200 and await spool.in_reader(partial(wholeness.is_whole, answer.body)):
+                find = find._replace(source=answer.body)
+    return None if isinstance(find.source, bytes) and await echoes.is_copy(find.source, inputs) else find
 
 
 def _usable(done: Done) -> Found:
@@ -94,13 +154,3 @@ async def _search(body: bytes, wanted: int, own: list[bytes | str]) -> list[salv
     with suppress(Exception):
         return await spool.in_reader(partial(salvage.search, body, wanted, own))
     return []
-
-
-async def _inputs(files: Files, vendor: Vendor) -> list[bytes]:
-    """The input images and the mask, both as they were sent and as the user gave them."""
-    spec, own = vendor.painting.spec, []
-    with suppress(BadInput, OSError):
-        own += [await spool.in_reader(files.path(i.name).read_bytes) for i in (*spec.images, spec.mask) if i]
-        order, _ = await outgoing.with_bytes(vendor.order, spec, files)
-        own += [image.data for image in (*order.images, order.mask) if image]
-    return own

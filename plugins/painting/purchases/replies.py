@@ -36,6 +36,25 @@ async def read_reply(
         raise
 
 
+async def read_error(
+    purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, response: httpx.Response, error: VendorError
+) -> Purchase | None:
+    """Look for a picture in an answer that is not 2xx. None if it has no sign of one, and is only that error."""
+    found = await pictures.from_error(purchases.files, vendor, response, error)
+    if found.done.pictures:
+        return await record_done(purchases, vendor, purchase, found)
+    if empty_replies.shows_work(response, error, vendor.order):
+        note = vendor.account.scrub(f"the reply has traces of a picture, and was kept: {error}")
+        return await purchases.save(await _keep(purchases, purchase, response.content), note=note)
+    return None
+
+
+async def _keep(purchases: PurchaseStore, purchase: Purchase, body: bytes) -> Purchase:
+    kept = await purchases.files.name(body, "reply")
+    submission = replace(purchase.submission, reply=kept.name)
+    return await purchases.save_files(purchase, {kept: body}, submission=submission)
+
+
 async def _read(
     purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, response: httpx.Response
 ) -> Purchase:
@@ -51,9 +70,7 @@ async def _read(
         return await record_done(purchases, vendor, purchase, found)
 
     # Anything unusual is kept first, for another reading.
-    kept = await purchases.files.name(body, "reply")
-    submission = replace(purchase.submission, reply=kept.name)
-    purchase = await purchases.save_files(purchase, {kept: body}, submission=submission)
+    purchase = await _keep(purchases, purchase, body)
     if purchase.stage is not Stage.INTENDED:
         return purchase
     found = await pictures.with_guess(purchases.files, vendor, reading, found, response)

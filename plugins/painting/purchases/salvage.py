@@ -86,6 +86,10 @@ def search(body: bytes, wanted: int, own: Collection[bytes | str]) -> list[Find]
     return found
 
 
+def has_image_ending(link: str) -> bool:
+    return bool(_IMAGE_ENDING.search(link))
+
+
 def is_unfinished(item: dict[str, Any]) -> bool:
     states = {
         name: value

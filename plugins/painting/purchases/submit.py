@@ -152,6 +152,11 @@ async def send_once(
             vendor.traffic.trouble = ""
             return await read(lines, response)
         refusal = account.transport.error(response)
+        # The answer to an economy batch's submit never holds its pictures.
+        if not lines[0].submission.upload and (
+            made := await replies.read_error(purchases, vendor, lines[0], response, refusal)
+        ):
+            return made
         if isinstance(refusal, Unclear):
             return await purchases.save(lines[0], note=account.scrub(refusal))
         await purchases.withdraw(*lines)

@@ -2,14 +2,18 @@
 
 import asyncio
 import os
+from collections.abc import Iterable, Iterator
 
 from paintonce.ipc.paintings import Paint
-from paintonce.plugins import BadInput, Caller, Host, Reader, Transaction
+from paintonce.plugins import BadInput, Caller, Host, Reader, Transaction, as_json
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.requests.paintings import SOURCE, Painting
 from paintonce.plugins.painting.sql import column, first
 
+_AT_PATH = "SELECT path, painting FROM delivery WHERE sha256 = ? AND path = ?"
+_OF_PAINTINGS = """SELECT path, painting FROM delivery
+    WHERE sha256 = ? AND (path = ? OR painting IN (SELECT value FROM json_each(?)))"""
 # A batch's painting whose delivery may be going on, or was cut off and never recorded.
 _UNRECORDED = """SELECT 1 FROM painting JOIN purchase ON purchase.painting = number
     WHERE number = ? AND identity IS NOT NULL AND (stage = ? OR ?)"""
@@ -43,7 +47,9 @@ def objection(
 
     Hash the file before `db` is read: whatever we write is recorded first, so a later reading knows it.
     """
-    if not (sha and (painting := _writer(host, db, path, sha))):
+    if not sha and os.path.islink(path):
+        said = "is a symbolic link, which paintonce never follows or replaces"
+    elif not (sha and (painting := _writer(host, db, path, sha))):
         said = "is not a picture as paintonce delivered it"
     elif only_of is not None and host.jobs.rows(db, [painting.job])[painting.job].client != only_of:
         said = "is another client's picture"
@@ -66,21 +72,48 @@ def note_conversion(painting: int, sha: str, tx: Transaction) -> None:
     tx.execute("INSERT OR IGNORE INTO conversion VALUES (?, ?)", (sha, painting))
 
 
+async def other_names(host: Host, paths: Iterable[str]) -> dict[str, str]:
+    """Recorded paths that reach one of these files by another way, through a link to a folder. Each with that file."""
+    found: dict[str, str] = {}
+    for path in filter(os.path.lexists, paths):
+        if sha := await asyncio.to_thread(destinations.content_of, path):
+            found |= {name: path for name, _ in _deliveries(host, host.db, path, sha) if name != path}
+    return found
+
+
 def _writer(host: Host, db: Reader, path: str, sha: str) -> Painting | None:
-    if row := first(db, "SELECT painting FROM delivery WHERE path = ? AND sha256 = ?", (path, sha)):
-        return Painting.load(db, row[0])
+    for _, number in _deliveries(host, db, path, sha):
+        return Painting.load(db, number)
     # A file is written before its delivery is recorded, and a crash can come in between.
-    stored = host.jobs.resolve(db, host.files.sources(db, sha, SOURCE, "result"))
-    for number in stored + column(db, "SELECT painting FROM conversion WHERE sha256 = ?", (sha,)):
+    for number in _makers(host, db, sha):
         if (painting := Painting.load(db, number)) and _was_bound_for(host, db, painting, path):
             return painting
     return None
 
 
+def _deliveries(host: Host, db: Reader, path: str, sha: str) -> Iterator[tuple[str, int]]:
+    """The recorded path and the painting of each delivery of this very file, under whichever name."""
+    yield from db.execute(_AT_PATH, (sha, path))
+    real = _real(path)
+    for name, painting in db.execute(_OF_PAINTINGS, (sha, real, as_json(_makers(host, db, sha)))):
+        if name != path and os.path.basename(name) == os.path.basename(path) and _real(name) == real:
+            yield name, painting
+
+
+def _makers(host: Host, db: Reader, sha: str) -> list[int]:
+    stored = host.jobs.resolve(db, host.files.sources(db, sha, SOURCE, "result"))
+    return stored + column(db, "SELECT painting FROM conversion WHERE sha256 = ?", (sha,))
+
+
+def _real(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
 def _was_bound_for(host: Host, db: Reader, painting: Painting, path: str) -> bool:
     """Tells a delivery that is not recorded yet from a copy that the user made."""
     for destination in column(db, "SELECT destination FROM cell WHERE painting = ?", (painting.number,)):
-        if path in destinations.possible_paths(destination, painting.spec.n):
+        if _real(path) in destinations.possible_paths(_real(destination), painting.spec.n):
             return True
     # An edit of its batch may have taken its cell away since.
     is_running = not host.jobs.rows(db, [painting.job])[painting.job].finished
