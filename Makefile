@@ -2,14 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test check test-install test-systemd conformance storm money fuzz interop bench
+.PHONY: demo test suite check test-install test-systemd conformance storm money fuzz interop bench
 
 demo: .venv/demo.stamp
 	@export PAINTONCE_HOME="$(CURDIR)/demo/home"; \
 	trap '$(BIN)/paintonce daemon stop >/dev/null' EXIT; \
 	$(BIN)/paintonce paint "a lighthouse at dusk" -m sketch -o demo/
 
-test: check
+test: .venv/test.stamp
+	$(MAKE) --no-print-directory -j 2 check suite
+
+# The first pass compiles the tests once. Without it, every worker would.
+suite: .venv/test.stamp
+	-PYTHONDONTWRITEBYTECODE= $(PYTEST) --collect-only >/dev/null
 	$(PYTEST) -n 7 --dist worksteal
 
 check: .venv/test.stamp

@@ -2,6 +2,8 @@ import signal
 
 import pytest
 
+from paintonce.testing import Daemon
+from tests import forking
 from tests.simulators.dashscope import DashScopeSimulator
 from tests.simulators.openai import OpenAISimulator
 
@@ -9,6 +11,20 @@ pytest_plugins = ["paintonce.testing.fixtures"]
 
 # A shell starts a background job with SIGINT ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_daemons():
+    spawn = Daemon._spawn
+
+    def fork(daemon):
+        if forking.can_fork(daemon.environ):
+            return forking.ForkedDaemon(daemon.environ, daemon.log)
+        return spawn(daemon)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Daemon, "_spawn", fork)
+        yield
 
 
 @pytest.fixture

@@ -69,11 +69,7 @@ class Daemon:
 
     def start(self) -> Self:
         """Return once it answers."""
-        with self.log.open("ab") as log:
-            command = [sys.executable, "-P", "-m", "paintonce", "daemon", "run"]
-            self.process = process = subprocess.Popen(
-                command, env=self.environ, stdin=subprocess.DEVNULL, stderr=log
-            )
+        self.process = process = self._spawn()
         until(lambda: process.poll() is not None or self._answers())
         assert process.poll() is None, self.log.read_text()
         return self
@@ -110,6 +106,11 @@ class Daemon:
         # A command of the test's may have started one on demand.
         if launch.is_running(self.paths):
             self.run("daemon", "stop", "--now")
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        with self.log.open("ab") as log:
+            command = [sys.executable, "-P", "-m", "paintonce", "daemon", "run"]
+            return subprocess.Popen(command, env=self.environ, stdin=subprocess.DEVNULL, stderr=log)
 
     def _answers(self) -> bool:
         try:
