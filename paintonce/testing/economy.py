@@ -59,6 +59,7 @@ class EconomySimulator(Simulator):
     """
 
     rate: ClassVar[Decimal] = Decimal("0.5")  # the share of the list price that a line costs
+    deletes_uploads: ClassVar[bool] = True  # whether the vendor lets a client do that
 
     def __init__(self, *, seconds: float = 0, image_bytes: int = 0) -> None:
         super().__init__(seconds=seconds, image_bytes=image_bytes)
@@ -107,6 +108,10 @@ class EconomySimulator(Simulator):
     def objection(self, reason: Objection) -> Reply | None:
         """How creation refuses for that reason, or None if the vendor only ever says so after its 200."""
         return None
+
+    def server_error(self) -> Reply:
+        """The vendor's own 500, in its own words."""
+        return Reply(status=500)
 
     # For a subclass's routes
 

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from paintonce import BadInput
-from paintonce.testing import Cut, Drop, Refuse, Reply, until
+from paintonce.testing import Cut, Drop, Refuse, Replace, Reply, until
 from tests.painting.conftest import Shop, picture
 from tests.simulators.gemini_batches import GeminiBatchSimulator
 from tests.simulators.openai_batches import OpenAIBatchSimulator
@@ -128,6 +128,13 @@ def test_each_line_ends_by_itself(shop, vendor):
     next(line for line in first.lines if line.prompt == "garbled").fate = "made"
     assert shop.recover(jobs(shop)["garbled"]).state == "completed"
     assert shop.batch(list(fates), dry_run=True).unresolved == 2
+
+
+def test_googles_500_is_free_for_a_picture_but_may_have_created_a_batch(open_shop):
+    with GeminiBatchSimulator() as vendor:
+        vendor.inject("submit", Replace(vendor.server_error()))
+        _, ended = open_shop(vendor).run_batch(ROWS, economy=True)
+        assert (ended.states, sizes(vendor)) == ({"completed": 6}, [6])
 
 
 def test_a_lost_creation_is_found_on_any_page_even_after_its_jobs_gave_up(open_shop, vendor):

@@ -55,6 +55,9 @@ class GeminiBatchSimulator(EconomySimulator, GeminiSimulator):
     def objection(self, reason):
         return error(*OBJECTIONS[reason][1:])
 
+    def server_error(self):
+        return error(500, "INTERNAL", "An internal error has occurred.")
+
     def result(self, batch, line):
         if line.fate in LINE_ERRORS:
             return msgspec.json.encode({"key": line.key, "error": LINE_ERRORS[line.fate]})

@@ -47,6 +47,9 @@ class OpenAIBatchSimulator(EconomySimulator, OpenAISimulator):
     def file_id(self, batch, kind):
         return f"file-{uuid.uuid4().hex}"
 
+    def server_error(self):
+        return error(500, None, "The server had an error processing your request.", "server_error")
+
     def result(self, batch, line):
         record = {"id": f"batch_req_{line.key}", "custom_id": line.key, "response": None, "error": None}
         if line.fate == "unrun":
@@ -54,7 +57,7 @@ class OpenAIBatchSimulator(EconomySimulator, OpenAISimulator):
             unrun = {"code": code, "message": "This request could not be executed before the batch ended."}
             return msgspec.json.encode(record | {"error": unrun})
         if line.fate == "broken":
-            reply = error(500, None, "The server had an error processing your request.", "server_error")
+            reply = self.server_error()
         else:
             reply = answer(self, line.sale) if line.sale else self.refusal(LINE_REFUSALS[line.fate])
         response = {"status_code": reply.status, "request_id": line.key, "body": reply.body}

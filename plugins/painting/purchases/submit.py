@@ -152,7 +152,11 @@ async def send_once(
             vendor.traffic.trouble = ""
             return await read(lines, response)
         refusal = account.transport.error(response)
-        if isinstance(refusal, Unclear):
+        # A vendor's word that a 500 is free covers the failed call, not a batch that it may have created.
+        may_have_created = (
+            lines[0].submission.upload and response.is_server_error and response.status_code != 503
+        )
+        if isinstance(refusal, Unclear) or may_have_created:
             return await purchases.save(lines[0], note=account.scrub(refusal))
         await purchases.withdraw(*lines)
     # That a server's error is free is the vendor's word or our guess, so it must not go round for ever.
