@@ -3,6 +3,7 @@
 import pytest
 
 from paintonce.testing.conformance import Conformance
+from paintonce.testing.economy_conformance import EconomyConformance
 from tests.simulators.aihubmix import AiHubMixSimulator
 from tests.simulators.bfl import BflSimulator
 from tests.simulators.comfyui import ComfyUISimulator
@@ -10,8 +11,10 @@ from tests.simulators.dashscope import DashScopeSimulator
 from tests.simulators.dmxapi import DmxApiSimulator
 from tests.simulators.fal import FalSimulator
 from tests.simulators.gemini import GeminiSimulator
+from tests.simulators.gemini_batches import GeminiBatchSimulator
 from tests.simulators.modelscope import ModelScopeSimulator
 from tests.simulators.openai import OpenAISimulator
+from tests.simulators.openai_batches import OpenAIBatchSimulator
 from tests.simulators.openrouter import OpenRouterSimulator
 from tests.simulators.ovms import OvmsSimulator
 from tests.simulators.ppio import PpioSimulator
@@ -91,3 +94,13 @@ class TestSdCpp(Conformance):
 @pytest.mark.slow
 class TestSilicon(Conformance):
     simulator = SiliconSimulator
+
+
+@pytest.mark.slow
+class TestGeminiBatches(EconomyConformance):
+    simulator = GeminiBatchSimulator
+
+
+@pytest.mark.slow
+class TestOpenAIBatches(EconomyConformance):
+    simulator = OpenAIBatchSimulator

@@ -23,4 +23,4 @@ from paintonce.testing.simulator import route as route
 
 # Pytest explains a failed `assert` only in modules that it hears of before they are imported.
 if _pytest := sys.modules.get("pytest"):
-    _pytest.register_assert_rewrite("paintonce.testing.conformance")
+    _pytest.register_assert_rewrite("paintonce.testing.conformance", "paintonce.testing.economy_conformance")

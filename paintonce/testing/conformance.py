@@ -24,16 +24,16 @@ from paintonce.testing.faults import Cut, Drop, Fault, Hold, Refuse, Replace, Re
 from paintonce.testing.simulator import Refusal, Sale, Simulator
 
 _NEVER = 3600
-_PATIENCE = 90
-_PAGE = b"<html><body><h1>Something went wrong</h1></body></html>"
-_LOST_REPLIES: dict[str, Fault] = {
+PATIENCE = 90
+PAGE = b"<html><body><h1>Something went wrong</h1></body></html>"
+LOST_REPLIES: dict[str, Fault] = {
     "dropped": Drop(),
     "cut": Cut(),
-    **{f"page-{status}": Replace(Reply(_PAGE, status)) for status in (500, 502, 503, 504)},
+    **{f"page-{status}": Replace(Reply(PAGE, status)) for status in (500, 502, 503, 504)},
 }
-_FAILED_POLLS: dict[str, Fault] = {
+FAILED_POLLS: dict[str, Fault] = {
     "cut": Cut(),
-    **{f"page-{status}": Refuse(Reply(_PAGE, status)) for status in (200, 429, 503)},
+    **{f"page-{status}": Refuse(Reply(PAGE, status)) for status in (200, 429, 503)},
 }
 
 
@@ -70,7 +70,7 @@ class Trial:
         self.vendor.inject("submit", Refuse(reply))
 
     def wait(self, job: Job) -> Job:
-        return self.client.wait(job.id, _PATIENCE, until_paused=True)
+        return self.client.wait(job.id, PATIENCE, until_paused=True)
 
     @property
     def sale(self) -> Sale:
@@ -101,7 +101,7 @@ class Trial:
             assert self.assert_failed(job, "SUBMIT_UNCONFIRMED", charges=1).billed == "maybe"
 
     def assert_collected_after_cancel(self, job: Job) -> None:
-        until(lambda: self.client.get(job.id).files, _PATIENCE)
+        until(lambda: self.client.get(job.id).files, PATIENCE)
         job = self.client.get(job.id)
         assert (job.state, job.billed) == (State.CANCELLED, self.billed)
         assert not self.out.exists()
@@ -113,8 +113,8 @@ class Trial:
         self.client.remove(queue=self.name)
 
 
-class Conformance:
-    """Subclass it as `TestSomething`, and set `simulator`. A test that cannot apply to the vendor is skipped."""
+class Suite:
+    """Tests of one simulator, which share a daemon."""
 
     simulator: ClassVar[type[Simulator]]
     environ: ClassVar[Mapping[str, str]] = {}  # added to the daemon's environment
@@ -125,6 +125,10 @@ class Conformance:
         with Daemon(tmp_path_factory.mktemp("conformance")) as daemon:
             daemon.environ |= cls.environ
             yield daemon.start()
+
+
+class Conformance(Suite):
+    """Subclass it as `TestSomething`, and set `simulator`. A test that cannot apply to the vendor is skipped."""
 
     @pytest.fixture
     def trial(self, shared_daemon: Daemon) -> Iterator[Trial]:
@@ -217,7 +221,7 @@ class Conformance:
 
     # Submits with no clear answer
 
-    @pytest.mark.parametrize("fault", _LOST_REPLIES.values(), ids=list(_LOST_REPLIES))
+    @pytest.mark.parametrize("fault", LOST_REPLIES.values(), ids=list(LOST_REPLIES))
     def test_a_lost_reply_does_not_pay_twice(self, trial: Trial, fault: Fault) -> None:
         trial.vendor.inject("submit", fault)
         trial.assert_lost_reply_is_not_paid_twice(trial.paint())
@@ -234,7 +238,7 @@ class Conformance:
             pytest.skip("this vendor cannot find a task")
         (earlier,) = trial.wait(trial.paint()).files
         Path(earlier.path).unlink()
-        trial.vendor.inject("submit", Refuse(Reply(_PAGE, 502)))
+        trial.vendor.inject("submit", Refuse(Reply(PAGE, 502)))
         if trial.vendor.free:
             trial.assert_delivered(trial.paint(), charges=2)
         else:
@@ -242,7 +246,7 @@ class Conformance:
 
     # After the vendor has accepted
 
-    @pytest.mark.parametrize("fault", _FAILED_POLLS.values(), ids=list(_FAILED_POLLS))
+    @pytest.mark.parametrize("fault", FAILED_POLLS.values(), ids=list(FAILED_POLLS))
     def test_a_failed_poll_is_repeated(self, trial: Trial, fault: Fault) -> None:
         if not trial.vendor.tasks:
             pytest.skip("this vendor has no tasks")
@@ -250,7 +254,7 @@ class Conformance:
         trial.assert_delivered(trial.paint())
 
     def test_a_failed_download_is_repeated(self, trial: Trial) -> None:
-        faults: list[Fault] = [Drop(), Cut(), Refuse(Reply(_PAGE, 503)), Refuse(Reply(_PAGE))]
+        faults: list[Fault] = [Drop(), Cut(), Refuse(Reply(PAGE, 503)), Refuse(Reply(PAGE))]
         trial.vendor.inject("download", *faults)
         trial.assert_delivered(trial.paint())
         if not trial.vendor.seen("download"):
@@ -300,7 +304,7 @@ class Conformance:
             trial.assert_collected_after_cancel(job)
 
     @pytest.mark.parametrize(
-        "reply", [Reply({"error": "It is too late."}, 400), Reply(_PAGE)], ids=["refused", "page-200"]
+        "reply", [Reply({"error": "It is too late."}, 400), Reply(PAGE)], ids=["refused", "page-200"]
     )
     def test_an_unconfirmed_cancel_claims_no_saving(self, trial: Trial, reply: Reply) -> None:
         if trial.vendor.free:
