@@ -9,10 +9,10 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.report import OURS, Report
-from benchmarks.rows import growth, jobs, paintings, wide
+from benchmarks.rows import economy, growth, jobs, paintings, wide
 from benchmarks.systems import SYSTEMS
 
-ROWS = paintings.ROWS | jobs.ROWS | growth.ROWS | wide.ROWS
+ROWS = paintings.ROWS | jobs.ROWS | growth.ROWS | economy.ROWS | wide.ROWS
 # Starting all at once would put the start-up of one daemon into the figures of the next.
 STAGGER_SECONDS = 1.5
 

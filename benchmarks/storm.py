@@ -5,18 +5,20 @@ import math
 import signal
 import tempfile
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
 from benchmarks import storm_audit as audit
+from benchmarks import storm_economy
+from benchmarks.storm_audit import Report
 from benchmarks.storm_cases import Case, gather
 from benchmarks.storm_shop import NAME as SHOP
 from benchmarks.storm_shop import Shopkeeper
+from benchmarks.storm_stops import Stopper
 from benchmarks.storm_user import User
 from benchmarks.storm_weather import Weather, prompt
 from paintonce.ipc.jobs import State
@@ -33,22 +35,6 @@ _COLLECTORS = "painting.collect"  # their queue; one may rightly stay open for d
 _PAUSES_BY_CHANCE = ("REPEATED_UNCONFIRMED", "REPEATED_FAILED_SAVES")
 
 
-@dataclass
-class Report:
-    counts: Counter[str] = field(default_factory=Counter)
-    violations: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-
-    def add(self, violations: audit.Violations) -> None:
-        for promise, where in violations:
-            self.violations[promise].append(where)
-
-    def __str__(self) -> str:
-        lines = [f"{count:8}  {name}" for name, count in self.counts.items()]
-        for promise, cases in self.violations.items():
-            lines += [f"{len(cases):8}  VIOLATED: {promise}", *(f"{'':12}{case}" for case in cases[:3])]
-        return "\n".join(lines)
-
-
 class Storm:
     def __init__(
         self,
@@ -58,14 +44,13 @@ class Storm:
         shopkeeper: Shopkeeper,
         stop: signal.Signals,
     ) -> None:
-        self._daemon, self._client, self._weathers, self._stop = daemon, daemon.client, weathers, stop
+        self._daemon, self._client, self._weathers = daemon, daemon.client, weathers
         self._user, self._shopkeeper = user, shopkeeper
         self._models = [daemon.use(weather.vendor) for weather in weathers]
         self._ids: list[str] = []
-        self._stops: list[audit.Stop] = []
-        self._inspected: set[Path] = set()
         self._resumed = 0
         self._report = Report()
+        self._stopper = Stopper(daemon, stop, self._report)
 
     def run(self, paintings: int, stops: int, random: Random, patience: float) -> Report:
         """`patience` is how many seconds the collectors get once every job has ended."""
@@ -79,7 +64,7 @@ class Storm:
             for moment in moments:
                 if random.random() > _SHARE_DURING_START:
                     until(lambda: self._unfinished(State.PENDING) < _BACKLOG, _STALL_SECONDS)
-                restart = stopper.submit(self._restart, random.uniform(0, 0.3))
+                restart = stopper.submit(self._stopper.restart, random.uniform(0, 0.3))
                 self._paint_up_to(moment)
                 restart.result()
         shopkeeping.result()
@@ -87,7 +72,7 @@ class Storm:
         self._user.finish()
         self._drain()
         self._collect(patience)
-        _allow(patience, self._shopkeeper.is_settled)
+        audit.allow(patience, self._shopkeeper.is_settled)
         self._recover_cancelled()
         self._report.add(self._shopkeeper.audit())
         self._audit()
@@ -99,17 +84,6 @@ class Storm:
             job = self._client.paint(prompt(number), model=self._models[turn], out=out)
             self._ids.append(job.id)
             self._user.consider(job, self._weathers[turn])
-
-    def _restart(self, delay: float) -> None:
-        time.sleep(delay)
-        began = time.time()
-        self._daemon.kill(self._stop)
-        self._stops.append(audit.Stop(began, time.time(), killed=self._stop is signal.SIGKILL))
-        # Look before the next daemon can mend anything.
-        new = set(self._daemon.out.glob("*")) - self._inspected
-        self._report.add(audit.whole_pictures(new))
-        self._inspected |= new
-        self._daemon.start()
 
     def _unfinished(self, *states: State) -> int:
         status = self._client.status()
@@ -125,7 +99,7 @@ class Storm:
 
     def _drain(self) -> None:
         """Return when every job has ended, or when it is plain that some never will."""
-        _allow(_STALL_SECONDS, lambda: not self._unfinished(State.PENDING, State.DELAYED, State.RUNNING))
+        audit.allow(_STALL_SECONDS, lambda: not self._unfinished(State.PENDING, State.DELAYED, State.RUNNING))
 
     def _collect(self, patience: float) -> None:
         """With no word from the user, all that is owed must reach the store, and be delivered unless cancelled."""
@@ -134,7 +108,7 @@ class Storm:
             job = case.job
             return job.state is State.COMPLETED or (job.state is State.CANCELLED and bool(job.files))
 
-        _allow(patience, lambda: all(settled(case) for case in self._cases() if case.owed))
+        audit.allow(patience, lambda: all(settled(case) for case in self._cases() if case.owed))
         self._report.add(audit.results(self._cases(), self._daemon.paths.files))
 
     def _recover_cancelled(self) -> None:
@@ -146,7 +120,7 @@ class Storm:
     def _audit(self) -> None:
         daemon, report = self._daemon, self._report
         # A cancel call that is open now is not heard out.
-        stops = [*self._stops, audit.Stop(time.time(), math.inf, killed=False)]
+        stops = [*self._stopper.stops, audit.Stop(time.time(), math.inf, killed=False)]
         # Collectors are still at work, so read again if the ledger moved meanwhile.
         spent = None
         while spent != (spent := self._client.spend(by=["provider"])):
@@ -168,7 +142,7 @@ class Storm:
         self._report.counts.update(
             {
                 "paintings": len(cases),
-                "stops": len(self._stops),
+                "stops": len(self._stopper.stops),
                 "charges": sum(len(case.charges) for case in cases),
                 "called off at the vendor": sum(len(case.sales) - len(case.charges) for case in cases),
                 "delivered": len(delivered),
@@ -183,13 +157,6 @@ class Storm:
                 **{f"fault: {name}": count for name, count in sorted(faults.items())},
             }
         )
-
-
-def _allow(seconds: float, condition: Callable[[], bool]) -> None:
-    """Wait for a condition. If it never comes true, the audit says what is wrong."""
-    deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.25)
 
 
 def storm(folder: Path, paintings: int, stops: int, seed: int, stop: signal.Signals, late: float) -> Report:
@@ -216,15 +183,19 @@ def main() -> int:
     parser.add_argument("--paintings", type=int, default=10_000)
     parser.add_argument("--stops", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1, help="fixes the moments and the sequence of faults")
-    parser.add_argument("--late", type=float, default=20, help="the most seconds that a task or link is late")
+    parser.add_argument(
+        "--late", type=float, default=20, help="the most seconds that a task, link or list is late"
+    )
     parser.add_argument("--signal", choices=["SIGKILL", "SIGTERM"], help="default: one storm of each")
+    parser.add_argument("--economy", action="store_true", help="buy through OpenAI's and Gemini's batch APIs")
     options = parser.parse_args()
+    run = storm_economy.storm if options.economy else storm
     violations = 0
     for name in [options.signal] if options.signal else ["SIGKILL", "SIGTERM"]:
         print(f"{name}, seed {options.seed}", flush=True)
         began = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="paintonce-storm-") as folder:
-            report = storm(
+            report = run(
                 Path(folder),
                 options.paintings,
                 options.stops,

@@ -1,9 +1,11 @@
 """Judges a storm by the simulators' own records. Each check yields (the promise broken, where)."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +27,29 @@ class Stop(NamedTuple):
     began: float
     ended: float
     killed: bool
+
+
+@dataclass
+class Report:
+    counts: Counter[str] = field(default_factory=Counter)
+    violations: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, violations: Violations) -> None:
+        for promise, where in violations:
+            self.violations[promise].append(where)
+
+    def __str__(self) -> str:
+        lines = [f"{count:8}  {name}" for name, count in self.counts.items()]
+        for promise, cases in self.violations.items():
+            lines += [f"{len(cases):8}  VIOLATED: {promise}", *(f"{'':12}{case}" for case in cases[:3])]
+        return "\n".join(lines)
+
+
+def allow(seconds: float, condition: Callable[[], bool]) -> None:
+    """Wait for a condition. If it never comes true, the audit says what is wrong."""
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.25)
 
 
 def results(cases: Iterable[Case], store: Path) -> Violations:

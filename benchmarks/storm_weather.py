@@ -3,9 +3,25 @@
 import re
 import time
 from collections import Counter
+from collections.abc import Mapping
 from random import Random
+from typing import TypeVar
 
-from paintonce.testing import Call, Cut, Drop, Hold, Refuse, Replace, Reply, Reset, Simulator
+from paintonce.testing import (
+    BatchLine,
+    Call,
+    Cut,
+    Drop,
+    EconomySimulator,
+    Hold,
+    Refuse,
+    Replace,
+    Reply,
+    Reset,
+    Simulator,
+    VendorBatch,
+)
+from paintonce.testing.economy import Fate
 from paintonce.testing.faults import Fault
 
 SLOWEST_CANCEL = 3  # seconds
@@ -22,6 +38,16 @@ _PERCENT = {
 # Where a lost reply can be made good, enough are lost for a small storm to meet some.
 _PERCENT_WITH_HISTORY = _PERCENT | {"submit": _PERCENT["submit"] | {"reset": 4, "drop": 4}}
 _SHARE_QUEUED_LONG = 0.05
+_PERCENT_IN_BATCHES = _PERCENT | {
+    "submit": {"full queue": 12, "429": 2, "reset": 7, "drop": 7, "cut": 5, "5xx": 1, "5xx after acting": 5,
+               "own 500 after acting": 5},
+    "download": {"429": 2, "reset": 5, "cut": 20, "5xx": 3, "slow": 10},
+    "cancel": {"reset": 10, "5xx": 10},
+}  # fmt: skip
+_PERCENT_OF_LINES: dict[Fate, float] = {
+    "repeated": 2, "busy": 1, "unrun": 1, "blocked": 0.5, "missing": 0.3, "garbled": 0.3, "broken": 0.3,
+}  # fmt: skip
+_Name = TypeVar("_Name", bound=str)
 
 
 def prompt(number: int) -> str:
@@ -47,7 +73,7 @@ class Weather:
 
     def _meet(self, call: Call) -> Fault | None:
         odds = (_PERCENT_WITH_HISTORY if self.vendor.finds_tasks else _PERCENT)[call.step]
-        (name,) = self._random.choices([*odds, None], [*odds.values(), 100 - sum(odds.values())])
+        name = draw(self._random, odds)
         if sale_id := call.match.get("id"):
             self.followed.add(sale_id)
         if sale_id in self.made_for_free:
@@ -61,7 +87,7 @@ class Weather:
         if name in (None, "late link"):
             return None
         self.faults[f"{call.step} {name}"] += 1
-        return self._fault(name)
+        return _fault(name, self.vendor, self._random)
 
     def _note_submit(self, call: Call, fault: str | None) -> None:
         asked = _PROMPT.findall(call.body)[0].decode()
@@ -95,20 +121,64 @@ class Weather:
                 self.faults["download late link"] += 1
         return call.at < self._link_works_at[sale_id]
 
-    def _fault(self, name: str) -> Fault:
-        failure = Reply(_PAGE, self._random.choice([500, 502, 503, 504]))
-        slow_cancel = Hold(self._random.uniform(0, SLOWEST_CANCEL))
-        faults: dict[str, Fault] = {
-            "429": Refuse(self.vendor.refusal("busy") or Reply(status=429)),
-            "reset": Reset(),
-            "drop": Drop(),
-            "cut": Cut(),
-            "5xx": Refuse(failure),
-            "5xx after acting": Replace(failure),
-            "slow": Hold(self._random.uniform(0, 0.1)),
-            "refused": Refuse(Reply({"error": "It is too late."}, 400)),
-            "refused slowly": slow_cancel,
-            "answered slowly": slow_cancel,
-            "made anyway": slow_cancel,
-        }
-        return faults[name]
+
+class BatchWeather:
+    """The same for a batch API. `late` is the longest that a batch is missing from the list, in seconds."""
+
+    def __init__(self, vendor: EconomySimulator, seed: int, late: float) -> None:
+        self.vendor = vendor
+        self.faults: Counter[str] = Counter()
+        self._late, self._random = late, Random(f"{seed} {vendor.transport}")
+        vendor.chaos, vendor.fate, vendor.expires_after = self._meet, self._fate, self._expiry
+        vendor.page_size = 7
+        vendor.add_strangers(20)
+
+    def _meet(self, call: Call) -> Fault | None:
+        self.vendor.calls.clear()  # they would hold every upload
+        name = self._draw(call.step, _PERCENT_IN_BATCHES[call.step])
+        if call.step == "submit":
+            self._set_terms(full=name == "full queue")
+        if name == "own 500 after acting":
+            return Replace(self.vendor.server_error())
+        return _fault(name, self.vendor, self._random) if name not in (None, "full queue") else None
+
+    def _set_terms(self, *, full: bool) -> None:
+        vendor, random = self.vendor, self._random
+        vendor.queue_lines, vendor.refuses_late = 0 if full else None, random.random() < 0.5
+        vendor.validating, vendor.seconds = random.uniform(0, 0.5), random.uniform(0, 3)
+        vendor.cancelling, vendor.list_lag = random.uniform(0, 1), random.choice([0, 0, 1, self._late])
+        vendor.add_strangers(1)
+
+    def _fate(self, line: BatchLine) -> Fate:
+        return self._draw("line", _PERCENT_OF_LINES) or "made"
+
+    def _expiry(self, batch: VendorBatch) -> int | None:
+        return self._random.randrange(len(batch.lines)) if self._draw("batch", {"expired": 8}) else None
+
+    def _draw(self, step: str, percent: Mapping[_Name, float]) -> _Name | None:
+        if name := draw(self._random, percent):
+            self.faults[f"{step} {name}"] += 1
+        return name
+
+
+def draw(random: Random, percent: Mapping[_Name, float]) -> _Name | None:
+    return random.choices([*percent, None], [*percent.values(), 100 - sum(percent.values())])[0]
+
+
+def _fault(name: str, vendor: Simulator, random: Random) -> Fault:
+    failure = Reply(_PAGE, random.choice([500, 502, 503, 504]))
+    slow_cancel = Hold(random.uniform(0, SLOWEST_CANCEL))
+    faults: dict[str, Fault] = {
+        "429": Refuse(vendor.refusal("busy") or Reply(status=429)),
+        "reset": Reset(),
+        "drop": Drop(),
+        "cut": Cut(),
+        "5xx": Refuse(failure),
+        "5xx after acting": Replace(failure),
+        "slow": Hold(random.uniform(0, 0.1)),
+        "refused": Refuse(Reply({"error": "It is too late."}, 400)),
+        "refused slowly": slow_cancel,
+        "answered slowly": slow_cancel,
+        "made anyway": slow_cancel,
+    }
+    return faults[name]

@@ -15,7 +15,11 @@ import uvloop
 
 from paintonce.testing import Hold, Refuse, route
 from tests.simulators.dashscope import DashScopeSimulator
+from tests.simulators.gemini_batches import GeminiBatchSimulator
 from tests.simulators.openai import OpenAISimulator, sell
+from tests.simulators.openai_batches import OpenAIBatchSimulator
+
+BATCH_SIMULATORS = {"openai": OpenAIBatchSimulator, "gemini": GeminiBatchSimulator}
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Terms:
     hold_submits: float = 0
     image_bytes: int = 200_000
     inline: bool = False  # OpenAI's format rather than DashScope's
+    batches: str = ""  # or that of a vendor with a batch API, by its name
 
     def limit_at(self, sale_number):
         return self.limit[sale_number >= self.change_at]
@@ -60,7 +65,9 @@ class Vendor:
         asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
         self._terms, self._random = terms, random.Random(0)
         self._durations, self._slots, self._requests, self._times = [], [], Counter(), {}
-        kind = InlineSimulator if terms.inline else DashScopeSimulator
+        kind = BATCH_SIMULATORS.get(terms.batches) or (
+            InlineSimulator if terms.inline else DashScopeSimulator
+        )
         self._simulator = simulator = kind(image_bytes=terms.image_bytes)
         simulator.seconds, simulator.chaos = self._begin_task, self._meet
         simulator.__enter__()
@@ -81,6 +88,9 @@ class Vendor:
 
     def finish(self):
         self._simulator.finish()
+
+    def takings(self):
+        return self._simulator.takings
 
     def cpu_seconds(self):
         return time.process_time()
