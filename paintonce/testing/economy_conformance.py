@@ -92,7 +92,7 @@ class EconomyConformance(Suite):
         if not any(m.name == trial.model and "image" in m.supports for m in trial.client.models()):
             pytest.skip("this model takes no photo")
         Image.new("RGB", (512, 512), "teal").save(photo := tmp_path / "photo.png")
-        trial.start(images=[photo])
+        trial.start(images=[str(photo)])
         trial.assert_all_delivered()
 
     # Creation
