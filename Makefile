@@ -41,10 +41,10 @@ money: .venv/test.stamp
 fuzz: .venv/test.stamp
 	$(PYTEST) -m slow tests/daemon/test_frames.py
 
-interop: .venv/test.stamp .venv-interop/stamp .venv-litellm/stamp
-	$(PYTEST) -m slow tests/interop
+interop: .venv/test.stamp .venv-interop/stamp .venv-litellm/stamp tests/interop/apps/node_modules/stamp
+	$(PYTEST) -m slow tests/interop $(ARGS)
 
-bench: .venv/test.stamp .venv-peers/stamp
+bench: .venv/test.stamp .venv-peers/stamp .venv-litellm/stamp
 	$(BIN)/python -m benchmarks.bench $(ARGS)
 
 $(BIN)/python:
@@ -57,6 +57,11 @@ $(BIN)/python:
 .venv/test.stamp: pyproject.toml requirements-dev.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -r requirements-dev.txt -e .
 	@touch $@ .venv/demo.stamp
+
+tests/interop/apps/node_modules/stamp: tests/interop/apps/package-lock.json
+	@command -v npm >/dev/null || { echo "This needs Node 20 or later, with npm."; exit 1; }
+	cd $(dir $<) && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+	@touch $@
 
 .venv-interop/stamp: tests/interop/requirements.txt
 .venv-litellm/stamp: tests/interop/requirements-litellm.txt
