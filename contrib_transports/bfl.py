@@ -12,6 +12,7 @@ from paintonce.contrib_transports.formats import fastapi, flat, flux, megapixels
 from paintonce.contrib_transports.formats.common import assumed
 from paintonce.plugins.transport import (
     BadInput,
+    BadRequest,
     Done,
     Failed,
     Model,
@@ -37,6 +38,8 @@ class Bfl(Transport):
     url_suffix = "/v1(/.*)?"
     key_headers = {"x-key": "{key}"}
     explain = staticmethod(fastapi.explain)
+    # Each model is a route of its own, which an account or a region may lack.
+    phrases = {r"(?i)^403 (?!.*(authenticat|key|account|credit)).*(flux|access|permi|region|allow|availab)": BadRequest}
     reserved = flux.RESERVED
     concurrency = 24
     result_lifetime = 600

@@ -1,6 +1,7 @@
 """Alibaba Cloud Model Studio (DashScope)."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import httpx
@@ -49,6 +50,8 @@ _LIKELIEST: dict[str, dict[str, Any]] = {
 _OUTSIDE_BEIJING = re.compile(
     r"//(dashscope-\w+|[\w-]+\.dashscope|[\w-]+\.(?!cn-beijing)[\w-]+\.maas)\.aliyuncs"
 )
+# As in DashScope's own client, the other regions share the international host.
+_SHARED_HOSTS = {"cn-beijing": "dashscope", "cn-hongkong": "cn-hongkong.dashscope"}
 _CODES: dict[str, type[VendorError]] = {
     **dict.fromkeys(("ModelUnavailable", "ModelServingError"), Busy),
     **dict.fromkeys(("Arrearage", "AllocationQuota.FreeTierOnly", "CommodityNotPurchased"), NoCredit),
@@ -61,7 +64,7 @@ _CODES: dict[str, type[VendorError]] = {
 
 class DashScope(Transport):
     base_url = "https://dashscope.aliyuncs.com"
-    base_url_env = "DASHSCOPE_BASE_URL"
+    base_url_env = ("DASHSCOPE_BASE_URL", "DASHSCOPE_HTTP_BASE_URL", "DASHSCOPE_WORKSPACE", "DASHSCOPE_REGION")
     key_env = ("DASHSCOPE_API_KEY",)
     hosts = (
         "dashscope-intl.aliyuncs.com",
@@ -87,6 +90,18 @@ class DashScope(Transport):
     @classmethod
     def unlisted(cls, name: str) -> Model:
         return assumed(name, **by_prefix(name, _LIKELIEST))
+
+    @classmethod
+    def variable(cls, name: str, environ: Mapping[str, str]) -> str:
+        value = environ[name].strip()
+        if name not in ("DASHSCOPE_WORKSPACE", "DASHSCOPE_REGION") or "://" in value:
+            return value
+        region = environ.get("DASHSCOPE_REGION", "").strip() or "cn-beijing"
+        if name == "DASHSCOPE_REGION":
+            return f"https://{_SHARED_HOSTS.get(region, 'dashscope-intl')}.aliyuncs.com"
+        # What is no part of a host's name is passed on as it is, and then refused as a URL.
+        is_host = re.fullmatch(r"[\w-]+ [\w-]+", f"{value} {region}")
+        return f"https://{value}.{region}.maas.aliyuncs.com" if is_host else value
 
     def check(self, order: Order) -> None:
         if len(order.negative or "") > _MAX_NEGATIVE:

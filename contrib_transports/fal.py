@@ -1,5 +1,6 @@
 """fal's queue. `COMPLETED` covers failure and cancellation too: only the result call gives the outcome."""
 
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -33,7 +34,7 @@ _PLATFORM = "https://api.fal.ai"
 
 class Fal(Transport):
     base_url = _QUEUES[0]
-    key_env = ("FAL_KEY",)
+    key_env = ("FAL_KEY", "FAL_KEY_SECRET")
     hosts = ("queue.falrun.com", "api.fal.ai")
     models = read_models(__file__)
     default_model = "fal-ai/flux-2-pro"
@@ -49,6 +50,11 @@ class Fal(Transport):
     concurrency = 40  # the most that fal runs at once; what an account may not run yet waits in fal's queue
     task_lifetime = 7 * 24 * 3600
     result_lifetime = 7 * 24 * 3600
+
+    @classmethod
+    def variable(cls, name: str, environ: Mapping[str, str]) -> str:
+        value, key_id = environ[name].strip(), environ.get("FAL_KEY_ID", "").strip()
+        return f"{key_id}:{value}" if name == "FAL_KEY_SECRET" and key_id and value else value
 
     def submit(self, order: Order) -> httpx.Request:
         mask = order.mask.data_uri() if order.mask else None

@@ -31,6 +31,7 @@ class Gemini(Transport):
     base_url = "https://generativelanguage.googleapis.com/v1beta"
     base_url_env = "GOOGLE_GEMINI_BASE_URL"
     key_env = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+    preferred_key_env = "GOOGLE_API_KEY"
     models = read_models(__file__)
     default_model = "gemini-nano-banana-2.1"
     key_headers = {"x-goog-api-key": "{key}"}

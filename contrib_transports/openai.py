@@ -1,11 +1,14 @@
-"""OpenAI's Images API, and any gateway that copies it."""
+"""OpenAI's Images API, Azure OpenAI, and any gateway that copies them."""
+
+from collections.abc import Mapping
 
 import httpx
 
-from paintonce.contrib_transports.formats import openai
+from paintonce.contrib_transports.formats import azure, openai
 from paintonce.contrib_transports.formats.common import assumed
 from paintonce.contrib_transports.openai_batches import OpenAIBatches
 from paintonce.plugins.transport import (
+    BadInput,
     BadRequest,
     Blocked,
     Busy,
@@ -26,6 +29,7 @@ from paintonce.plugins.transport import (
 class OpenAI(Transport):
     base_url = "https://api.openai.com/v1"
     base_url_env = "OPENAI_BASE_URL"
+    takes_api_version = True
     key_env = ("OPENAI_API_KEY",)
     models = read_models(__file__)
     default_model = "gpt-image-2.6-flare"
@@ -33,9 +37,9 @@ class OpenAI(Transport):
     # LiteLLM puts the HTTP status in place of OpenAI's code, and keeps only the words.
     phrases = {
         r"^\d+ 429: .*OpenAIException - You exceeded your current quota": NoCredit,
-        r"^\d+ 400: .*rejected by the safety system": Blocked,
+        r"^\d+ 400: .*(safety system|ContentPolicyViolation|content management policy)": Blocked,
     }
-    retry_phrase = r"try again in (\d+(?:\.\d+)?)s"
+    retry_phrase = r"(?:try again in|retry after) (\d+(?:\.\d+)?) ?s"
     reserved = openai.RESERVED
     codes = openai.CODES
     # A crash loses every reply in flight, and small accounts get only five images a minute.
@@ -48,7 +52,29 @@ class OpenAI(Transport):
 
     @classmethod
     def normalize(cls, base_url: str) -> str:
-        return openai.normalize(base_url, "/v1")
+        return azure.normalize(base_url) if azure.is_azure(base_url) else openai.normalize(base_url, "/v1")
+
+    def credentials(self, key: str) -> Mapping[str, str]:
+        url = self.endpoint.base_url
+        if azure.is_azure(url):
+            return azure.auth(key)
+        # A relay with Azure's paths may read either header.
+        return {**self.auth(key), **azure.auth(key)} if "/openai/" in url else self.auth(key)
+
+    def usual_model(self) -> str:
+        # A deployment's name is the user's to choose, but the portal suggests its model's.
+        return name if (name := self._deployment()).startswith("gpt-image") else self.default_model
+
+    def check(self, order: Order) -> None:
+        if (name := self._deployment()) in self.models and name != order.model.name:
+            raise BadInput(
+                f"The provider's URL is for the deployment {name}, which would paint in place of {order.model.name}.",
+                "Name that model, or end base_url at /openai/v1, where the model's name chooses the deployment.",
+            )
+
+    def _deployment(self) -> str:
+        url = self.endpoint.base_url
+        return azure.deployment(url) if "?" in url else ""
 
     def quote(self, order: Order) -> Quote:
         return openai.quote(order, order.params) if openai.is_metered(order) else super().quote(order)
@@ -60,7 +86,7 @@ class OpenAI(Transport):
         return openai.read(read_json(response), order)
 
     def economy(self) -> Economy | None:
-        return OpenAIBatches(self)
+        return None if azure.is_azure(self.endpoint.base_url) else OpenAIBatches(self)
 
     def error(self, response: httpx.Response) -> VendorError:
         error = super().error(response)

@@ -10,6 +10,7 @@ from paintonce.contrib_transports.formats.common import assumed, outcome
 from paintonce.plugins.transport import (
     BadInput,
     BadKey,
+    BadRequest,
     Blocked,
     Done,
     Failed,
@@ -45,7 +46,8 @@ class Ppio(Transport):
         | {"image", "images", "image_base64", "mask_image_base64"}
     )
     codes = {
-        "MISSING_API_KEY": BadKey,
+        **dict.fromkeys(("MISSING_API_KEY", "INVALID_API_KEY"), BadKey),
+        "API_NOT_ALLOWED": BadRequest,  # a 403, and each model is an API of its own
         **dict.fromkeys(("BILLING_BALANCE_NOT_ENOUGH", "NOT_ENOUGH_BALANCE"), NoCredit),
         **dict.fromkeys(("ILLEGAL_PROMPT", "ILLEGAL_IMAGE_CONTENT"), Blocked),
     }

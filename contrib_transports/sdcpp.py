@@ -1,5 +1,6 @@
 """stable-diffusion.cpp's `sd-server` by its job API, or any server of the blocking `/sdapi/v1` route."""
 
+import math
 from base64 import b64encode
 from typing import Any
 
@@ -19,6 +20,7 @@ from paintonce.plugins.transport import (
     Order,
     Picture,
     Running,
+    Size,
     Task,
     TaskFailed,
     Transport,
@@ -29,6 +31,7 @@ from paintonce.plugins.transport import (
 
 _JOB_API = "/sdcpp/v1"
 _MAX_STEPS = 100
+_MOST_PIXELS_UNASKED = 2048 * 2048  # a phone's photo at full size would exhaust most servers' memory
 
 
 class SdCpp(Transport):
@@ -52,7 +55,7 @@ class SdCpp(Transport):
         body = (
             # Without a seed the job API uses 42, and so paints the same picture each time.
             flat.given(prompt=order.prompt, negative_prompt=order.negative, seed=order.certain_seed)
-            | flat.dimensions(order)
+            | (_like_input(order)._asdict() if order.images and not order.size else flat.dimensions(order))
             | flat.image_inputs(order.model, [image.base64() for image in order.images], mask)
             | order.params
         )
@@ -124,6 +127,14 @@ class SdCpp(Transport):
         if response.status_code == 404 and response.request.url.path.endswith("/img_gen"):
             return BadRequest(f"{error}. This server has no job API: try the model named sdapi.")
         return error
+
+
+def _like_input(order: Order) -> Size:
+    """The first image's size, as nearly as the server takes it. Left to itself, the server paints a square."""
+    size, step = order.images[0].size, order.model.step
+    shortest, longest = order.model.sides or (step, max(size))
+    scale = min(max(1, shortest / min(size)), longest / max(size), math.sqrt(_MOST_PIXELS_UNASKED / math.prod(size)))
+    return Size(*(max(round(side * scale / step) * step, shortest) for side in size))
 
 
 def _path(task: Task) -> str:

@@ -51,7 +51,7 @@ class Silicon(Transport):
             fields = ["input_image"]
         elif "edit" in name.lower():
             fields = _IMAGE_FIELDS
-        return assumed(name, task=False, max_count=4, images=(0, len(fields)), wire={"image_fields": fields})
+        return assumed(name, task=False, max_count=1, images=(0, len(fields)), wire={"image_fields": fields})
 
     @classmethod
     def normalize(cls, base_url: str) -> str:
@@ -69,15 +69,17 @@ class Silicon(Transport):
             negative_prompt=order.negative,
             image_size=order.size.text() if order.size else None,
             aspect_ratio=order.aspect,
-            batch_size=order.n if order.n > 1 else None,
+            batch_size=order.n if order.n > 1 else None,  # only if the config says that a model has it
             seed=order.seed,
         )
+        # The size is required, except by the models that edit.
+        usual = {} if model.images[1] else {"image_size": next(iter(model.sizes), "1024x1024")}
         names = model.wire.get("image_fields", _IMAGE_FIELDS)
         images = {names[index]: image.data_uri() for index, image in enumerate(order.images)}
         return self.request(
             "POST",
             "/images/generations",
-            json=model.wire.get("required", {}) | order.params | asked | images,
+            json=usual | model.wire.get("required", {}) | order.params | asked | images,
             headers={"X-Enable-Watermark": "0"} if self.endpoint.options.get("watermark") is False else {},
         )
 

@@ -50,6 +50,11 @@ CODES: Mapping[str, type[VendorError]] = {
     "moderation_blocked": Blocked,
     "content_policy_violation": Blocked,
     "model_not_found": BadRequest,
+    # Azure's, which relays pass on.
+    **dict.fromkeys(("content_filter", "contentFilter", "ContentFiltered", "ResponsibleAIPolicyViolation"), Blocked),
+    **dict.fromkeys(("RateLimitReached", "EngineOverloaded"), Busy),
+    **dict.fromkeys(("DeploymentNotFound", "OperationNotSupported", "unknown_model"), BadRequest),
+    "InsufficientQuota": NoCredit,
 }
 
 _ITEM_FIELDS = {"b64_json", "base64_json", "url", "revised_prompt"}
@@ -138,6 +143,9 @@ def explain(body: Any) -> tuple[str, str]:
     # Spent credit may come with the rate limit's code, or with none.
     if CODES.get(kind) is NoCredit or (code not in CODES and kind in CODES):
         code = kind
+    inner = error.get("innererror") or error.get("inner_error")
+    if code not in CODES and isinstance(inner, dict) and str(inner.get("code")) in CODES:
+        code = inner["code"]
     return code, str(error.get("message") or error.get("detail") or "")
 
 

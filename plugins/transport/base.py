@@ -30,6 +30,13 @@ from paintonce.plugins.transport.replies import (
 from paintonce.plugins.transport.words import excerpt
 
 _BY_STATUS: dict[int, type[VendorError]] = {401: BadKey, 402: NoCredit, 403: BadKey, 408: Unclear, 429: Busy}
+# A 403 that is about one model says nothing against the key, and must not pause the provider's other work.
+_ABOUT_MODEL = re.compile(r"(?<![a-z])models?(?![a-z])|模型", re.IGNORECASE)
+_ABOUT_ACCOUNT = re.compile(
+    r"(invalid|incorrect|expired|missing).{0,12}(key|token)|(key|token).{0,12}(invalid|not valid|expired|revoked)"
+    r"|authenticat|suspended|balance|credit|quota|余额|额度",
+    re.IGNORECASE,
+)
 # Parsing a URL costs as much as the rest of a request, and most submits go to the same one.
 _parsed = lru_cache(64)(httpx.URL)
 
@@ -44,6 +51,10 @@ class Endpoint(Protocol):
     def options(self) -> Mapping[str, Any]:
         """The provider's `options` table in the config."""
 
+    @property
+    def key(self) -> str | None:
+        """Only for a vendor that wants it in a body. None while an order is checked or priced."""
+
     async def send(self, request: httpx.Request) -> httpx.Response: ...
 
 
@@ -55,10 +66,12 @@ class Transport(ABC):
     """
 
     base_url: ClassVar[str]
-    base_url_env: ClassVar[str | None] = None
+    base_url_env: ClassVar[str | tuple[str, ...] | None] = None  # of several, the first one set is used
+    takes_api_version: ClassVar[bool] = False  # whether the base URL may end in `?api-version=`
     url_suffix: ClassVar[str] = ""  # a pattern for what people write after the base URL, such as "/v1"
     key_headers: ClassVar[Mapping[str, str]] = {"Authorization": "Bearer {key}"}
     key_env: ClassVar[tuple[str, ...]] = ()  # the vendor's usual variables; the first one set is used
+    preferred_key_env: ClassVar[str] = ""  # one of them that beats the others, as in the vendor's own client
     needs_key: ClassVar[bool] = True
     hosts: ClassVar[tuple[str, ...]] = ()  # the vendor's other hosts that may see the key; `*` is a wildcard
     free: ClassVar[bool] = False
@@ -109,6 +122,15 @@ class Transport(ABC):
         """Whether `find` could ever identify this order's task."""
         return type(self).find is not Transport.find
 
+    def usual_model(self) -> str:
+        """The `default_model`, unless this account's URL says which model it serves."""
+        return self.default_model
+
+    def wants_seed(self, order: Order) -> bool:
+        """Whether a redo or a repeat should get a seed of paintonce's own."""
+        # A transport that can find a lost reply does so by that very seed, and sends it by itself.
+        return not self.can_find(order)
+
     def economy(self) -> Economy | None:
         """The vendor's batch API, if this account has one. It serves the models whose facts give an `economy`."""
         return None
@@ -152,6 +174,15 @@ class Transport(ABC):
     def auth(cls, key: str) -> Mapping[str, str]:
         return {name: value.format(key=key) for name, value in cls.key_headers.items()}
 
+    def credentials(self, key: str) -> Mapping[str, str]:
+        """The headers of `auth`, unless they depend on the account's URL or options."""
+        return self.auth(key)
+
+    @classmethod
+    def variable(cls, name: str, environ: Mapping[str, str]) -> str:
+        """The base URL or key that a variable stands for. A vendor's client may build it from several."""
+        return environ[name].strip()
+
     def explain(self, body: Any) -> tuple[str, str]:
         """Pick the vendor's code and message out of a JSON error body."""
         error = body.get("error") or body
@@ -163,8 +194,15 @@ class Transport(ABC):
         for phrase, kind in self.phrases.items():
             if re.search(phrase, f"{status} {code}: {message}", re.DOTALL):
                 return kind
-        by_status = _BY_STATUS.get(status, BadRequest if 400 <= status < 500 else Unclear)
-        return self.codes.get(code, by_status)
+        if code in self.codes:
+            return self.codes[code]
+        if status == 403 and self._is_about_one_model(f"{code} {message}"):
+            return BadRequest
+        return _BY_STATUS.get(status, BadRequest if 400 <= status < 500 else Unclear)
+
+    def _is_about_one_model(self, words: str) -> bool:
+        named = _ABOUT_MODEL.search(words) or any("-" in name and name in words for name in self.models)
+        return bool(named) and not _ABOUT_ACCOUNT.search(words)
 
     def error(self, response: httpx.Response) -> VendorError:
         """Turn an answer that is not 2xx into an error, through `explain` and `sort`."""
@@ -182,8 +220,10 @@ class Transport(ABC):
 
     def request(self, method: str, path: str, **parts: Any) -> httpx.Request:
         """A request for a path under the base URL, or for a whole URL. `parts` are httpx's."""
-        url = path if path.startswith(("http://", "https://")) else self.endpoint.base_url + path
-        return httpx.Request(method, _parsed(url), **parts)
+        if not path.startswith(("http://", "https://")):
+            base, mark, version = self.endpoint.base_url.partition("?")
+            path = f"{base}{path}{mark}{version}"
+        return httpx.Request(method, _parsed(path), **parts)
 
     async def send(self, method: str, path: str, **parts: Any) -> httpx.Response:
         """Make a free call, and give the answer whatever its status."""

@@ -65,6 +65,7 @@ class Account:
     ) -> None:
         self.base_url = base_url
         self.options = settings.options
+        self.key = key
         self.fingerprint = fingerprint(key)
         self.timeout = settings.timeout
         self.transport = transport(self)
@@ -73,10 +74,10 @@ class Account:
         hidden = [value for name, value in settings.headers.items() if _SECRET_HEADER.search(name)]
         self._secrets = [secret for secret in (key, *hidden) if secret]
         self._base = URL(base_url)
-        self._folder = URL(base_url + "/")
+        self._folder = URL(base_url.partition("?")[0] + "/")
         self._origin = _origin(self._base)
         self._at_vendor = is_vendor_host(transport, self._base)
-        self._credentials = {**settings.headers, **(transport.auth(key) if key else {})}
+        self._credentials = {**settings.headers, **(self.transport.credentials(key) if key else {})}
         self._proxies = proxies
         self._trust = trust
         self._allow_private = settings.allow_private_results

@@ -33,17 +33,21 @@ class Variables(NamedTuple):
     keys: Mapping[str, str] = {}
     proxies: Mapping[str, str] = {}
     authorities: Mapping[str, str] = {}  # the variables that name trusted certificates
+    url_source: str = ""  # the variable that `url` came from
 
     @classmethod
     def read(cls, provider: Provider, environ: Mapping[str, str]) -> "Variables":
         if provider.transport_name == "sketch":
             return cls("")  # it draws offline
-        url, *names = account_variables(provider)
+        value = provider.transport.variable
+        urls = {name: value(name, environ) for name in _url_variables(provider) if name in environ}
+        source = next((name for name in urls if environ[name].strip()), "")
         return cls(
-            environ.get(url, "").strip(),
-            {name: environ[name].strip() for name in names if name in environ},
+            urls.get(source, ""),
+            {name: value(name, environ) for name in _key_variables(provider) if name in environ},
             {name: environ[name] for name in proxies.VARIABLES if name in environ},
             trust.read(environ),
+            source,
         )
 
     @property
@@ -52,11 +56,12 @@ class Variables(NamedTuple):
         return digest(*(each for each in (*routes, *self.authorities.items()) if each[1]))
 
     def base_url(self, provider: Provider) -> str:
-        if self.url and (complaint := url_complaint(self.url) if self.url.isascii() else STRAY):
-            raise BadVariable(provider.transport.base_url_env or "", complaint)
-        return provider.transport.normalize(
-            provider.settings.base_url or self.url or provider.transport.base_url
-        )
+        url, transport = self.url, provider.transport
+        if url and not url.isascii():
+            raise BadVariable(self.url_source, STRAY)
+        if url and (complaint := url_complaint(url, takes_api_version=transport.takes_api_version)):
+            raise BadVariable(self.url_source, complaint)
+        return transport.normalize(provider.settings.base_url or url or transport.base_url)
 
     def foreign_origin(self, provider: Provider) -> str:
         """The host, if it was chosen by a variable and is not the vendor's. Otherwise empty."""
@@ -67,11 +72,19 @@ class Variables(NamedTuple):
 
 
 def account_variables(provider: Provider) -> tuple[str, ...]:
-    """The name of its base-URL variable, which may be empty, and then those of its key."""
-    own = filter(None, [provider.settings.api_key_env])
-    if provider.name != provider.transport_name:
-        return "", *own
-    return provider.transport.base_url_env or "", *own, *provider.transport.key_env
+    return *_url_variables(provider), *_key_variables(provider)
+
+
+def _url_variables(provider: Provider) -> tuple[str, ...]:
+    names = provider.transport.base_url_env
+    if not names or provider.name != provider.transport_name:
+        return ()
+    return (names,) if isinstance(names, str) else names
+
+
+def _key_variables(provider: Provider) -> tuple[str, ...]:
+    usual = provider.transport.key_env if provider.name == provider.transport_name else ()
+    return *filter(None, [provider.settings.api_key_env]), *usual
 
 
 class Keys:
@@ -85,7 +98,7 @@ class Keys:
 
     def find(self, provider: Provider, variables: Variables) -> Key | None:
         """The key that may go to the provider's host."""
-        return self.from_store(provider, variables) or next(self.from_variables(provider, variables), None)
+        return self.from_store(provider, variables) or next(iter(self._by_preference(provider, variables)), None)
 
     def from_store(self, provider: Provider, variables: Variables) -> Key | None:
         # Any shell may point a base-URL variable anywhere. A stored key goes there only if it was stored so.
@@ -97,20 +110,20 @@ class Keys:
             if value := variables.keys.get(name):
                 yield Key(value, name)
 
+    def _by_preference(self, provider: Provider, variables: Variables) -> list[Key]:
+        preferred = provider.transport.preferred_key_env
+        return sorted(self.from_variables(provider, variables), key=lambda key: key.source != preferred)
+
     def unused_note(self, provider: Provider, variables: Variables) -> str:
-        """A word on a variable whose key loses to a stored one. Otherwise empty."""
-        stored, other = (
-            self.from_store(provider, variables),
-            next(self.from_variables(provider, variables), None),
-        )
-        if not stored or not other or stored.value == other.value:
+        """A word on a variable whose key loses to a stored one, or to another variable's. Otherwise empty."""
+        keys = [*filter(None, [self.from_store(provider, variables)]), *self._by_preference(provider, variables)]
+        if len(keys) < 2 or keys[0].value == keys[1].value:
             return ""
-        said = (
-            f"{provider.name} uses the key from {stored.source}, and not the different one in {other.source}."
-        )
-        return (
-            f"{said} To use that, run `paintonce keys rm {provider.name}`." if stored.source == _SET else said
-        )
+        used, other = keys[0].source, keys[1].source
+        said = f"{provider.name} uses the key from {used}, and not the different one in {other}."
+        if used in variables.keys:
+            return f"{said} To use that, set api_key_env = \"{other}\" under [providers.{provider.name}]."
+        return f"{said} To use that, run `paintonce keys rm {provider.name}`." if used == _SET else said
 
     def stored(self, provider: Provider) -> list[str]:
         return [key.value for key, _ in self._stored(provider)]
@@ -177,10 +190,9 @@ class Keys:
             return transport.key_env
         # With a base-URL variable set, the key beside it is that host's, not the vendor's.
         configured = URL(variables.base_url(provider))
-        if variables.url:
-            applies = URL(variables.url).origin() == configured.origin()
-        else:
-            applies = is_vendor_host(transport, configured)
+        beside = URL(variables.url or transport.base_url)
+        at_vendor = is_vendor_host(transport, beside) and is_vendor_host(transport, configured)
+        applies = at_vendor or beside.origin() == configured.origin()
         return transport.key_env if applies else ()
 
 

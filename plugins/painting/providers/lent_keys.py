@@ -32,7 +32,7 @@ class LentKeys:
         networks[network] = variables
         for key in _key_digests(variables):
             self._keys[provider.name][key, variables.url] = variables
-        url = {provider.transport.base_url_env or "": variables.url} if variables.url else {}
+        url = {variables.url_source: variables.url} if variables.url else {}
         label = _OWNER, provider.name, digest(*variables.keys.values()), network, variables.url
         self._host.keep_variables(
             label, {**url, **variables.keys, **variables.proxies, **variables.authorities}
@@ -48,8 +48,11 @@ class LentKeys:
         """A set that has that very key, for that host."""
         if found := self._keys[provider.name].get((wanted.key, wanted.url)):
             return found
-        own = self.own(provider)
-        return own if own.url == wanted.url and wanted.key in _key_digests(own) else None
+        # 0.1.0 read fewer of the variables that choose a region, so its work may name no URL where a command does.
+        any_url = wanted.old and not wanted.url
+        sets = self.every(provider) if any_url else [self.own(provider)]
+        fitting = (each for each in sets if any_url or each.url == wanted.url)
+        return next((each for each in fitting if wanted.key in _key_digests(each)), None)
 
     def networks(self, provider: Provider, wanted: Credentials) -> Iterator[Variables]:
         """The set whose proxies and certificates are the wanted ones, and then the others."""

@@ -13,7 +13,7 @@ from paintonce.plugins.painting.providers.gate import Gate
 from paintonce.plugins.painting.providers.outage_watch import OutageWatch
 from paintonce.plugins.painting.providers.pacing import Limits, Pacer
 from paintonce.plugins.painting.providers.polling import PollLimiter, PollSchedule
-from paintonce.plugins.painting.providers.settings import ProviderSettings, Settings
+from paintonce.plugins.painting.providers.settings import ProviderSettings, Settings, url_complaint
 from paintonce.plugins.transport import Model, Order, Quote, Transport, extend_models
 
 TRANSPORTS = "register_transports"
@@ -51,6 +51,9 @@ class Provider:
         self.settings = settings
         self.transport_name = transport_name
         self.transport = transport
+        url, versioned = settings.base_url, transport.takes_api_version
+        if url and (complaint := url_complaint(url, takes_api_version=versioned)):
+            raise ValueError(f"base_url {complaint}")
         if unknown := settings.options.keys() - transport.option_names:
             option = min(unknown)
             raise ValueError(f"unknown key `options.{option}`. {suggest(option, transport.option_names)}")

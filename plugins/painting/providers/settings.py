@@ -39,7 +39,7 @@ class ProviderSettings(Struct, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         _require_money(*self.prices.values(), *(m["price"] for m in self.models.values() if "price" in m))
-        if self.base_url is not None and (complaint := url_complaint(self.base_url)):
+        if self.base_url is not None and (complaint := url_complaint(self.base_url, takes_api_version=True)):
             raise ValueError(f"base_url {complaint}")
         # Echoing the value could put a key that was pasted here into a message.
         if self.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
@@ -81,7 +81,7 @@ def has_stray(text: str) -> bool:
     return not text.isprintable() or "\N{REPLACEMENT CHARACTER}" in text
 
 
-def url_complaint(text: str) -> str | None:
+def url_complaint(text: str, *, takes_api_version: bool = False) -> str | None:
     if has_stray(text):
         return STRAY
     try:
@@ -91,7 +91,8 @@ def url_complaint(text: str) -> str | None:
         return "is not a valid URL"
     if url.scheme not in ("http", "https") or not url.hostname or re.search(r"\s", text):
         return "must be a URL that begins with http:// or https://"
-    if url.username or url.query:
+    is_version = takes_api_version and re.fullmatch(r"api-version=[\w.-]+", url.query) and not url.fragment
+    if url.username or (url.query and not is_version):
         return "must not hold a password or a query; use `headers` or a key"
     return None
 

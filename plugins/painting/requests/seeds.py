@@ -7,7 +7,6 @@ from paintonce.plugins.transport import Order, Transport
 
 
 def seeded(order: Order, spec: Spec, transport: Transport) -> Order:
-    # A transport that can find a lost reply does so by this very seed, and sends it by itself.
-    if not (spec.own_seed and order.model.listed and order.model.max_seed) or transport.can_find(order):
+    if not (spec.own_seed and order.model.listed and order.model.max_seed and transport.wants_seed(order)):
         return order
     return replace(order, seed=order.certain_seed % (order.model.max_seed + 1))
