@@ -4,6 +4,7 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx
+from msgspec.structs import replace
 
 from paintonce.contrib_transports.formats import flux, gemini, openai
 from paintonce.contrib_transports.formats.common import ONE_IMAGE, assumed, by_prefix, outcome, route, segment
@@ -41,6 +42,8 @@ _LIKELIEST: dict[str, dict[str, Any]] = {
     "gpt-image": {"wire": {"route": "task"}, "mask": "alpha"},
     "": {"wire": {"route": "task"}, "mask": "unknown"},
 }
+# As tasks, these make the picture and then fail to deliver it. The same route delivers it to a call that waits.
+_FAIL_AS_TASKS = ("qwen-image", "musesteamer-air-image")
 _TASK_ERRORS: dict[str, type[VendorError]] = {
     "output_blocked": Blocked,
     "output_policy_violation": Blocked,
@@ -74,6 +77,8 @@ class AiHubMix(Transport):
     def unlisted(cls, name: str) -> Model:
         if "/" in name:
             return assumed(name, task=False, images=(0, 0), wire={"route": "prediction"})
+        if name in _FAIL_AS_TASKS:
+            return assumed(name, task=False, mask="unknown", wire={"route": "waiting"})
         return assumed(name, **by_prefix(name, _LIKELIEST))
 
     def check(self, order: Order) -> None:
@@ -83,6 +88,19 @@ class AiHubMix(Transport):
                 "`extra` must be a table that sets no model, prompt, count, size, seed or image.",
                 "Use the options that paintonce has for those.",
             )
+        if self._is_bare(order) and (order.seed is not None or order.negative):
+            raise BadInput(
+                "With the option direct = true, AIHubMix takes no seed or negative prompt for this model.",
+                "Leave them out, or switch tasks on in its console and remove the option.",
+            )
+
+    def wants_seed(self, order: Order) -> bool:
+        # Not where that would have the order refused, or cost it its task.
+        return not self._is_bare(order) and self._route(replace(order, seed=0)) == self._route(order)
+
+    def _is_bare(self, order: Order) -> bool:
+        """A task model's OpenAI-style route has fewer fields."""
+        return order.model.listed and route(self, order) == "task" and self._route(order) == "openai"
 
     def quote(self, order: Order) -> Quote:
         return openai.quote(order, _params(order)) if openai.is_metered(order) else super().quote(order)
@@ -91,7 +109,9 @@ class AiHubMix(Transport):
         name = quote(order.model.name)
         match self._route(order):
             case "task":
-                return self.request("POST", "/ai/v1/images/generations", json=_task_body(order))
+                return self.request("POST", "/ai/v1/images/generations", json=_unified_body(order) | {"async": True})
+            case "waiting":
+                return self.request("POST", "/ai/v1/images/generations", json=_unified_body(order))
             case "flux":
                 body = {"input": flux.body(order, InputImage.data_uri)}
                 return self.request("POST", f"/v1/models/bfl/{name}/predictions", json=body)
@@ -101,7 +121,7 @@ class AiHubMix(Transport):
                 return self.request("POST", "/v1/images/generations", json=openai.seedream_fields(order))
             case "gemini":
                 path = f"/gemini/v1beta/models/{name}:generateContent"
-                return self.request("POST", path, json=gemini.body(order))
+                return self.request("POST", path, json=gemini.body(replace(order, params=_params(order))))
             case "ideogram":
                 action = "remix" if order.images else "generate"
                 return self.request("POST", f"/ideogram/v1/ideogram-v3/{action}", files=_ideogram_form(order))
@@ -111,11 +131,13 @@ class AiHubMix(Transport):
         body = read_json(response)
         # The reply decides, because the `direct` option may change before a kept reply is read again.
         if body.get("object") == "image":
+            if route(self, order) == "waiting" and isinstance(done := _read_task(body), Done):
+                return done
             # Polling a task that has already ended is free, and keeps its id for a later recovery.
             return Task(body["id"])
         if body.get("error") and not body.get("data"):
             return openai.failure(body, order)
-        match route(self, order):
+        match order.model.wire.get("direct") or route(self, order):
             case "flux":
                 accepted = body["output"][0]
                 return Task(accepted.get("taskId") or accepted["id"])
@@ -150,8 +172,18 @@ class AiHubMix(Transport):
         return code, message
 
     def _route(self, order: Order) -> str:
-        way = route(self, order)
-        return "openai" if way == "task" and self.endpoint.options.get("direct") else way
+        way, direct = route(self, order), str(order.model.wire.get("direct", "openai"))
+        if way not in ("task", "waiting"):
+            return way
+        needs_direct = self.endpoint.options.get("direct") or (direct == "gemini" and not _fits_gemini_task(order))
+        return direct if needs_direct else way
+
+
+def _fits_gemini_task(order: Order) -> bool:
+    """As a task, a Gemini model takes no seed, and no parameter but some of its sizes."""
+    params = _params(order)
+    size = params.pop("imageSize", "1K")
+    return order.seed is None and not params and size in order.model.wire.get("task_sizes", ["1K"])
 
 
 def _params(order: Order) -> dict[str, Any]:
@@ -160,16 +192,19 @@ def _params(order: Order) -> dict[str, Any]:
     return params | extra
 
 
-def _task_body(order: Order) -> dict[str, Any]:
+def _unified_body(order: Order) -> dict[str, Any]:
     """The route refuses any field that it does not know, so a model's own go in `extra`."""
     extra = _params(order)
     beside = {name: extra.pop(name) for name in _BESIDE_EXTRA if name in extra}
     body = {name: value for name, value in openai.fields(order).items() if name not in order.params}
+    # Some models have no count at all. Every schema's default is 1, but the makers of these two default to 4.
+    if order.n == 1 and not order.model.listed and not order.model.name.startswith(("wan", "imagen")):
+        del body["n"]
     images = [image.data_uri() for image in order.images]
     if images:
         body |= {"image": images[0]} if len(images) == 1 else {"images": images}
     mask = order.mask.data_uri() if order.mask else None
-    return body | beside | given(mask=mask, extra=extra or None) | {"async": True}
+    return body | beside | given(mask=mask, extra=extra or None)
 
 
 def _prediction_body(order: Order) -> dict[str, Any]:

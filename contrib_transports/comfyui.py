@@ -3,24 +3,26 @@
 `options.workflow` is the path of a workflow exported in API format. `options.inputs` says where each value
 goes in it, as `NODE.INPUT` or a list of those: `prompt`, `negative`, `seed`, `width`, `height`, `n`,
 `checkpoint`, `image`, `image2` and so on, `mask`, and any further name for `-p` to set. An input that a
-request does not set keeps the workflow's value, except for the seed.
+request does not set keeps the workflow's value, except for the seed. With `options.partner_key`, the provider's
+key is that of a Comfy account, for partner nodes.
 """
 
-import copy
+import hashlib
 import re
 from collections.abc import Mapping
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
 import httpx
-import msgspec
 from msgspec.structs import replace
 
+from paintonce.contrib_transports.formats import comfyui as graphs
 from paintonce.contrib_transports.formats import flat
 from paintonce.contrib_transports.formats.common import segment
 from paintonce.plugins.transport import (
     BadInput,
+    BadKey,
     BadRequest,
     Done,
     Endpoint,
@@ -40,34 +42,10 @@ from paintonce.plugins.transport import (
     read_models,
 )
 
-Graph = dict[str, Any]
-
-_SAMPLING = {"steps": 20, "cfg": 7.0, "sampler_name": "euler", "scheduler": "normal", "denoise": 1.0}
-_NODES = {
-    "load": ("CheckpointLoaderSimple", {"ckpt_name": ""}),
-    "prompt": ("CLIPTextEncode", {"text": "", "clip": ["load", 1]}),
-    "negative": ("CLIPTextEncode", {"text": "", "clip": ["load", 1]}),
-    "canvas": ("EmptyLatentImage", {"width": 1024, "height": 1024, "batch_size": 1}),
-    "sample": (
-        "KSampler",
-        {"model": ["load", 0], "positive": ["prompt", 0], "negative": ["negative", 0]}
-        | {"latent_image": ["canvas", 0], "seed": 0, **_SAMPLING},
-    ),
-    "decode": ("VAEDecode", {"samples": ["sample", 0], "vae": ["load", 2]}),
-    "save": ("SaveImage", {"images": ["decode", 0], "filename_prefix": "paintonce/image"}),
-}
-_GRAPH: Graph = {node: {"class_type": kind, "inputs": inputs} for node, (kind, inputs) in _NODES.items()}
-_INPUTS = {
-    "checkpoint": "load.ckpt_name",
-    "prompt": "prompt.text",
-    "negative": "negative.text",
-    "width": "canvas.width",
-    "height": "canvas.height",
-    "n": "canvas.batch_size",
-    **{name: f"sample.{name}" for name in ("seed", *_SAMPLING)},
-}
 _IMAGES = ("image", "image2", "image3", "image4")
 _MARK = "paintonce"
+_MOST_FILES = 256
+_PICTURE = re.compile(r"\.(png|jpe?g|webp|gif|avif|bmp|tiff?|jxl|svg)$", re.IGNORECASE)
 _INTERRUPTS_BY_ID = [0, 3, 57]  # older servers stop whichever job is running
 
 
@@ -82,20 +60,26 @@ class ComfyUI(Transport):
     reserved = frozenset(
         {"checkpoint", "prompt", "negative", "seed", "width", "height", "n", "mask", *_IMAGES}
     )
-    option_names = frozenset({"workflow", "inputs"})
+    option_names = frozenset({"workflow", "inputs", "partner_key"})
     concurrency = 4  # the server runs one at a time, and each poll reads its whole queue
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         self._own_workflow: str = endpoint.options.get("workflow", "")
-        self._inputs: Mapping[str, str | list[str]] = _INPUTS
+        self._is_partner_key = bool(endpoint.options.get("partner_key"))
+        self._inputs: graphs.Places = graphs.BUILT_IN_PLACES
         if self._own_workflow:
             self._inputs = endpoint.options.get("inputs", {})
             # A workflow can hold partner nodes, which are billed.
             self.free = False  # type: ignore[misc]
 
+    def credentials(self, key: str) -> Mapping[str, str]:
+        return {} if self._is_partner_key else self.auth(key)
+
     def check(self, order: Order) -> None:
         asked = self._values(order).keys() | _uploads(order).keys()
+        if "prompt" not in self._inputs and not self._has_prompt:
+            asked.remove("prompt")  # as for an upscaler, where it only names the picture
         if missing := ", ".join(sorted(asked - self._inputs.keys())):
             graph = "The workflow" if self._own_workflow else "The built-in graph"
             raise BadInput(
@@ -103,6 +87,13 @@ class ComfyUI(Transport):
                 "In the provider's options, name a `workflow` and say in `inputs` where each value goes, "
                 'as in inputs = { prompt = "6.text" }.',
             )
+
+    @cached_property
+    def _has_prompt(self) -> bool:
+        try:
+            return graphs.has_prompt(graphs.read(self._own_workflow))
+        except BadRequest as error:
+            raise BadInput(str(error)) from None
 
     def _values(self, order: Order) -> dict[str, Any]:
         asked = flat.given(
@@ -116,10 +107,7 @@ class ComfyUI(Transport):
         return asked | flat.dimensions(order) | order.params
 
     async def prepare(self, order: Order) -> Order:
-        values = {
-            name: await self._upload(image, f"{order.token}-{name}")
-            for name, image in _uploads(order).items()
-        }
+        values = {name: await self._upload(image) for name, image in _uploads(order).items()}
         if not self._own_workflow and order.model.name == self.default_model:
             checkpoints = await self.call("GET", "/models/checkpoints")
             if not checkpoints:
@@ -127,7 +115,9 @@ class ComfyUI(Transport):
             values["checkpoint"] = checkpoints[0]
         return replace(order, params=order.params | values)
 
-    async def _upload(self, image: InputImage, stem: str) -> str:
+    async def _upload(self, image: InputImage) -> str:
+        # Uploads cannot be deleted, but the server keeps one copy of the same bytes under the same name.
+        stem = hashlib.sha256(image.data).hexdigest()[:32]
         stored = await self.call(
             "POST", "/upload/image", files={"image": image.part(stem)}, data={"subfolder": _MARK}
         )
@@ -135,20 +125,20 @@ class ComfyUI(Transport):
         return "/".join(filter(None, [stored.get("subfolder"), stored["name"]]))
 
     def submit(self, order: Order) -> httpx.Request:
-        graph = _read_workflow(self._own_workflow) if self._own_workflow else copy.deepcopy(_GRAPH)
-        for name, value in self._values(order).items():
-            places = self._inputs[name]
-            for place in [places] if isinstance(places, str) else places:
-                node, _, field = place.partition(".")
-                if field not in graph.get(node, {}).get("inputs", {}):
-                    raise BadRequest(f"options.inputs sends {name} to {place}, which the workflow lacks.")
-                graph[node]["inputs"][field] = value
-        # A graph equal to the last one does not run, and reports the earlier files even if they are gone.
-        for step in graph.values():
-            if isinstance(step["inputs"].get("filename_prefix"), str):
-                step["inputs"]["filename_prefix"] += f"_{order.token}"
-        body = {"prompt_id": order.token, "extra_data": {_MARK: order.token}, "prompt": graph}
+        extra = {_MARK: order.token}
+        if self._is_partner_key:
+            if not self.endpoint.key:
+                raise BadKey("options.partner_key is set, so partner nodes need a key of your Comfy account")
+            extra["api_key_comfy_org"] = self.endpoint.key
+        body = {"prompt_id": order.token, "extra_data": extra, "prompt": self._graph(order)}
         return self.request("POST", "/prompt", json=body)
+
+    def _graph(self, order: Order) -> graphs.Graph:
+        graph = graphs.read(self._own_workflow) if self._own_workflow else graphs.built_in()
+        values = {name: value for name, value in self._values(order).items() if name != "prompt" or name in self._inputs}
+        if missing := values.keys() - self._inputs.keys():
+            raise BadRequest(f"options.inputs no longer has a place for {min(missing)}.")
+        return graphs.fill(graph, values, self._inputs, order.token)
 
     def read_submit(self, response: httpx.Response, order: Order) -> Task:
         # An older server makes up its own id. Outputs with `node_errors` are dropped while the others run.
@@ -164,25 +154,49 @@ class ComfyUI(Transport):
             return Running(detail=f"number {list(waiting).index(task.id) + 1} in the queue")
         entry = (await self._history(task.id)).get(task.id)
         if entry is None:
+            if files := await self._left_on_disk(order):
+                return Done(self._pictures(files, order))
             return Failed(Lost("The job is in neither the queue nor the history. A restart empties both."))
         status, dropped = entry.get("status") or {}, task.data.get("dropped", "")
         if status.get("status_str") == "error":
             error: VendorError = TaskFailed(_last_words(status["messages"]))
-        elif pictures := self._pictures(entry["outputs"], order):
+        elif pictures := self._pictures(_saved_pictures(entry["outputs"]), order):
             return Done(pictures, note=dropped)
         else:
             error = NoImage(f"The graph saved no image. {dropped}".strip())
         return Failed(error, billed="maybe" if self._own_workflow else "no")
 
-    def _pictures(self, outputs: Any, order: Order) -> list[Picture]:
-        files = [file for output in outputs.values() for file in output.get("images", ())]
+    def _pictures(self, files: list[Any], order: Order) -> list[Picture]:
         queries = [{name: file[name] for name in ("filename", "subfolder", "type")} for file in files]
         seed = self._values(order).get("seed")
-        return [
-            Picture(f"{self.endpoint.base_url}/view?{urlencode(query)}", seed=seed)
-            for query in queries
-            if query["type"] == "output"  # the others are previews
-        ]
+        return [Picture(f"{self.endpoint.base_url}/view?{urlencode(query)}", seed=seed) for query in queries]
+
+    async def _left_on_disk(self, order: Order) -> list[Any]:
+        """The files of a job that the server has forgotten. They have our token in their names."""
+        try:
+            prefixes = graphs.saved_prefixes(self._graph(order))
+        except BadRequest:
+            return []  # the workflow has gone, or changed
+        files = []
+        for prefix, nodes in prefixes.items():
+            # With some node's picture missing, the others may be mere steps on the way to it.
+            if len(found := await self._numbered_files(prefix)) < nodes:
+                return []
+            files += found
+        return files
+
+    async def _numbered_files(self, prefix: str) -> list[Any]:
+        subfolder, _, stem = prefix.replace("\\", "/").rpartition("/")
+        files = []
+        for number in range(1, _MOST_FILES + 1):
+            file = {"filename": f"{stem}_{number:05}_.png", "subfolder": subfolder, "type": "output"}
+            response = await self.send("GET", "/view", params=file, headers={"Range": "bytes=0-3"})
+            if response.is_server_error:
+                raise self.error(response)
+            if not response.content.startswith(b"\x89PNG"):
+                break
+            files.append(file)
+        return files
 
     async def cancel(self, task: Task, order: Order) -> bool:
         # Both calls answer 200 whatever happened, so only the queue and the history can confirm.
@@ -201,7 +215,9 @@ class ComfyUI(Transport):
         # Under an older server's own id, only the mark shows that the job is ours.
         history = await self._history(order.token) or await self.call("GET", "/history?max_items=200")
         marks = running | waiting | {id: entry["prompt"][3] for id, entry in history.items()}
-        return next((Task(id) for id, extra in marks.items() if extra.get(_MARK) == order.token), None)
+        if ours := [id for id, extra in marks.items() if extra.get(_MARK) == order.token]:
+            return Task(ours[0])
+        return Task(order.token) if await self._left_on_disk(order) else None
 
     async def _queue(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The running and the waiting jobs in order of service, each id with its `extra_data`."""
@@ -230,17 +246,14 @@ def _uploads(order: Order) -> dict[str, InputImage]:
     return dict(zip(_IMAGES[: len(order.images)], order.images, strict=True)) | flat.given(mask=order.mask)
 
 
-def _read_workflow(name: str) -> Graph:
-    path = Path(name).expanduser()
-    if not path.is_absolute():
-        raise BadRequest(f"options.workflow must be an absolute path, and {name!r} is not.")
-    try:
-        graph = msgspec.json.decode(path.read_bytes(), type=Graph)
-    except (OSError, ValueError) as error:
-        raise BadRequest(f"Cannot read the workflow {path}: {error}") from error
-    if not all(isinstance(node, dict) and {"class_type", "inputs"} <= node.keys() for node in graph.values()):
-        raise BadRequest(f"{path} is not in API format. In ComfyUI, save it with Export (API).")
-    return graph
+def _saved_pictures(outputs: Any) -> list[Any]:
+    """Previews and videos are among the `images` too. An animated picture counts only if there is no still one."""
+    still: list[Any] = []
+    animated: list[Any] = []
+    for output in outputs.values():
+        files = [file for file in output.get("images", ()) if file["type"] == "output" and _PICTURE.search(file["filename"])]
+        (animated if any(output.get("animated", ())) else still).extend(files)
+    return still or animated
 
 
 def _node_errors(reply: Any) -> str:
@@ -254,5 +267,6 @@ def _node_errors(reply: Any) -> str:
 def _last_words(messages: Any) -> str:
     for event, facts in messages:
         if event == "execution_error":
-            return f"{facts['node_type']} failed: {facts['exception_message'].strip()}"
+            said = f"{facts['node_type']} failed: {facts['exception_message'].strip()}"
+            return f"{said} Partner nodes need options.partner_key." if "Please login" in said else said
     return "The job was interrupted."

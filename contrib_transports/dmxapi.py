@@ -40,7 +40,8 @@ class DmxApi(Transport):
     key_env = ("DMXAPI_API_KEY", "DMX_API_KEY", "DMXAPI_KEY")
     hosts = ("www.dmxapi.com", "ssvip.dmxapi.com")
     models = read_models(__file__)
-    default_model = "flux-2-pro"
+    default_model = "wan2.7-image"
+    former_default = "flux-2-pro"
     url_suffix = "/v1(/images/generations|/responses)?"
     # The FLUX and Gemini routes read the key where those makers do.
     key_headers = {"Authorization": "Bearer {key}", "x-key": "{key}", "x-goog-api-key": "{key}"}

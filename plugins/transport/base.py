@@ -78,6 +78,7 @@ class Transport(ABC):
 
     models: ClassVar[Mapping[str, Model]] = {}
     default_model: ClassVar[str]
+    former_default: ClassVar[str] = ""  # that of 0.1.0, which a data folder that bought from it keeps
     reserved: ClassVar[frozenset[str]] = frozenset()  # parameters that `-p` must not set behind our back
     option_names: ClassVar[frozenset[str]] = frozenset()  # what the provider's `options` table may hold
     codes: ClassVar[Mapping[str, type[VendorError]]] = {}  # the vendor's error codes, which beat the status
