@@ -109,7 +109,9 @@ class AiHubMix(Transport):
         name = quote(order.model.name)
         match self._route(order):
             case "task":
-                return self.request("POST", "/ai/v1/images/generations", json=_unified_body(order) | {"async": True})
+                return self.request(
+                    "POST", "/ai/v1/images/generations", json=_unified_body(order) | {"async": True}
+                )
             case "waiting":
                 return self.request("POST", "/ai/v1/images/generations", json=_unified_body(order))
             case "flux":
@@ -175,7 +177,9 @@ class AiHubMix(Transport):
         way, direct = route(self, order), str(order.model.wire.get("direct", "openai"))
         if way not in ("task", "waiting"):
             return way
-        needs_direct = self.endpoint.options.get("direct") or (direct == "gemini" and not _fits_gemini_task(order))
+        needs_direct = self.endpoint.options.get("direct") or (
+            direct == "gemini" and not _fits_gemini_task(order)
+        )
         return direct if needs_direct else way
 
 

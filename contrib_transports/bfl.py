@@ -39,7 +39,9 @@ class Bfl(Transport):
     key_headers = {"x-key": "{key}"}
     explain = staticmethod(fastapi.explain)
     # Each model is a route of its own, which an account or a region may lack.
-    phrases = {r"(?i)^403 (?!.*(authenticat|key|account|credit)).*(flux|access|permi|region|allow|availab)": BadRequest}
+    phrases = {
+        r"(?i)^403 (?!.*(authenticat|key|account|credit)).*(flux|access|permi|region|allow|availab)": BadRequest
+    }
     reserved = flux.RESERVED
     concurrency = 24
     result_lifetime = 600

@@ -135,7 +135,11 @@ class ComfyUI(Transport):
 
     def _graph(self, order: Order) -> graphs.Graph:
         graph = graphs.read(self._own_workflow) if self._own_workflow else graphs.built_in()
-        values = {name: value for name, value in self._values(order).items() if name != "prompt" or name in self._inputs}
+        values = {
+            name: value
+            for name, value in self._values(order).items()
+            if name != "prompt" or name in self._inputs
+        }
         if missing := values.keys() - self._inputs.keys():
             raise BadRequest(f"options.inputs no longer has a place for {min(missing)}.")
         return graphs.fill(graph, values, self._inputs, order.token)
@@ -251,7 +255,11 @@ def _saved_pictures(outputs: Any) -> list[Any]:
     still: list[Any] = []
     animated: list[Any] = []
     for output in outputs.values():
-        files = [file for file in output.get("images", ()) if file["type"] == "output" and _PICTURE.search(file["filename"])]
+        files = [
+            file
+            for file in output.get("images", ())
+            if file["type"] == "output" and _PICTURE.search(file["filename"])
+        ]
         (animated if any(output.get("animated", ())) else still).extend(files)
     return still or animated
 

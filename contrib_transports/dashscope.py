@@ -64,7 +64,12 @@ _CODES: dict[str, type[VendorError]] = {
 
 class DashScope(Transport):
     base_url = "https://dashscope.aliyuncs.com"
-    base_url_env = ("DASHSCOPE_BASE_URL", "DASHSCOPE_HTTP_BASE_URL", "DASHSCOPE_WORKSPACE", "DASHSCOPE_REGION")
+    base_url_env = (
+        "DASHSCOPE_BASE_URL",
+        "DASHSCOPE_HTTP_BASE_URL",
+        "DASHSCOPE_WORKSPACE",
+        "DASHSCOPE_REGION",
+    )
     key_env = ("DASHSCOPE_API_KEY",)
     hosts = (
         "dashscope-intl.aliyuncs.com",

@@ -133,7 +133,9 @@ def _like_input(order: Order) -> Size:
     """The first image's size, as nearly as the server takes it. Left to itself, the server paints a square."""
     size, step = order.images[0].size, order.model.step
     shortest, longest = order.model.sides or (step, max(size))
-    scale = min(max(1, shortest / min(size)), longest / max(size), math.sqrt(_MOST_PIXELS_UNASKED / math.prod(size)))
+    scale = min(
+        max(1, shortest / min(size)), longest / max(size), math.sqrt(_MOST_PIXELS_UNASKED / math.prod(size))
+    )
     return Size(*(max(round(side * scale / step) * step, shortest) for side in size))
 
 

@@ -13,7 +13,7 @@ from tests.simulators.fal import FalSimulator
 from tests.simulators.gemini import GeminiSimulator
 from tests.simulators.gemini_batches import GeminiBatchSimulator
 from tests.simulators.modelscope import ModelScopeSimulator
-from tests.simulators.openai import OpenAISimulator
+from tests.simulators.openai import AzureSimulator, OpenAISimulator
 from tests.simulators.openai_batches import OpenAIBatchSimulator
 from tests.simulators.openrouter import OpenRouterSimulator
 from tests.simulators.ovms import OvmsSimulator
@@ -34,6 +34,11 @@ class TestOpenAI(Conformance):
 @pytest.mark.slow
 class TestAiHubMix(Conformance):
     simulator = AiHubMixSimulator
+
+
+@pytest.mark.slow
+class TestAzure(Conformance):
+    simulator = AzureSimulator
 
 
 @pytest.mark.slow

@@ -5,7 +5,9 @@ from urllib.parse import unquote
 
 import httpx
 
-_HOST = re.compile(r"\.(openai|cognitiveservices|services\.ai|api\.cognitive)\.(azure|microsoft)\.(com|us|cn)$")
+_HOST = re.compile(
+    r"\.(openai|cognitiveservices|services\.ai|api\.cognitive)\.(azure|microsoft)\.(com|us|cn)$"
+)
 _DEPLOYMENT = re.compile(r"/openai/deployments/([^/?]+)")
 _USUAL_VERSION = "api-version=2025-04-01-preview"
 _ENTRA_TOKEN = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]+")

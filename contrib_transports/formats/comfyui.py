@@ -13,7 +13,7 @@ Graph = dict[str, Any]
 Places = Mapping[str, str | list[str]]  # where each value goes, as NODE.INPUT
 
 _SAMPLING = {"steps": 20, "cfg": 7.0, "sampler_name": "euler", "scheduler": "normal", "denoise": 1.0}
-_NODES = {
+_NODES: dict[str, tuple[str, dict[str, Any]]] = {
     "load": ("CheckpointLoaderSimple", {"ckpt_name": ""}),
     "prompt": ("CLIPTextEncode", {"text": "", "clip": ["load", 1]}),
     "negative": ("CLIPTextEncode", {"text": "", "clip": ["load", 1]}),
@@ -83,7 +83,9 @@ def fill(graph: Graph, values: Mapping[str, Any], places: Places, token: str) ->
 
 def saved_prefixes(graph: Graph) -> Counter[str]:
     """How many nodes save images under each prefix."""
-    prefixes = (node["inputs"].get("filename_prefix") for node in graph.values() if node["class_type"] == "SaveImage")
+    prefixes = (
+        node["inputs"].get("filename_prefix") for node in graph.values() if node["class_type"] == "SaveImage"
+    )
     return Counter(prefix for prefix in prefixes if isinstance(prefix, str))
 
 

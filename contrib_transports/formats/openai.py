@@ -51,7 +51,9 @@ CODES: Mapping[str, type[VendorError]] = {
     "content_policy_violation": Blocked,
     "model_not_found": BadRequest,
     # Azure's, which relays pass on.
-    **dict.fromkeys(("content_filter", "contentFilter", "ContentFiltered", "ResponsibleAIPolicyViolation"), Blocked),
+    **dict.fromkeys(
+        ("content_filter", "contentFilter", "ContentFiltered", "ResponsibleAIPolicyViolation"), Blocked
+    ),
     **dict.fromkeys(("RateLimitReached", "EngineOverloaded"), Busy),
     **dict.fromkeys(("DeploymentNotFound", "OperationNotSupported", "unknown_model"), BadRequest),
     "InsufficientQuota": NoCredit,

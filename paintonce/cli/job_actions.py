@@ -74,7 +74,8 @@ def resubmit(yes: bool, detach: bool, **selected: Any) -> None:
     if not quote.ids:
         output.note("Nothing to resubmit, so nothing was bought.")
         return output.emit(client.jobs(ids=ids)) if ids and output.wants_json() else None
-    output.note(f"Buying {output.count(len(quote.ids), 'picture')} again costs {output.price(quote.price)}.")
+    verb, pictures = "Buying" if quote.price.paid else "Painting", output.count(len(quote.ids), "picture")
+    output.note(f"{verb} {pictures} again costs {output.price(quote.price)}.")
     if quote.recoverable:
         output.note(f"`paintonce recover` may still fetch {quote.recoverable:,} of them for free.")
     if quote.price.paid and not yes:

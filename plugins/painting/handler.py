@@ -113,7 +113,7 @@ class Generate(Handler[Work, None]):
             )
         except BadInput as error:
             if error.code in ("NO_KEY", "NO_PROXY", "KEY_UNREADABLE"):
-                raise Snooze(_RECHECK_SECONDS, f"Bought, but it cannot be fetched: {error}") from None
+                raise Snooze(_RECHECK_SECONDS, f"It was sent, but cannot be fetched: {error}") from None
             raise Fail("ACCOUNT_CHANGED", str(error)) from None
 
     async def _after_overdue(self, context: JobContext[Work], overdue: Overdue) -> Fail | Snooze:
@@ -210,5 +210,5 @@ def _no_picture(painting: Painting, purchase: Purchase) -> Fail:
         return Fail(purchase.failure.code, purchase.failure.message)
     # A crash came between the purchase's end and the job's, or a cancel reached the vendor first.
     if purchase.stage is Stage.LOST and not purchase.results:
-        return failures.unconfirmed(painting.provider, purchase.note)
+        return failures.unconfirmed(painting.provider, purchase.note, free=purchase.quote.free)
     return Fail("VENDOR_FAILED", f"{painting.provider} made no image: {purchase.note or 'it was cancelled'}.")

@@ -12,7 +12,7 @@ from paintonce.plugins.transport import Size
 from tests.contracts import input_image, wired
 from tests.simulators.aihubmix import AiHubMixSimulator
 from tests.simulators.dmxapi import DmxApiSimulator
-from tests.simulators.openai import OpenAISimulator
+from tests.simulators.openai import AzureSimulator, OpenAISimulator
 from tests.simulators.ovms import OvmsSimulator
 
 pytestmark = pytest.mark.slow
@@ -63,5 +63,25 @@ async def test_openai_buys_the_same_painting(
     assert [b64decode(image) for image in images] == [wire.vendor.image(sale, index) for index in range(2)]
     theirs, ours = (
         (sent.path, sent.form if call == "edit" else sent.json) for sent in wire.vendor.seen("submit")
+    )
+    assert theirs == ours
+
+
+@pytest.mark.parametrize("painting", [LOW, MASKED])
+async def test_azure_gets_the_same_request(official, tmp_path, painting):
+    call, arguments, asked = painting
+    (tmp_path / "red.png").write_bytes(RED.data)
+    (tmp_path / "blue.png").write_bytes(BLUE.data)
+    client = (
+        f"AzureOpenAI(azure_endpoint=ORIGIN, azure_deployment='pics', api_version={AzureSimulator.version!r},"
+    )
+    script = SCRIPT.format(prefix="/v1", call=call, model=AzureSimulator.model, arguments=arguments)
+    script = script.replace("OpenAI(api_key=KEY, base_url=ORIGIN + '/v1',", f"{client} api_key=KEY,")
+    async with wired(OpenAI, AzureSimulator()) as wire:
+        official(script, wire.vendor)
+        await wire.submit(wire.order(n=2, size=Size(1536, 1024), **asked))
+    theirs, ours = (
+        (sent.path, sent.headers["api-key"], sent.form if call == "edit" else sent.json)
+        for sent in wire.vendor.seen("submit")
     )
     assert theirs == ours

@@ -5,7 +5,16 @@ from paintonce.testing.faults import Reply
 from paintonce.testing.simulator import Simulator, route
 from tests.simulators import openai, resold
 
-TASK_FIELDS = "model prompt n size aspect_ratio image images mask output_format extra async"
+# What a model's schema declares besides these, by the start of its name.
+TASK_FIELDS = "model prompt image images extra async "
+OWN_FIELDS = {
+    "gpt-image": "n size mask output_format",
+    "gemini": "n aspect_ratio",
+    "doubao-seedream": "n size aspect_ratio seed response_format",
+    "qwen-image": "n size seed negative_prompt output_format response_format",
+    "wan": "n size seed",
+    "": "size aspect_ratio",
+}
 
 
 def error(status, code, message):
@@ -15,7 +24,7 @@ def error(status, code, message):
 class AiHubMixSimulator(Simulator):
     transport = "aihubmix"
     model = "qwen-image-2.0"
-    masks = dict.fromkeys(("gpt-image-2", "gpt-image-2.5-flare", "gpt-image-2.5-sunburst"), "alpha")
+    masks = openai.OpenAISimulator.masks
 
     def authorized(self, call):
         header = {"ideogram": "Api-Key", "gemini": "x-goog-api-key"}.get(call.path.split("/")[1])
@@ -32,14 +41,18 @@ class AiHubMixSimulator(Simulator):
 
     @route("POST", "/ai/v1/images/generations", "submit")
     def create_task(self, call):
-        body = call.json
-        gpt = body["model"].startswith("gpt-image")
-        self.only(body, TASK_FIELDS + ("" if gpt else " seed negative_prompt response_format"))
-        self.require(body.get("async") is True, "only tasks are simulated, and async is a JSON boolean")
+        body, model = call.json, call.json["model"]
+        self.only(
+            body, TASK_FIELDS + next(own for start, own in OWN_FIELDS.items() if model.startswith(start))
+        )
+        if model.startswith("gemini"):
+            self.only(extra := body.get("extra", {}), "imageSize")
+            self.require(extra.get("imageSize") != "4K" or "pro" in model, "imageSize")
+        self.require(isinstance(body.get("async", False), bool), "async is a JSON boolean")
         self.require(not {"size", "aspect_ratio"} <= body.keys(), "size or aspect_ratio, not both")
         self.require("mask" not in body or body.keys() & {"image", "images"}, "a mask needs an image")
         sale = self.charge(body["prompt"], body.get("n", 1), body, f"task_{uuid.uuid4().hex}")
-        return self._task(sale, "pending")
+        return self._task(sale, "pending") if body.get("async") else self._finished(sale)
 
     @route("GET", "/ai/v1/images/{id}", "poll")
     def task(self, call):
@@ -48,6 +61,13 @@ class AiHubMixSimulator(Simulator):
             return error(404, "task_not_found", "No such task.")
         if sale.cancelled or not sale.ready:
             return self._task(sale, "cancelled" if sale.cancelled else "in_progress")
+        if sale.request["model"] == "qwen-image":
+            return self._task(
+                sale, "failed", error={"code": "result_delivery_failed", "message": "No result."}
+            )
+        return self._finished(sale)
+
+    def _finished(self, sale):
         if sale.failed:
             return self._task(sale, "failed", error={"code": "internal_error", "message": "The run failed."})
         content = f"{self.origin}/ai/v1/images/{sale.id}/content/{sale.link_version}"

@@ -4,6 +4,7 @@ from paintonce.testing.simulator import Simulator, route
 COMMON = "prompt safety_tolerance "
 FLUX_1 = COMMON + "seed output_format prompt_upsampling "
 INPUTS = "input_image " + " ".join(f"input_image_{number}" for number in range(2, 9))
+FLUX_3_ASPECTS = "auto 21:9 2:1 16:9 3:2 7:5 4:3 5:4 1:1 4:5 3:4 5:7 2:3 9:16 1:2 9:21"
 FIELDS = {
     "flux-2-pro": COMMON + "seed output_format width height disable_pup " + INPUTS,
     "flux-kontext-pro": FLUX_1 + "aspect_ratio input_image input_image_2 input_image_3 input_image_4",
@@ -38,6 +39,8 @@ class BflSimulator(Simulator):
             return Reply({"detail": "Not Found"}, 404)
         self.only(body, FIELDS[model])
         self.require(isinstance(body.get("prompt"), str), "prompt")
+        if model == "flux-3-image":
+            self.require(body.get("aspect_ratio", "auto") in FLUX_3_ASPECTS.split(), "aspect_ratio")
         step = 16 if model.startswith("flux-2") else 32
         self.require(all(body.get(side, 0) % step == 0 for side in ("width", "height")), "size")
         for name in body.keys() & {"image", "mask", "image_prompt", *INPUTS.split()}:

@@ -1,3 +1,4 @@
+import re
 import uuid
 from pathlib import Path
 
@@ -13,6 +14,7 @@ NODES = {
     "positive:CONDITIONING negative:CONDITIONING latent_image:LATENT",
     "VAEDecode": "samples:LATENT vae:VAE",
     "LoadImage": "image",
+    "JoinImageWithAlpha": "image:IMAGE alpha:MASK",
     "SaveImage": "images:IMAGE filename_prefix",
 }
 OUTPUTS = {
@@ -22,6 +24,7 @@ OUTPUTS = {
     "KSampler": ["LATENT"],
     "VAEDecode": ["IMAGE"],
     "LoadImage": ["IMAGE", "MASK"],
+    "JoinImageWithAlpha": ["IMAGE"],
 }
 NODE_ERRORS = {
     "4": {
@@ -42,7 +45,7 @@ class ComfyUISimulator(Simulator):
     masks = {"auto": "alpha"}  # as LoadImage reads one
     mask_options = {
         "workflow": str(Path(__file__).with_name("comfyui_inpainting.json")),
-        "inputs": {"prompt": "2.text", "image": "3.image", "mask": "4.image"},
+        "inputs": {"prompt": "2.text", "image": "3.image", "mask": "3.image"},
     }
     finds_tasks = True
     free = True
@@ -50,6 +53,17 @@ class ComfyUISimulator(Simulator):
     honours_ids = True
     started = False  # whether the first unfinished job is running
     checkpoints = ("sdxl.safetensors", "sd15.safetensors")
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.uploads = {}  # by name
+        self.on_disk = {}  # the images of jobs that a restart has taken out of the history, by path
+
+    def restart(self):
+        for sale in self.sales.values():
+            for prefix in values(sale.request["prompt"], "filename_prefix") * sale.ready:
+                self.on_disk |= {f"{prefix}_{i + 1:05}_.png": self.image(sale, i) for i in range(sale.n)}
+        self.forget()
 
     def authorized(self, call):
         return True
@@ -120,6 +134,8 @@ class ComfyUISimulator(Simulator):
 
     @route("GET", "/view", "download")
     def view(self, call):
+        if image := self.on_disk.get(f"{call.query['subfolder']}/{call.query['filename']}".lstrip("/")):
+            return Reply(image, headers={"Content-Type": "image/png"})
         sale = self.sales.get(call.query["subfolder"])
         if sale is None or call.query["type"] != "output":
             return Reply(status=404)
@@ -143,7 +159,8 @@ class ComfyUISimulator(Simulator):
     def upload(self, call):
         self.only(call.form, "image subfolder type overwrite")
         subfolder = call.form.get("subfolder", [b""])[0].decode()
-        return Reply({"name": "in (1).png", "subfolder": subfolder, "type": "input"})
+        self.uploads[re.search(rb'filename="([^"]+)"', call.body)[1]] = call.form["image"][0]
+        return Reply({"name": f"in ({len(self.uploads)}).png", "subfolder": subfolder, "type": "input"})
 
     @route("GET", "/models/checkpoints", "other")
     def list_checkpoints(self, call):

@@ -99,3 +99,29 @@ class OpenAISimulator(Simulator):
             return sell(self, read_form(self, call))
         self.require(call.json.get("images"), "no images")
         return sell(self, {name: v for name, v in call.json.items() if name not in ("images", "mask")})
+
+
+class AzureSimulator(OpenAISimulator):
+    """One deployment, at the URL that the portal shows for it."""
+
+    version = "2025-04-01-preview"
+    prefix = f"/openai/deployments/pics/images/generations?api-version={version}"
+
+    def authorized(self, call):
+        return call.headers.get("api-key") == self.key and "Authorization" not in call.headers
+
+    def refusal(self, kind):
+        status, code, message = {
+            "busy": (429, "429", "You have exceeded the call rate limit. Please retry after 0 seconds."),
+            "bad_key": (401, "401", "Access denied due to invalid subscription key or wrong API endpoint."),
+            "no_credit": (429, "InsufficientQuota", "The subscription has no quota left."),
+            "blocked": (400, "content_filter", "The response was filtered."),
+            "bad_request": (400, "invalid_value", "A parameter is not valid."),
+        }[kind]
+        return Reply({"error": {"code": code, "message": message}}, status)
+
+    @route("POST", "/openai/deployments/pics/images/{action:generations|edits}", "submit")
+    def deployment(self, call):
+        if dict(call.query) != {"api-version": self.version}:
+            return Reply({"error": {"code": "404", "message": "Resource not found"}}, 404)
+        return self.edit(call) if call.match["action"] == "edits" else self.generate(call)

@@ -29,13 +29,12 @@ class SiliconSimulator(Simulator):
     def generate(self, call):
         body, model = call.json, call.json["model"]
         # The real service ignores what it does not know. Refusing it here shows up the mistake.
-        own = {"Kolors": "batch_size", "Edit": "image image2 image3", "Kontext": "input_image aspect_ratio"}
+        own = {"Edit": "image image2 image3", "Kontext": "input_image aspect_ratio"}
         self.only(body, " ".join([FIELDS, *(fields for word, fields in own.items() if word in model)]))
         self.require(re.fullmatch(r"\d+x\d+", body.get("image_size", "1x1")), "image_size is WxH")
-        if model.endswith("FLUX.1-dev"):
-            self.require({"image_size", "num_inference_steps"} <= body.keys(), "size and steps are required")
-        self.require(1 <= body.get("batch_size", 1) <= 4, "batch_size out of range")
-        sale = self.charge(body["prompt"], body.get("batch_size", 1), body)
+        self.require("image_size" in body or any(word in model for word in own), "image_size is required")
+        self.require("num_inference_steps" in body or not model.endswith("FLUX.1-dev"), "steps are required")
+        sale = self.charge(body["prompt"], 1, body)
         images = [] if sale.failed else [{"url": link} for link in self.links(sale)]
         return Reply(
             {"images": images, "data": images, "timings": {"inference": 1.2}, "seed": body.get("seed", 42)}

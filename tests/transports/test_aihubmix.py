@@ -57,7 +57,16 @@ async def wire():
             {"n": 1, "image": RED.data_uri(), "mask": BLUE.data_uri(), "async": True}
             | {"output_format": "webp", "extra": {"quality": "low"}},
         ),
-        ("brand-new", {"aspect": "4:5"}, TASKS, {"n": 1, "aspect_ratio": "4:5", "async": True}),
+        ("brand-new", {"aspect": "4:5"}, TASKS, {"aspect_ratio": "4:5", "async": True}),
+        ("wan2.6-t2i", {}, TASKS, {"n": 1, "async": True}),
+        ("qwen-image", {}, TASKS, {}),
+        ("doubao-seedream-4-5", {}, TASKS, {"n": 1, "async": True}),
+        (
+            "gemini-3.1-flash-image",
+            {"aspect": "1:4", "params": {"imageSize": "2K"}},
+            TASKS,
+            {"n": 1, "aspect_ratio": "1:4", "extra": {"imageSize": "2K"}, "async": True},
+        ),
         ("FLUX-1.1-pro", {}, "/v1/images/generations", {"n": 1}),
         ("doubao-seedream-5", {"images": (RED,)}, "/v1/images/generations", {"image": [RED.data_uri()]}),
     ],

@@ -54,6 +54,7 @@ async def wire():
 async def test_the_exact_request(wire, model, asked, path, fields):
     await wire.submit(order := wire.order(model, **asked))
     assert wire.sent.path == path
+    fields = fields | (RED.size._asdict() if order.images else {})
     assert wire.sent.json == {"prompt": "a tin robot", "seed": order.certain_seed} | fields
 
 

@@ -35,11 +35,12 @@ async def wire():
 @pytest.mark.parametrize(
     ("model", "asked", "body"),
     [
-        (QWEN, {}, {}),
+        (QWEN, {}, {"image_size": "1328x1328"}),
+        ("Some/Other", {}, {"image_size": "1024x1024"}),
         (
             "Kwai-Kolors/Kolors",
-            {"n": 2, "size": Size(960, 1280), "seed": 0, "negative": "blur"},
-            {"batch_size": 2, "image_size": "960x1280", "seed": 0, "negative_prompt": "blur"},
+            {"size": Size(960, 1280), "seed": 0, "negative": "blur"},
+            {"image_size": "960x1280", "seed": 0, "negative_prompt": "blur"},
         ),
         (f"{QWEN}-Edit-2509", {"images": (RED, BLUE)}, {"image": RED.data_uri(), "image2": BLUE.data_uri()}),
         (

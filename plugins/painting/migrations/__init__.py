@@ -108,4 +108,5 @@ MIGRATIONS = (
     _script("007.sql"),
     _take_data_out_of_errors,
     _script("008.sql"),
+    _script("009.sql"),
 )

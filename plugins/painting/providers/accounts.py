@@ -14,6 +14,7 @@ from yarl import URL
 from paintonce.plugins import BadInput, Caller, Host, Reader, Selection
 from paintonce.plugins.painting.money import overruns
 from paintonce.plugins.painting.providers.credentials import UNFINISHED, Credentials, digest
+from paintonce.plugins.painting.providers.defaults import Defaults
 from paintonce.plugins.painting.providers.endpoint import Account, fingerprint
 from paintonce.plugins.painting.providers.keys import Key, Keys, Variables, account_variables, is_key
 from paintonce.plugins.painting.providers.lent_keys import LentKeys
@@ -58,6 +59,7 @@ class Accounts:
     def __init__(self, host: Host, providers: Providers) -> None:
         self.network = Network(spool_folder=host.paths.data)
         self.keys = Keys(host)
+        self.defaults = Defaults()
         self._host = host
         self.providers = providers
         self.latest: dict[str, Credentials] = {}  # by provider, those that were last authorized
@@ -67,6 +69,7 @@ class Accounts:
 
     def start(self) -> None:
         self._lent.restore(self.providers)
+        self.defaults.load(self._host.db)
         db, jobs = self._host.db, self._host.jobs
         unfinished = jobs.select(db, Selection(type=JOB_TYPE, states=UNFINISHED))
         self._wanting.update(group.queue for group in jobs.groups(db, unfinished))
@@ -273,7 +276,7 @@ class Accounts:
         if not origin.key_fingerprint:
             return self._open(transport, settings, variables, origin.base_url, None)
         raise BadInput(
-            f"It was bought at {origin.base_url}, and {name} no longer has that host or that key.",
+            f"It was sent to {origin.base_url}, and {name} no longer has that host or that key.",
             "Put the earlier base_url or key back.",
             code="ACCOUNT_CHANGED",
         )

@@ -98,7 +98,9 @@ class Keys:
 
     def find(self, provider: Provider, variables: Variables) -> Key | None:
         """The key that may go to the provider's host."""
-        return self.from_store(provider, variables) or next(iter(self._by_preference(provider, variables)), None)
+        return self.from_store(provider, variables) or next(
+            iter(self._by_preference(provider, variables)), None
+        )
 
     def from_store(self, provider: Provider, variables: Variables) -> Key | None:
         # Any shell may point a base-URL variable anywhere. A stored key goes there only if it was stored so.
@@ -116,13 +118,16 @@ class Keys:
 
     def unused_note(self, provider: Provider, variables: Variables) -> str:
         """A word on a variable whose key loses to a stored one, or to another variable's. Otherwise empty."""
-        keys = [*filter(None, [self.from_store(provider, variables)]), *self._by_preference(provider, variables)]
+        keys = [
+            *filter(None, [self.from_store(provider, variables)]),
+            *self._by_preference(provider, variables),
+        ]
         if len(keys) < 2 or keys[0].value == keys[1].value:
             return ""
         used, other = keys[0].source, keys[1].source
         said = f"{provider.name} uses the key from {used}, and not the different one in {other}."
         if used in variables.keys:
-            return f"{said} To use that, set api_key_env = \"{other}\" under [providers.{provider.name}]."
+            return f'{said} To use that, set api_key_env = "{other}" under [providers.{provider.name}].'
         return f"{said} To use that, run `paintonce keys rm {provider.name}`." if used == _SET else said
 
     def stored(self, provider: Provider) -> list[str]:

@@ -135,5 +135,5 @@ def _failure(vendor: Vendor, error: Exception | None) -> Fail:
     if isinstance(error, Forbidden):
         return Fail("LINK_REFUSED", f"The picture was made, but its link was not followed because {words}.")
     if isinstance(error, _Gone):
-        return Fail(Expired.code, f"The picture was made and paid for, but its link has expired: {words}.")
+        return Fail(Expired.code, f"The picture was made, but its link has expired: {words}.")
     return Fail("DOWNLOAD_FAILED", f"The picture was made, but cannot be downloaded: {words}.")

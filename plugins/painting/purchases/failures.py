@@ -16,7 +16,7 @@ from paintonce.plugins.painting.purchases.circuit_breaker import (
     Rule,
 )
 from paintonce.plugins.painting.purchases.records import Purchase
-from paintonce.plugins.transport import BadRequest, Blocked, Expired, Lost, Unclear, VendorError
+from paintonce.plugins.transport import BadRequest, Blocked, Expired, Lost, Quote, Unclear, VendorError
 
 Verb = Literal["recover", "attach", "resubmit"]
 
@@ -71,6 +71,7 @@ _WORDS: dict[Verb, str] = {
     "attach": "If its task is on the vendor's dashboard: `paintonce recover {job} --task TASK_ID` (free).",
     "resubmit": "To buy it again: `paintonce resubmit {target}` (costs money; asks first).",
 }
+_FREE_RESUBMIT = "To paint it again: `paintonce resubmit {target}` (free)."
 
 
 def lookup(code: str) -> Failure:
@@ -85,22 +86,35 @@ def rules(code: str, purchase: Purchase | None) -> list[Rule]:
     return [rule for rule in lookup(code).rules if billed or not rule.billed_only]
 
 
-def next_steps(verbs: Sequence[Verb], job: str, best: Purchase | None, *, has_tasks: bool) -> list[NextStep]:
+def is_free(approved: Quote, code: str | None) -> bool:
+    """Whether painting it again costs nothing, as far as is known. `resubmit` still asks if that has changed."""
+    return approved.free and code != "NO_LONGER_FREE"
+
+
+def next_steps(
+    verbs: Sequence[Verb], job: str, best: Purchase | None, *, has_tasks: bool, free: bool
+) -> list[NextStep]:
     """Those of the verbs that can do anything for this painting."""
     useful = {
         "recover": best and best.is_recoverable,
         "attach": best and best.needs_task_id and has_tasks,
         "resubmit": not (best and best.has_picture),
     }
-    return [NextStep(verb, job, costs_money=verb == "resubmit") for verb in verbs if useful[verb]]
+    return [
+        NextStep(verb, job, costs_money=verb == "resubmit" and not free) for verb in verbs if useful[verb]
+    ]
 
 
 def in_words(steps: Sequence[NextStep], selector: str = "") -> str:
     """For a shell. `selector` picks several jobs, in the place of each step's own target."""
     return " ".join(
-        _WORDS[step.verb].format(target=selector or step.target, job="JOB" if selector else step.target)
+        _words(step).format(target=selector or step.target, job="JOB" if selector else step.target)
         for step in steps
     )
+
+
+def _words(step: NextStep) -> str:
+    return _FREE_RESUBMIT if step.verb == "resubmit" and not step.costs_money else _WORDS[step.verb]
 
 
 def verdict(vendor: Vendor, error: VendorError, *, key_changed: bool = False) -> Fail:
@@ -109,10 +123,11 @@ def verdict(vendor: Vendor, error: VendorError, *, key_changed: bool = False) ->
     if isinstance(error, BadRequest):
         said += f" {vendor.provider.unlisted_note(vendor.order.model.name)}"
     elif isinstance(error, Lost) and key_changed:
-        said += " The key has changed since it was bought: put the earlier one back."
+        said += " The key has changed since it was sent: put the earlier one back."
     return Fail(error.code, said.strip())
 
 
-def unconfirmed(provider: str, cause: str) -> Fail:
+def unconfirmed(provider: str, cause: str, *, free: bool = False) -> Fail:
     said = f"{provider} gave no clear answer ({cause or 'no reply was recorded'})."
-    return Fail(Unclear.code, f"{said} The request may be billed, so it was not sent again.")
+    risk = "" if free else " The request may be billed, so it was not sent again."
+    return Fail(Unclear.code, said + risk)

@@ -85,7 +85,7 @@ async def find(
         with suppress(Exception):
             if task := await transport.find(vendor.order, submission.sent_at):
                 return await record_task(purchases, purchase, task)
-    raise failures.unconfirmed(vendor.name, purchase.note)
+    raise failures.unconfirmed(vendor.name, purchase.note, free=purchase.quote.free)
 
 
 async def _reread(purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, kept: Path) -> Purchase:

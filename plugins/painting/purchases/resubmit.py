@@ -122,7 +122,7 @@ def _objection(services: Services, db: Reader, one: Selected, named: int) -> Pro
         and (best.billed == "yes" or (best.is_at_vendor and best.submission.task))
     )
     if arriving or (best and best.has_picture):
-        return one.skip("already has its picture bought", "recover")
+        return one.skip("already has its picture", "recover")
     return None
 
 

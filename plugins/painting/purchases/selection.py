@@ -51,8 +51,12 @@ class Selected(NamedTuple):
     def best(self) -> Purchase | None:
         return records.best(self.purchases)
 
+    @property
+    def is_free(self) -> bool:
+        return failures.is_free(self.painting.approved, self.job.code)
+
     def skip(self, reason: str, *verbs: failures.Verb, has_tasks: bool = False) -> Problem:
-        next_steps = failures.next_steps(verbs, self.id, self.best, has_tasks=has_tasks)
+        next_steps = failures.next_steps(verbs, self.id, self.best, has_tasks=has_tasks, free=self.is_free)
         return Problem("SKIPPED", f"Job {self.id} {reason}.", failures.in_words(next_steps))
 
 

@@ -11,11 +11,11 @@ from paintonce.plugins import Files, Host, Job, Problem, Reader, State, as_json
 from paintonce.plugins.painting.providers.providers import Providers
 from paintonce.plugins.painting.purchases import failures, records, shortfalls
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
-from paintonce.plugins.painting.requests.paintings import paintings_of
+from paintonce.plugins.painting.requests.paintings import decode_quote, paintings_of
 from paintonce.plugins.painting.requests.spec import Spec, decode_spec
 from paintonce.plugins.painting.sql import AMONG
 
-_SPECS = f"""SELECT painting.number, provider, spec, coalesce(take.number, 1), verdict
+_SPECS = f"""SELECT painting.number, provider, spec, approved, coalesce(take.number, 1), verdict
     FROM painting LEFT JOIN take ON take.painting = painting.number WHERE painting.number {AMONG}"""
 _DELIVERIES = (
     f"SELECT painting, position, source, path, note FROM delivery WHERE painting {AMONG} ORDER BY rowid"
@@ -37,7 +37,7 @@ def describe(host: Host, providers: Providers, db: Reader, jobs: Mapping[int, Jo
         deliveries[painting][position, source] = path, note
     for number, painting in owners.items():
         job, best = jobs[number], records.best(purchases[painting])
-        provider, encoded, job.take, job.verdict = specs[painting]
+        provider, encoded, approved, job.take, job.verdict = specs[painting]
         spec = decode_spec(encoded)
         job.prompt = spec.prompt
         job.model = f"{provider}/{spec.model}"
@@ -45,7 +45,14 @@ def describe(host: Host, providers: Providers, db: Reader, jobs: Mapping[int, Jo
         job.billed = records.billed(purchases[painting])
         job.costs = [Cost(p.price, not p.reported, p.billed) for p in purchases[painting] if p.billed != "no"]
         if job.finished and job.error:
-            _advise(job, job.error, best, has_tasks=bool(best) and providers.has_tasks(provider, spec.model))
+            has_tasks = bool(best) and providers.has_tasks(provider, spec.model)
+            _advise(
+                job,
+                job.error,
+                best,
+                has_tasks=has_tasks,
+                free=failures.is_free(decode_quote(approved), job.error.code),
+            )
         if best and best.is_at_vendor and job.state is State.DELAYED:
             job.progress = Progress(None, _at_vendor(provider, best.submission))
         if best:
@@ -56,10 +63,10 @@ def describe(host: Host, providers: Providers, db: Reader, jobs: Mapping[int, Jo
             job.notes = [*_notes(spec, best), *delivery_notes]
 
 
-def _advise(job: Job, error: Problem, best: Purchase | None, *, has_tasks: bool) -> None:
+def _advise(job: Job, error: Problem, best: Purchase | None, *, has_tasks: bool, free: bool) -> None:
     """Worked out at each reading, as what can be done changes after the job has ended."""
     failure = failures.lookup(error.code)
-    job.next_steps = failures.next_steps(failure.verbs, job.id, best, has_tasks=has_tasks)
+    job.next_steps = failures.next_steps(failure.verbs, job.id, best, has_tasks=has_tasks, free=free)
     advice = [error.next_step if failure.remedy is None else failure.remedy.format(provider=job.queue)]
     if best and best.is_owed:
         then = (
@@ -69,7 +76,7 @@ def _advise(job: Job, error: Problem, best: Purchase | None, *, has_tasks: bool)
         )
         advice.append(f"paintonce goes on looking for the picture, for free, and {then} if it comes.")
     advice.append(failures.in_words(job.next_steps))
-    message = _cancelled(best) if job.state is State.CANCELLED else error.message
+    message = _cancelled(best, free=free) if job.state is State.CANCELLED else error.message
     job.error = Problem(error.code, message, " ".join(filter(None, advice)))
 
 
@@ -85,9 +92,9 @@ def _at_vendor(provider: str, submission: Submission) -> str:
     )
 
 
-def _cancelled(best: Purchase | None) -> str:
+def _cancelled(best: Purchase | None, *, free: bool) -> str:
     if not best:
-        return "Cancelled before the vendor took it; nothing was charged."
+        return "Cancelled." if free else "Cancelled before the vendor took it; nothing was charged."
     if best.good:
         return "Cancelled, but the picture had been made. It is in the store."
     if best.billed == "no":

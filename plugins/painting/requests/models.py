@@ -29,7 +29,11 @@ def choose_model(
         raise NotFound(error.message, step, code=error.code) from None
     if not model and default and default.partition("/")[0] == name:
         model = default.partition("/")[2]
-    model = model or provider.settings.default_model or provider.transport.default_model
+    model = (
+        model
+        or provider.settings.default_model
+        or accounts.defaults.model(provider, accounts.checker(provider, caller))
+    )
     # The name goes into a URL path for many vendors.
     if not re.fullmatch(r"[^\x00-\x1f?#%\\]{1,300}", model) or {"", ".", ".."} & set(model.split("/")):
         raise BadInput(f"{model[:80]!r} is not a model's name.", "`paintonce models` lists them.")
@@ -42,6 +46,9 @@ def _only_vendor(host: Host, accounts: Accounts, caller: Caller) -> str:
         provider.name for provider in accounts.providers.working() if accounts.is_set_up(provider, caller)
     }
     names = sorted((ready or {*host.settings(Settings).providers}) - {_FALLBACK})
+    # Many have OpenRouter's key for text alone, and 0.1.0 did not count it against their one image vendor.
+    if len(names) > 1 and "openrouter" in names and "openrouter" not in host.settings(Settings).providers:
+        names.remove("openrouter")
     if len(names) > 1:
         raise BadInput(
             f"Several providers {'are set up' if ready else 'are in the config'}: {', '.join(names)}.",
