@@ -68,8 +68,7 @@ def _reopen(services: Services, tx: Transaction, one: Selected) -> Problem | Non
     """Put a purchase that has ended back at the stage from which it can be looked at again."""
     best, has_tasks = one.best, services.providers.has_tasks(one.painting.provider, one.painting.spec.model)
     if not best or (best.billed == "no" and not best.is_recoverable):
-        cause = "made no picture" if one.is_free else "was not charged"
-        return one.skip(f"{cause}, so there is nothing to fetch", "resubmit")
+        return one.skip("was not charged, so there is nothing to fetch", "resubmit")
     if not best.is_recoverable:
         said = "got no task id or link from the vendor, so there is nothing to fetch"
         return one.skip(said, "attach", "resubmit", has_tasks=has_tasks)

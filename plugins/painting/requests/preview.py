@@ -30,6 +30,7 @@ class _Offline(NamedTuple):
 
     base_url: str
     options: Mapping[str, Any]
+    key: str = "[key]"
 
     async def send(self, request: httpx.Request) -> httpx.Response:
         raise _NotSent(f"{request.method} {_public(request.url)}")
