@@ -4,14 +4,16 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx
+from msgspec.structs import replace
 
-from paintonce.contrib_transports.formats import fastapi, flat, megapixels
-from paintonce.contrib_transports.formats.common import assumed, segment
+from paintonce.contrib_transports.formats import fal_catalog, fastapi, flat, inputs, megapixels
+from paintonce.contrib_transports.formats.common import segment
 from paintonce.plugins.transport import (
     Blocked,
     Done,
     Expired,
     Failed,
+    Listing,
     Lost,
     Model,
     NoCredit,
@@ -29,6 +31,7 @@ from paintonce.plugins.transport import (
 
 _QUEUES = ("https://queue.fal.run", "https://queue.falrun.com")
 _PLATFORM = "https://api.fal.ai"
+_USUAL = {"count_field": "num_images", "size_field": "image_size", "size_form": "table"}
 
 
 class Fal(Transport):
@@ -40,7 +43,7 @@ class Fal(Transport):
     key_headers = {"Authorization": "Key {key}"}
     explain = staticmethod(fastapi.explain)
     phrases = {"(?i)^403 .*(user is locked|balance|spending limit)": NoCredit}
-    check = staticmethod(flat.check_choices)
+    facts_hint = inputs.HINT
     reserved = frozenset(
         {"prompt", "negative_prompt", "seed", "num_images", "max_images", "image_size", "aspect_ratio"}
         | {"image_url", "image_urls", "mask_url", "sync_mode"}
@@ -52,14 +55,8 @@ class Fal(Transport):
 
     def submit(self, order: Order) -> httpx.Request:
         mask = order.mask.data_uri() if order.mask else None
-        body = (
-            flat.given(prompt=order.prompt, negative_prompt=order.negative, aspect_ratio=order.aspect)
-            | flat.given(image_size=flat.dimensions(order) or None)
-            | flat.count_input(order, "num_images")
-            | flat.seed_input(order)
-            | flat.image_inputs(order.model, [image.data_uri() for image in order.images], mask)
-            | order.params
-        )
+        images = flat.image_inputs(order.model, [image.data_uri() for image in order.images], mask)
+        body = inputs.build(order, _USUAL) | images | inputs.params(order)
         # An account can turn payload storage off, and a result may then last six minutes only.
         return self.request("POST", f"/{quote(order.model.name)}", json=body, headers={"X-Fal-Store-IO": "1"})
 
@@ -106,8 +103,7 @@ class Fal(Transport):
         return flat.marking_seed(order) is not None
 
     async def find(self, order: Order, sent_at: float) -> Task | None:
-        base = self.endpoint.base_url
-        url = f"{_PLATFORM if base in _QUEUES else base}/v1/models/requests/by-endpoint"
+        url = f"{self._platform}/v1/models/requests/by-endpoint"
         start, end = flat.window(sent_at)
         query = {
             "endpoint_id": order.model.name,
@@ -126,24 +122,28 @@ class Fal(Transport):
             query["cursor"] = page["next_cursor"]
         return None
 
+    async def read_model(self, name: str) -> Model | None:
+        model = await fal_catalog.read_model(self, self._platform, name)
+        limit = self.models[self.default_model].max_total_image_bytes
+        return model and replace(model, max_total_image_bytes=limit)
+
+    async def search(self, text: str) -> list[Listing]:
+        return await fal_catalog.search(self, self._platform, text)
+
+    @property
+    def _platform(self) -> str:
+        return _PLATFORM if self.endpoint.base_url in _QUEUES else self.endpoint.base_url
+
+    def check(self, order: Order) -> None:
+        flat.check_choices(order)
+        inputs.check(order, _USUAL)
+
     def quote(self, order: Order) -> Quote:
-        return megapixels.quote(order) or super().quote(order)
+        return megapixels.quote(order) or megapixels.estimate(order) or super().quote(order)
 
     @classmethod
     def unlisted(cls, name: str) -> Model:
-        wire = {"image_list": "image_urls"} if name.endswith("/edit") else {"image_fields": ["image_url"]}
-        # Under the wrong name a mask might be ignored, and the whole picture repainted.
-        other_name = name.startswith(
-            ("fal-ai/fooocus", "fal-ai/gpt-image", "fal-ai/iclight", "fal-ai/z-image")
-        )
-        return assumed(
-            name,
-            aspects=("any",),
-            images=(0, 16 if "image_list" in wire else 1),
-            mask="unknown",
-            max_total_image_bytes=cls.models[cls.default_model].max_total_image_bytes,
-            wire={"mask_field": "mask_image_url" if other_name else "mask_url", **wire},
-        )
+        return inputs.bare(name)
 
     @classmethod
     def normalize(cls, base_url: str) -> str:

@@ -11,14 +11,15 @@ from typing import Any
 
 import httpx
 
-from paintonce.contrib_transports.formats import flat, gemini, openai
-from paintonce.contrib_transports.formats.common import assumed, outcome, segment
+from paintonce.contrib_transports.formats import flat, gemini, openai, openrouter_catalog
+from paintonce.contrib_transports.formats.common import outcome, segment
 from paintonce.plugins.transport import (
     BadInput,
     Blocked,
     Busy,
     Done,
     Failed,
+    Listing,
     Lost,
     Model,
     Money,
@@ -60,7 +61,13 @@ class OpenRouter(Transport):
 
     @classmethod
     def unlisted(cls, name: str) -> Model:
-        return assumed(name, max_count=10, negative=False, aspects=("any",))
+        return Model(name=name, listed=False)
+
+    async def read_model(self, name: str) -> Model | None:
+        return await openrouter_catalog.read_model(self, name)
+
+    async def search(self, text: str) -> list[Listing]:
+        return await openrouter_catalog.search(self, text)
 
     @classmethod
     def normalize(cls, base_url: str) -> str:

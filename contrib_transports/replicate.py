@@ -8,16 +8,16 @@ from urllib.parse import quote
 import httpx
 from msgspec.structs import replace
 
-from paintonce.contrib_transports.formats import flat
-from paintonce.contrib_transports.formats.common import assumed, segment
+from paintonce.contrib_transports.formats import flat, inputs, replicate_catalog
+from paintonce.contrib_transports.formats.common import segment
 from paintonce.plugins.transport import (
-    BadInput,
     BadRequest,
     Blocked,
     Done,
     Expired,
     Failed,
     InputImage,
+    Listing,
     Lost,
     Model,
     NoImage,
@@ -32,6 +32,7 @@ from paintonce.plugins.transport import (
     read_models,
 )
 
+_USUAL = {"count_field": "num_outputs", "size_form": "sides", "mask_field": "mask"}
 _MAX_INLINE_BYTES = 256_000
 # These refusals have no field of their own: they can only be told by their text.
 _BLOCKED = re.compile(r"\bE005\b|NSFW|flagged as sensitive")
@@ -45,6 +46,7 @@ class Replicate(Transport):
     hosts = ("replicate.delivery", "*.replicate.delivery")
     models = read_models(__file__)
     default_model = "black-forest-labs/flux-dev"
+    facts_hint = inputs.HINT
     url_suffix = "/v1(/.*)?"
     reserved = frozenset(
         {"prompt", "negative_prompt", "seed", "width", "height", "aspect_ratio", "mask"}
@@ -68,19 +70,14 @@ class Replicate(Transport):
 
     def submit(self, order: Order) -> httpx.Request:
         """Without `Prefer: wait`, which would hold back the id for up to a minute."""
-        inputs = (
-            flat.given(prompt=order.prompt, negative_prompt=order.negative, aspect_ratio=order.aspect)
-            | flat.dimensions(order)
-            | flat.count_input(order, "num_outputs")
-            | flat.seed_input(order)
-            | (order.model.wire.get("to_repeat", {}) if order.seed is not None else {})
-            | order.params
-        )
-        name = order.model.name
-        if re.fullmatch(r"(.+:)?[0-9a-f]{64}", name):
-            return self.request("POST", "/v1/predictions", json={"version": name, "input": inputs})
+        name, wire = order.model.name, order.model.wire
+        repeatable = wire.get("to_repeat", {}) if order.seed is not None else {}
+        body = {"input": inputs.build(order, _USUAL) | repeatable | inputs.params(order)}
+        if "version" in wire or re.fullmatch(r"(.+:)?[0-9a-f]{64}", name):
+            version = f"{name}:{wire['version']}" if "version" in wire else name
+            return self.request("POST", "/v1/predictions", json={"version": version, **body})
         owner = name if name.startswith("deployments/") else f"models/{name}"
-        return self.request("POST", f"/v1/{quote(owner)}/predictions", json={"input": inputs})
+        return self.request("POST", f"/v1/{quote(owner)}/predictions", json=body)
 
     def read_submit(self, response: httpx.Response, order: Order) -> Task:
         return Task(read_json(response)["id"])
@@ -126,24 +123,19 @@ class Replicate(Transport):
             query = httpx.URL(page["next"]).params
         return None
 
+    async def read_model(self, name: str) -> Model | None:
+        return await replicate_catalog.read_model(self, name)
+
+    async def search(self, text: str) -> list[Listing]:
+        return await replicate_catalog.search(self, text)
+
     def check(self, order: Order) -> None:
-        if twice := order.params.keys() & flat.image_inputs(order.model, ["image"] * len(order.images), None):
-            raise BadInput(f"The input image would replace the parameter {twice.pop()}.", "Give one of them.")
-        if order.images and order.aspect and order.model.wire.get("image_sets_aspect"):
-            raise BadInput(
-                f"{order.model.name} keeps the aspect ratio of its input image.",
-                "Leave out the aspect ratio.",
-            )
+        flat.check_choices(order)
+        inputs.check(order, _USUAL)
 
     @classmethod
     def unlisted(cls, name: str) -> Model:
-        return assumed(
-            name,
-            aspects=("any",),
-            images=(0, 1),
-            mask="black" if name.startswith("ideogram-ai/") else "unknown",
-            wire={"image_fields": ["image"]},
-        )
+        return inputs.bare(name)
 
 
 def _path(task: Task) -> str:

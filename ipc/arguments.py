@@ -51,6 +51,7 @@ class PictureOptions(TypedDict, total=False):
     mask: AnyPath | None
     refetch: bool
     params: dict[str, Any]
+    price: str | None
 
 
 class RunOptions(TypedDict, total=False):
@@ -61,6 +62,7 @@ class RunOptions(TypedDict, total=False):
     skip_faults: bool
     budget: Sequence[str] | None
     new_budget: bool
+    price: str | None
     refetch: bool
     dry_run: bool
     approved: int | None

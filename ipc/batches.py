@@ -73,6 +73,8 @@ class Recipe(Params, kw_only=True):
     reading: Reading = msgspec.field(default_factory=Reading)
     out: str | None = None
     fit: str | None = None  # WxH
+    price: str | None = None  # the most that one image costs
+    defaults: dict[str, str] = {}  # set by the daemon: the model that "" or a provider's name first stood for
     take: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
     repeat: Annotated[int, Meta(ge=1, le=1000)] = 1
     fill_down: list[str] = []

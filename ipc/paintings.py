@@ -22,6 +22,7 @@ class Painting(Params, kw_only=True):
     mask: str | None = None
     refetch: bool = False  # fetch the URLs among them again, though they have stored copies
     params: dict[str, Any] = {}
+    price: str | None = None  # the most that one image costs, such as "0.04 USD". No part of its identity
 
 
 class Paint(Painting, kw_only=True):
@@ -135,6 +136,30 @@ class ModelInfo(Struct):
     sizes: str
     supports: list[str]
     aliases: list[str]
+    # Where the facts come from. With "none", nothing is known of what it takes, and `max_count` is 1.
+    facts: Literal["list", "config", "vendor", "none"] = "list"
+    estimated: bool = False  # the price is no worst case
+    params: list[str] | None = None  # what `params` may set, where that is known
+    retires: str | None = None  # YYYY-MM-DD
+    retired: bool = False
+    successor: str | None = None  # PROVIDER/MODEL
+    safe_routes: list[str] = []  # if a crash can lose its request: the same model where that cannot happen
+
+
+class ModelRef(Params):
+    name: str  # PROVIDER or PROVIDER/MODEL
+
+
+class SearchModels(Params, kw_only=True):
+    provider: str
+    text: str
+
+
+class FoundModel(Struct):
+    """A model in a vendor's catalogue, in the vendor's words."""
+
+    name: str  # PROVIDER/MODEL
+    description: str
 
 
 class ProviderInfo(Struct):
@@ -163,5 +188,7 @@ RESUBMIT = Method("painting.resubmit", Resubmit, Affected)
 TRACE = Method("painting.trace", FileRef, Job, read_only=True)
 SPEND = Method("painting.spend", Spend, list[Spent], read_only=True)
 MODELS = Method("painting.models", Nothing, list[ModelInfo], read_only=True)
+MODEL = Method("painting.model", ModelRef, ModelInfo, read_only=True)
+SEARCH_MODELS = Method("painting.search_models", SearchModels, list[FoundModel], read_only=True)
 PROVIDERS = Method("painting.providers", Nothing, list[ProviderInfo], read_only=True)
 SET_KEY = Method("painting.set_key", SetKey, ProviderInfo)

@@ -1,9 +1,10 @@
 """Flat model inputs, whose field names differ by model and so are kept in `Model.wire`.
 
 `image_list` names one field that takes all input images; `image_fields` names one field for each.
-`mask_field` names the mask's.
+`mask_field` names the mask's. A field that is in `lists` takes all the images, whichever of the two names it.
 """
 
+import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from paintonce.plugins.transport import BadInput, Model, Order
 
 HISTORY_PAGES = 20
+_LARGEST_MARK = 2**31 - 1
 
 
 def given(**fields: Any) -> dict[str, Any]:
@@ -26,31 +28,31 @@ def image_inputs(model: Model, images: Sequence[str], mask: str | None) -> dict[
     inputs: dict[str, Any] = {model.wire.get("mask_field", "mask"): mask} if mask else {}
     if not images:
         return inputs
-    if name := model.wire.get("image_list"):
+    if name := _list_field(model):
         return inputs | {name: list(images)}
     return inputs | dict(zip(model.wire["image_fields"][: len(images)], images, strict=True))
 
 
-def count_input(order: Order, name: str) -> dict[str, int]:
-    """The count, unless the model has no such input. An unlisted one may lack it, so it gets none unasked."""
-    wanted = order.n > 1 or (order.model.listed and order.model.max_count > 1)
-    return {name: order.n} if wanted else {}
+def room_for_images(model: Model) -> float:
+    return math.inf if _list_field(model) else len(model.wire.get("image_fields", ()))
+
+
+def _list_field(model: Model) -> str:
+    lists = (name for name in model.wire.get("image_fields", ()) if name in model.wire.get("lists", ()))
+    return str(model.wire.get("image_list") or next(lists, ""))
 
 
 def marking_seed(order: Order) -> int | None:
     """A seed that no other request has, by which this one can be told apart in a vendor's history."""
-    ours = order.seed is None and order.model.listed and order.model.max_seed is not None
+    ours = order.seed is None and order.model.listed and (order.model.max_seed or 0) >= _LARGEST_MARK
     return order.certain_seed if ours else None
-
-
-def seed_input(order: Order) -> dict[str, int]:
-    return given(seed=marking_seed(order) if order.seed is None else order.seed)
 
 
 def is_marked(inputs: Any, order: Order) -> bool:
     """Whether these inputs, from a vendor's history, can only be this order's."""
-    seed = marking_seed(order)
-    seen = (inputs.get("prompt"), inputs.get("seed")) if isinstance(inputs, dict) else None
+    seed, wire = marking_seed(order), order.model.wire
+    fields = wire.get("prompt_field", "prompt"), wire.get("seed_field", "seed")
+    seen = tuple(map(inputs.get, fields)) if isinstance(inputs, dict) else None
     return seed is not None and seen == (order.prompt, seed)
 
 

@@ -28,5 +28,15 @@ def quote(order: Order) -> Quote | None:
     return Quote(total, total)
 
 
+def estimate(order: Order) -> Quote | None:
+    """For a fetched price by the megapixel. None for any other."""
+    model = order.model
+    if model.price or not (model.estimate and order.size and model.wire.get("estimate_unit") == "megapixel"):
+        return None
+    return Quote(
+        Money.parse(model.estimate).times(order.n * _megapixels(order.size.width * order.size.height))
+    )
+
+
 def _megapixels(pixels: int) -> int:
     return math.ceil(pixels / _MEGAPIXEL)

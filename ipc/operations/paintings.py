@@ -18,6 +18,7 @@ from paintonce.ipc.jobs import Affected, Job
 from paintonce.ipc.operations import Operation
 from paintonce.ipc.paintings import (
     Estimate,
+    FoundModel,
     ModelInfo,
     Preview,
     Price,
@@ -126,6 +127,16 @@ class PaintingOperations:
     @Operation
     def models(self) -> Steps[list[ModelInfo]]:
         return ask(paintings.MODELS, Nothing())
+
+    @Operation
+    def model(self, name: str) -> Steps[ModelInfo]:
+        """One model's facts. Those of an unlisted model are read afresh from its vendor, for free."""
+        return ask(paintings.MODEL, paintings.ModelRef(name))
+
+    @Operation
+    def search_models(self, provider: str, text: str) -> Steps[list[FoundModel]]:
+        """Search a vendor's own catalogue, for free."""
+        return ask(paintings.SEARCH_MODELS, paintings.SearchModels(provider=provider, text=text))
 
     @Operation
     def providers(self) -> Steps[list[ProviderInfo]]:

@@ -27,6 +27,7 @@ _run_options = options.together(
         "--new-budget", is_flag=True, help="End the budget that it would continue, and count from nothing."
     ),
     click.option("--dry-run", is_flag=True, help="Show the plan and stop."),
+    options.price_option,
     options.yes_option,
 )
 

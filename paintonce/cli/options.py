@@ -25,6 +25,9 @@ detach_option = click.option("--detach", is_flag=True, help="Return at once; the
 refetch_option = click.option(
     "--refetch", is_flag=True, help="Fetch photos' URLs again, in place of their stored copies."
 )
+price_option = click.option(
+    "--price", metavar='"AMOUNT CURRENCY"', help="The most that one image costs, where that is not known."
+)
 state_option = click.option(
     "--state",
     multiple=True,

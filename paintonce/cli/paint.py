@@ -52,6 +52,7 @@ class _OnePrompt(click.Command):
 )
 @options.priority_option(default=0, help="Higher goes first.")
 @click.option("--dry-run", is_flag=True, help="Show the price and the request, and send nothing.")
+@options.price_option
 @options.picture_options
 @click.pass_context
 def paint(

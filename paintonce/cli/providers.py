@@ -1,60 +1,12 @@
-"""`models` and `keys`."""
+"""`keys`."""
 
 import sys
 
 import click
 
-from paintonce import BadInput, NotFound
+from paintonce import BadInput
 from paintonce.cli import options, output, selection
 from paintonce.ipc.paintings import ProviderInfo
-
-
-@click.command()
-@click.argument("text", required=False)
-@click.option("--ready", is_flag=True, help="Only providers that are set up.")
-@click.option(
-    "--supports",
-    multiple=True,
-    type=click.Choice(["text", "image", "mask", "seed", "negative"]),
-    help="Only models that take this. Repeat it for more.",
-)
-@click.option("--survives-crash", is_flag=True, help="Only models whose requests survive a crash.")
-@options.json_option
-def models(text: str | None, ready: bool, supports: tuple[str, ...], survives_crash: bool) -> None:
-    """List every installed vendor's models, set up or not. TEXT narrows them by name.
-
-    \b
-    Examples:
-      paintonce models fal
-      paintonce models --supports mask --ready
-    """
-    every = options.connect().models()
-    wanted = (text or "").lower()
-    of_provider = [model for model in every if model.name.lower().startswith(f"{wanted}/")]
-    named = of_provider or [
-        model for model in every if wanted in " ".join([model.name, *model.aliases]).lower()
-    ]
-    if not named:
-        raise NotFound.among(wanted, {model.name.partition("/")[0] for model in every}, "provider or model")
-    found = [
-        m
-        for m in named
-        if set(supports) <= set(m.supports) and m.ready >= ready and m.survives_crash >= survives_crash
-    ]
-    if output.wants_json():
-        return output.emit(found)
-    output.table(
-        ["model", "ready", "crash", "price", "n", "takes"],
-        (
-            [f"{m.name}{' (default)' * m.default}", "yes" if m.ready else "no", "safe" if m.survives_crash else "risk",
-             "free" if m.free else m.price or "unknown", m.max_count, f"{', '.join(m.supports)}; {m.sizes}"]
-            for m in found
-        ),
-    )  # fmt: skip
-    return output.note(
-        "\nPrices are per image; * varies with the request. --json gives their dates.\n"
-        "crash: safe models answer with a task that outlives a crash; with the others, a request in flight is lost."
-    )
 
 
 @click.group(invoke_without_command=True)

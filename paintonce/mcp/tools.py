@@ -55,7 +55,7 @@ class Tools:
                 "supports": model.supports,
             }
             for model in await self._client.models()
-            if model.ready and call.text.lower() in model.name.lower()
+            if model.ready and not model.retired and call.text.lower() in model.name.lower()
         ]
         return answer({"models": models, **await self._allowance()})
 

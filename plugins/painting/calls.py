@@ -9,7 +9,7 @@ from paintonce.plugins import Caller, Check, Extension, Host, Methods
 from paintonce.plugins.painting.batches import redo, stopping, verdicts
 from paintonce.plugins.painting.batches.runs import Runs
 from paintonce.plugins.painting.batches.status import BatchReports
-from paintonce.plugins.painting.providers import catalog
+from paintonce.plugins.painting.providers import catalog, model_list
 from paintonce.plugins.painting.purchases import losses, recover, reports, resubmit
 from paintonce.plugins.painting.requests import admission, estimate, preview
 from paintonce.plugins.painting.services import Services
@@ -37,7 +37,9 @@ class Calls(Extension):
             calls.RESUBMIT: partial(resubmit.resubmit, services),
             calls.SPEND: partial(reports.spend, services),
             calls.TRACE: partial(reports.trace, services),
-            calls.MODELS: partial(catalog.models, services),
+            calls.MODELS: partial(model_list.models, services),
+            calls.MODEL: partial(model_list.one_model, services),
+            calls.SEARCH_MODELS: partial(model_list.search, services),
             calls.PROVIDERS: partial(catalog.providers, services),
             calls.SET_KEY: partial(catalog.set_key, services),
             batch_calls.BATCH: self._runs.run,

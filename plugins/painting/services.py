@@ -31,6 +31,7 @@ class Services(Extension):
         self.purchases = PurchaseStore(host, self.limits, self.circuit_breaker)
 
     async def start(self) -> None:
+        self.providers.facts.load()
         self.accounts.start()
         self.host.db.write(partial(overruns.bind_to_prices, self.providers), patient=True)
         self.refresh(None)

@@ -65,6 +65,7 @@ class Transport(ABC):
 
     models: ClassVar[Mapping[str, Model]] = {}
     default_model: ClassVar[str]
+    facts_hint: ClassVar[str] = "images = [1, 1]"  # how the config states that a model takes a photo
     reserved: ClassVar[frozenset[str]] = frozenset()  # parameters that `-p` must not set behind our back
     option_names: ClassVar[frozenset[str]] = frozenset()  # what the provider's `options` table may hold
     codes: ClassVar[Mapping[str, type[VendorError]]] = {}  # the vendor's error codes, which beat the status

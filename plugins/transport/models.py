@@ -24,7 +24,10 @@ class Parameter(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=T
     choices: tuple[Any, ...] = ()
     least: float | None = None
     most: float | None = None
-    required: bool = False
+
+    def as_sent(self, value: Any) -> Any:
+        """A number that was typed for a text goes as text."""
+        return str(value) if self.type == "string" and type(value) in (int, float) else value
 
 
 class Listing(Struct, frozen=True):

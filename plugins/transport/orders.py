@@ -56,6 +56,7 @@ class Order(Struct, frozen=True, kw_only=True):
     mask: InputImage | None = None  # a PNG in the convention that `model.mask` names
     params: dict[str, Any] = {}  # the user's own, to pass through
     token: str = ""  # a UUID for this purchase alone, on disk before anything is sent
+    price: str | None = None  # of one image, from `--price`. paintonce applies it to what `quote` gives
     economy: bool = False  # it goes as a line of a batch at the vendor
 
     @property
@@ -85,6 +86,7 @@ class Quote(Struct, frozen=True, cache_hash=True):
     expected: Money | None = None
     worst: Money | None = None
     free: bool = False
+    stated: str | None = None  # set by paintonce: the `--price` that the worst case comes from
 
 
 @lru_cache(256)  # a batch asks for each of its rows

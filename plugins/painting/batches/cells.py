@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from paintonce.ipc.batches import MAX_PAINTINGS, Batch
 from paintonce.plugins import BadInput, Caller, Reader
 from paintonce.plugins.painting.batches import lookup, markup
+from paintonce.plugins.painting.batches.default_models import BatchModels
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.file_names import Namer
 from paintonce.plugins.painting.batches.templates import RowTemplates
+from paintonce.plugins.painting.money import stated_prices
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.requests import checks
 from paintonce.plugins.painting.requests.identity import as_sent_by_0_1, identity
-from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.requests.url_copies import UrlCopies
 from paintonce.plugins.painting.services import Services
@@ -65,10 +66,13 @@ class Expander:
         default_out: str,
         own: set[str],
         copies: UrlCopies,
+        defaults: dict[str, str],
     ) -> None:
         """`own` has the identities of the batch's cells in its last run."""
         self._own = {each.partition(".")[0] for each in own}
         self.inputs = checks.Inputs(copies, db)
+        stated_prices.check(batch.price)
+        self.models = BatchModels(services, caller, defaults)
         self.providers: dict[str, Provider] = {}
         # By position: cells that their model would not take today. That is a fault only if they are to be sent.
         self.outdated: dict[int, BadInput] = {}
@@ -175,7 +179,7 @@ class Expander:
                 raise options.fault.with_traceback(None)
             spec = replace(options.checked, prompt=spec.prompt, own_seed=self._batch.repeat > 1)
             checks.check_prompt(spec.prompt, provider, model)
-            transport.check(order := spec.order(model))
+            transport.check(order := spec.order(model, price=self._batch.price))
             quote = provider.quote(transport, order)
         except BadInput as fault:
             if not lookup.is_known(self._db, kept_as):
@@ -232,7 +236,7 @@ class Expander:
 
     def _choose(self, wanted: str | None) -> _Choice:
         if wanted not in self._chosen:
-            provider, model = choose_model(self._services.host, self._services.accounts, wanted, self._caller)
+            provider, model = self.models.choose(wanted)
             self._chosen[wanted] = _Choice(
                 provider, model, self._services.accounts.checker(provider, self._caller)
             )

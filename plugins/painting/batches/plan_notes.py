@@ -7,7 +7,7 @@ from paintonce.ipc.jobs import SPENDING
 from paintonce.ipc.paintings import Price
 from paintonce.plugins import Caller, Jobs
 from paintonce.plugins.painting.batches.cells import PlannedCell
-from paintonce.plugins.painting.money import ledger
+from paintonce.plugins.painting.money import ledger, stated_prices
 from paintonce.plugins.painting.money.spending import is_for_money
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.services import Services
@@ -17,14 +17,20 @@ def vendor_notes(
     services: Services, caller: Caller, providers: Mapping[str, Provider], unsent: Sequence[PlannedCell]
 ) -> Iterator[str]:
     for name, model in sorted({(cell.provider, cell.spec.model) for cell in unsent}):
-        if note := providers[name].unlisted_note(model):
-            yield note
+        provider = providers[name]
+        yield from filter(
+            None, [provider.unlisted_note(model), provider.retirement_note(provider.model(model))]
+        )
     for provider in providers.values():
         if provider.transport_name == "sketch":
             yield "sketch draws offline and is no AI model. Choose a vendor with -m."
         elif not services.accounts.is_set_up(provider, caller) and provider.needs_key:
             variables = services.accounts.brought(provider, caller)
             yield f"{provider.name} has no key yet. {services.accounts.keys.advice(provider, variables)}"
+
+
+def price_notes(price: str | None, unsent: Sequence[PlannedCell]) -> Iterator[str]:
+    return stated_prices.notes(price, ((f"{cell.provider}/{cell.spec.model}", cell.quote) for cell in unsent))
 
 
 def budget_notes(balances: Sequence[Balance], price: Price) -> Iterator[str]:

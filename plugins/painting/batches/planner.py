@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from paintonce.ipc.batches import Batch, Plan, Sample
 from paintonce.ipc.paintings import Price
 from paintonce.plugins import BadInput, Reader
-from paintonce.plugins.painting.batches import plan_notes, recipes, redo, sharing, takes
+from paintonce.plugins.painting.batches import default_models, plan_notes, recipes, redo, sharing, takes
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.funding import Funding
@@ -47,7 +47,8 @@ class Planner:
         self._earlier = set(earlier.values())
         rows, faults = Rows(request), Faults()
         filled, default_out = replace(request, table=rows.table), destinations.safe(self.name)
-        self.expander = Expander(services, db, filled, self.caller, default_out, self._earlier, copies)
+        kept = default_models.kept(db, self.name, request)
+        self.expander = Expander(services, db, filled, self.caller, default_out, self._earlier, copies, kept)
 
         every, chosen = self._expand(rows, faults, ticket), set(rows.chosen)
         repeated = _count_repeated([cell for cell in every if cell.row in chosen])
@@ -232,6 +233,8 @@ class Planner:
                 f"{count:,} of these pictures. Their prompts had the plain numbers."
             )
         yield from recipes.differences(recipes.load(self._db, self.name), self.recipe)
+        yield from expander.models.notes
+        yield from plan_notes.price_notes(self.request.price, unsent)
         yield from plan_notes.vendor_notes(services, self.caller, providers, unsent)
         files, own = {cell.destination for cell in unsent}, {each.painting for each in self._known.values()}
         yield from sharing.rival_notes(services.host, self._db, self.name, files, own)

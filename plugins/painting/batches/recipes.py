@@ -11,7 +11,7 @@ from paintonce.ipc.batches import Batch, Layout, Recipe, Rerun
 from paintonce.ipc.tables import Table
 from paintonce.plugins import BadInput, Host, NotFound, Reader
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
-from paintonce.plugins.painting.requests.paintings import decode_quote
+from paintonce.plugins.painting.requests.paintings import Painting, decode_quote
 from paintonce.plugins.painting.requests.spec import decode_spec
 from paintonce.plugins.painting.sql import column, first
 
@@ -24,7 +24,9 @@ def of(request: Batch, expander: Expander) -> Recipe:
     """With its models as they were resolved, so that a new default does not make every picture new."""
     recipe = Recipe(**{name: getattr(request, name) for name in Recipe.__struct_fields__})
     named: Sequence[str | None] = request.templates.models or [None]
-    return replace(recipe, templates=replace(request.templates, models=[*map(expander.resolved, named)]))
+    templates = replace(request.templates, models=[*map(expander.resolved, named)])
+    # A rerun names its models in full, and brings the defaults that they once stood for.
+    return replace(recipe, templates=templates, defaults=request.defaults | expander.models.defaults)
 
 
 def load(db: Reader, name: str) -> Recipe | None:
@@ -44,6 +46,12 @@ def require(db: Reader, name: str) -> Recipe:
     )
 
 
+def with_price(db: Reader, name: str, painting: Painting) -> Painting:
+    """For quoting a painting again: under its batch's latest `--price`, or else its own."""
+    price = recipe.price if (recipe := load(db, name)) else None
+    return replace(painting, approved=replace(painting.approved, stated=price)) if price else painting
+
+
 def for_rerun(host: Host, rerun: Rerun, db: Reader) -> Batch:
     fields = asdict(require(db, rerun.name)) | rerun.changes
     try:
@@ -56,7 +64,7 @@ def for_rerun(host: Host, rerun: Rerun, db: Reader) -> Batch:
 def differences(old: Recipe | None, new: Recipe) -> Iterator[str]:
     was, now = (asdict(recipe) | asdict(recipe.templates) for recipe in (old or new, new))
     for name in was:
-        if was[name] != now[name] and name not in ("templates", "source", "reading"):
+        if was[name] != now[name] and name not in ("defaults", "templates", "source", "reading"):
             option = _OPTIONS.get(name, f"--{name.replace('_', '-')}")
             yield f"{option} was {_shown(was[name])} last time, and is now {_shown(now[name])}."
 

@@ -22,7 +22,7 @@ from paintonce.plugins import (
     job_id,
     steps,
 )
-from paintonce.plugins.painting.batches import takes, verdicts
+from paintonce.plugins.painting.batches import recipes, takes, verdicts
 from paintonce.plugins.painting.batches.verdicts import Named
 from paintonce.plugins.painting.money import approvals, budgets, ledger
 from paintonce.plugins.painting.purchases import claims, records
@@ -157,7 +157,7 @@ def _plan_one(
     )
     provider = services.providers.get(painting.provider)
     checks.check_prompt(prompt, provider, provider.model(painting.spec.model))
-    quote = services.accounts.quote(db, painting)
+    quote = services.accounts.quote(db, recipes.with_price(db, named.batch, painting))
     for budget in services.limits.covering(db, painting, named.batch, caller.client):
         budget.require_cover(painting.provider, painting.spec.model, quote)
     number = every[-1].number + (not queued)

@@ -10,7 +10,7 @@ from paintonce.ipc import batches as wire
 from paintonce.ipc.batches import Admission, Batch, Plan
 from paintonce.ipc.tables import Table
 from paintonce.plugins import BadInput, Caller
-from paintonce.plugins.painting.batches import admission, photo_urls, recipes
+from paintonce.plugins.painting.batches import admission, model_facts, photo_urls, recipes
 from paintonce.plugins.painting.batches.planner import Planner
 from paintonce.plugins.painting.batches.tickets import Ticket
 from paintonce.plugins.painting.money import approvals
@@ -31,6 +31,7 @@ class Runs:
 
     async def run(self, request: Batch, caller: Caller) -> Plan:
         with self._tickets.issue(request.name or self._name(request), request, caller) as ticket:
+            await model_facts.fetch(self._services, request, ticket)
             copies = await photo_urls.fetch(self._services, request, ticket)
             async with self._one_at_a_time:
                 planner = await self._db.scan(partial(Planner, self._services, request, ticket, copies))

@@ -107,4 +107,5 @@ MIGRATIONS = (
     _script("006.sql"),
     _script("007.sql"),
     _take_data_out_of_errors,
+    _script("fetched.sql"),
 )

@@ -80,7 +80,8 @@ class Budget(NamedTuple):
         if not quote.worst:
             raise BadInput(
                 f"{provider}/{model} has no known worst-case price, so {self.title} cannot hold it.",
-                f'Give one under [providers.{provider}] in the config: prices = {{ "{model}" = "0.05 USD" }}.',
+                "Look up the most that one image costs at the vendor. Give it with --price 'AMOUNT CURRENCY', or under "
+                f'[providers.{provider}] in the config: prices = {{ "{model}" = "AMOUNT CURRENCY" }}.',
                 code="PRICE_UNKNOWN",
             )
         if (currency := quote.worst.currency) not in self.amounts:

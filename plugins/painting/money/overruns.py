@@ -24,7 +24,9 @@ class Listed(msgspec.Struct, frozen=True):
     price_list: str = ""
 
 
-def price_list(model: Model) -> str:
+def price_list(model: Model, stated: str | None = None) -> str:
+    if stated:
+        return str(Money.parse(stated))
     # Rates by the token or the megapixel are among the transport's own notes.
     facts = model.price, model.prices, None if model.own_price else model.wire
     return hashlib.sha256(msgspec.json.encode(facts, order="sorted")).hexdigest()[:16]
@@ -36,10 +38,11 @@ def note(tx: Transaction, model: str, reported: Money | None, listed: Listed) ->
 
 
 def applied(db: Reader, provider: str, model: Model, quote: Quote) -> Quote:
-    if not quote.worst or not (overrun := first(db, _FIND, (provider, model.name, price_list(model)))):
+    overrun = quote.worst and first(db, _FIND, (provider, model.name, price_list(model, quote.stated)))
+    if not (quote.worst and overrun):
         return quote
     raised = math.ceil(Fraction(*overrun) * units(quote.worst))
-    return Quote(quote.expected, money(raised, quote.worst.currency))
+    return msgspec.structs.replace(quote, worst=money(raised, quote.worst.currency))
 
 
 def bind_to_prices(providers: Providers, tx: Transaction) -> None:

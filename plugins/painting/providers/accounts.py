@@ -149,14 +149,22 @@ class Accounts:
     def checker(self, provider: Provider, caller: Caller) -> Transport:
         return self._keyless(provider, self.brought(provider, caller))
 
+    def for_browsing(self, provider: Provider, caller: Caller) -> Account:
+        """For free calls about models, which some vendors answer with no key."""
+        variables = self.brought(provider, caller)
+        if key := self.keys.find(provider, variables):
+            return self._account(provider, variables, key)
+        return self._open(
+            provider.transport, provider.settings, variables, variables.base_url(provider), None
+        )
+
     def quote(self, db: Reader, painting: Painting) -> Quote:
         """What buying it would cost now."""
         provider = self.providers.get(painting.provider)
         transport = self._keyless(provider, Variables(Credentials.parse(painting.credentials_id).url))
         model = provider.model(painting.spec.model)
-        return overruns.applied(
-            db, provider.name, model, provider.quote(transport, painting.spec.order(model))
-        )
+        order = painting.spec.order(model, price=painting.approved.stated)
+        return overruns.applied(db, provider.name, model, provider.quote(transport, order))
 
     def read(self, provider: Provider, caller: Caller) -> Variables:
         return Variables.read(provider, caller.environ)
@@ -296,7 +304,7 @@ class Accounts:
     def _vendor(
         self, painting: Painting, provider: Provider, account: Account, token: str, key_source: str = ""
     ) -> Vendor:
-        order = painting.spec.order(provider.model(painting.spec.model), token)
+        order = painting.spec.order(provider.model(painting.spec.model), token, painting.approved.stated)
         order = seeded(order, painting.spec, account.transport)
         return Vendor(
             painting, provider, account, self.providers.traffic[painting.provider], order, key_source

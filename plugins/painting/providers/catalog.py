@@ -1,29 +1,21 @@
-"""The calls about models, providers and keys, and what `doctor` says of them."""
+"""The calls about providers and keys, and what `doctor` says of them."""
 
-from collections.abc import Iterator
 from functools import partial
 
 from yarl import URL
 
-from paintonce.ipc.paintings import ModelInfo, ProviderInfo, SetKey
+from paintonce.ipc.paintings import ProviderInfo, SetKey
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import BadInput, Caller, Check
 from paintonce.plugins.painting.providers.keys import is_key
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.providers.settings import STRAY, Settings
-from paintonce.plugins.painting.requests import masks, sizes
 from paintonce.plugins.painting.requests.models import choose_model
-from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.services import Services
-from paintonce.plugins.transport import Model, Quote
-
-
-async def models(services: Services, params: Nothing, caller: Caller) -> list[ModelInfo]:
-    return [info for provider in _all_providers(services) for info in _models(services, provider, caller)]
 
 
 async def providers(services: Services, params: Nothing, caller: Caller) -> list[ProviderInfo]:
-    return [_provider(services, provider, caller) for provider in _all_providers(services)]
+    return [_provider(services, provider, caller) for provider in all_providers(services)]
 
 
 async def set_key(services: Services, request: SetKey, caller: Caller) -> ProviderInfo:
@@ -77,7 +69,7 @@ def _check(services: Services, provider: Provider, caller: Caller) -> Check:
     )
 
 
-def _all_providers(services: Services) -> list[Provider]:
+def all_providers(services: Services) -> list[Provider]:
     # A provider that the user has configured wrongly raises here, and is not quietly left out.
     for name in services.host.settings(Settings, fresh=True).providers:
         services.providers.get(name)
@@ -101,41 +93,3 @@ def _provider(services: Services, provider: Provider, caller: Caller) -> Provide
         advice=advice,
         notes=[*filter(None, [keys.unused_note(provider, variables)])],
     )
-
-
-def _models(services: Services, provider: Provider, caller: Caller) -> Iterator[ModelInfo]:
-    ready = provider.name == "sketch" or services.accounts.is_set_up(provider, caller)
-    _, default = choose_model(services.host, services.accounts, provider.name, caller)
-    transport = services.accounts.checker(provider, caller)
-    for model in ({default.name: default} | provider.models).values():
-        try:
-            quote = provider.quote(transport, Spec(model.name, "a").order(model))
-        except BadInput:
-            quote = Quote()
-        varies = quote.worst != quote.expected or model.prices
-        price = f"{quote.expected}{'*' if varies else ''}" if quote.expected else None
-        yield ModelInfo(
-            name=f"{provider.name}/{model.name}",
-            default=model.name == default.name,
-            ready=ready,
-            survives_crash=model.task,
-            free=quote.free,
-            price=price,
-            price_date=model.price_date if price else "",
-            max_count=model.max_count,
-            sizes=sizes.describe(model),
-            supports=_abilities(model),
-            aliases=list(model.aliases),
-        )
-
-
-def _abilities(model: Model) -> list[str]:
-    fewest, most = model.images
-    flags = {
-        "text": not fewest,
-        "image": most,
-        "mask": masks.can_mark(model),
-        "seed": model.max_seed is not None,
-        "negative": model.negative,
-    }
-    return [name for name, able in flags.items() if able]

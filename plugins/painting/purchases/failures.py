@@ -51,6 +51,7 @@ FAILURES = {
     "VENDOR_FAILED": Failure(False, ("resubmit",), (REFUSALS, PAID_FOR_NOTHING)),
     "NO_IMAGE": Failure(False, ("resubmit",), (PAID_FOR_NOTHING,)),
     "NO_LONGER_FREE": Failure(False, ("resubmit",)),
+    "MODEL_RETIRED": Failure(False, (), remedy=None),
     "PRICE_RAISED": Failure(False, ("resubmit",)),
 }
 # Such as the JobManager's own codes, which say nothing of the vendor.

@@ -20,7 +20,7 @@ from paintonce.plugins.painting.providers.pacing import Turn
 from paintonce.plugins.painting.purchases import failures, replies
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
 from paintonce.plugins.painting.purchases.stages import Stage
-from paintonce.plugins.painting.requests import outgoing
+from paintonce.plugins.painting.requests import facts, outgoing
 from paintonce.plugins.painting.requests.paintings import Painting, Work
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import BadKey, Busy, NoCredit, Task, TaskFailed, Unclear, VendorError
@@ -40,6 +40,7 @@ async def submit(
     except BadInput as error:
         await pauses.add(painting, error.problem)
         raise Snooze(0) from None
+    await facts.confirm(services, vendor)
     try:
         return vendor, await _send(services, context, vendor, turn)
     except (BadKey, NoCredit, Untrusted) as refusal:
@@ -151,7 +152,7 @@ def _intent(job: int, vendor: Vendor) -> Purchase:
     painting, quote = vendor.painting, vendor.provider.quote(vendor.account.transport, vendor.order)
     return Purchase(
         quote,
-        listed=Listed(quote.worst, overruns.price_list(vendor.order.model)),
+        listed=Listed(quote.worst, overruns.price_list(vendor.order.model, quote.stated)),
         own_seed=vendor.order.seed if painting.spec.own_seed else None,
         job=job,
         painting=painting.number,

@@ -22,9 +22,16 @@ from paintonce.plugins.painting.money import budgets, ledger
 from paintonce.plugins.painting.money.budgets import Budget
 from paintonce.plugins.painting.money.spending import is_for_money
 from paintonce.plugins.painting.providers.providers import Provider
-from paintonce.plugins.painting.requests import checks, destinations, fetching, identity, ownership, paintings
-from paintonce.plugins.painting.requests.estimate import check_and_price
-from paintonce.plugins.painting.requests.models import choose_model
+from paintonce.plugins.painting.requests import (
+    checks,
+    destinations,
+    facts,
+    fetching,
+    identity,
+    ownership,
+    paintings,
+)
+from paintonce.plugins.painting.requests.estimate import check_and_price, notes
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.services import Services
@@ -33,7 +40,7 @@ from paintonce.plugins.transport import Money, Quote
 
 async def paint(services: Services, request: Paint, caller: Caller) -> Job:
     host = services.host
-    provider, model = choose_model(host, services.accounts, request.model, caller)
+    provider, model = await facts.model_for(services, request, caller)
     # A repeat is answered before any check that its own first run, or new facts, could now make fail.
     earlier = _keyed(services, host.db, request.key)
     inputs = await fetching.inputs_of(services, request, model, caller, is_repeat=bool(earlier))
@@ -78,7 +85,11 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
 
     number = await host.db.write(admit)
     (job,) = host.jobs.view(host.db, [number])
-    job.notes = [*job.notes, *services.accounts.notes([provider], caller)]
+    job.notes = [
+        *job.notes,
+        *services.accounts.notes([provider], caller),
+        *notes(request, provider, model, quote),
+    ]
     return job
 
 

@@ -1,27 +1,53 @@
 """Holding a request against what its model takes. Nothing is dropped or coerced: it fits or is refused."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from paintonce.ipc.paintings import Painting as Request
-from paintonce.plugins import BadInput
+from paintonce.plugins import BadInput, suggest
+from paintonce.plugins.painting.providers.fetched import NO_SUCH_MODEL
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.requests import masks, sizes
 from paintonce.plugins.painting.requests.inputs import Inputs as Inputs
 from paintonce.plugins.painting.requests.inputs import label
 from paintonce.plugins.painting.requests.spec import Spec
-from paintonce.plugins.transport import Model
+from paintonce.plugins.transport import Model, Parameter, Size
 
 MAX_PROMPT_CHARACTERS = 100_000
 MAX_PARAMS_BYTES = 100_000
+_HOW_TO_STATE = {
+    "-n": "max_count = MOST",
+    "--size": "sides = [LEAST, MOST]",
+    "--aspect": 'aspects = ["W:H"]',
+    "--seed": "max_seed = MOST",
+    "--negative": "negative = true",
+    "--mask": 'mask = "white" or "black" with wire.mask_field = "ITS_NAME"',
+}
+_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "string": ((str,), "text"),
+    "integer": ((int,), "a whole number"),
+    "number": ((int, float), "a number"),
+    "boolean": ((bool,), "true or false"),
+    "array": ((list,), "a JSON list"),
+    "object": ((dict,), "a JSON object"),
+}
 
 
 def check_options(request: Request, provider: Provider, model: Model, inputs: Inputs) -> Spec:
     """Check everything but the prompt, and name every fault at once."""
+    provider.require_on_sale(model)
     name = f"{provider.name}/{model.name}"
+    # Any other fault would state as a fact what nobody knows.
+    if provider.why_unread(model.name) and (options := lacking(request, model)):
+        raise unread(provider, model, options)
     faults = list(_simple_faults(request, provider, model, name))
+    try:
+        check_params(request.params, model, name, provider.transport.reserved)
+    except BadInput as fault:
+        faults.append(fault)
     size = aspect = None
     pictures = []
     try:
@@ -43,6 +69,66 @@ def check_options(request: Request, provider: Provider, model: Model, inputs: In
     if faults:
         raise faults[0] if len(faults) == 1 else BadInput("\n".join(map(str, faults)))
     return replace(as_asked(request, model.name, inputs), size=size, aspect=aspect)
+
+
+def lacking(request: Request | Spec, model: Model) -> list[str]:
+    """The options in use that the model's facts do not allow at all."""
+    size, aspect = request.size, request.aspect
+    has_shape = bool(model.sizes or model.sides or model.area or model.aspects)
+    unknown = {
+        "-n": request.n > model.max_count,
+        "--size": size and not (sizes.fits(size, model) if isinstance(size, Size) else has_shape),
+        "--aspect": aspect and not (model.aspects if isinstance(request, Spec) else has_shape),
+        "--seed": request.seed is not None and model.max_seed is None,
+        "--negative": request.negative and not model.negative,
+        "--image": len(request.images) > model.images[1],
+        "--mask": request.mask and not masks.can_mark(model),
+    }
+    return [option for option, is_unknown in unknown.items() if is_unknown]
+
+
+def unread(provider: Provider, model: Model, options: list[str]) -> BadInput:
+    why = provider.why_unread(model.name)
+    hints = _HOW_TO_STATE | {"--image": provider.transport.facts_hint}
+    first = f"Check the name.{provider.close_match(model.name)}" if why == NO_SUCH_MODEL else "Try again."
+    return BadInput(
+        f"It is not known how {provider.name}/{model.name} takes {' or '.join(options)}, "
+        f"as its schema could not be read: {why}.",
+        f"{first} Or state {', '.join(hints[option] for option in options)} under {provider.table(model)}. "
+        "A prompt alone needs no schema.",
+        code="SCHEMA_UNAVAILABLE",
+    )
+
+
+def check_params(params: Mapping[str, Any], model: Model, name: str, reserved: Collection[str] = ()) -> None:
+    """A vendor may ignore a parameter that it does not know, and bill the picture."""
+    if model.params is None:
+        return
+    for key in sorted(params.keys() - {*reserved}):
+        if key not in model.params:
+            offered = model.params.keys() - {*reserved}
+            step = suggest(key, offered) if offered else "It has none that -p can set."
+            raise BadInput(f"{name} has no parameter {key!r} that -p can set.", step)
+        if wanted := _unmet(model.params[key], params[key]):
+            raise BadInput(f"{name} does not take {str(params[key])[:80]!r} as {key}.", f"Give {wanted}.")
+
+
+def _unmet(parameter: Parameter, value: Any) -> str:
+    """What the parameter wants, if the value is not that."""
+    value = parameter.as_sent(value)
+    if value is None:
+        return ""  # it asks for the default
+    if parameter.choices:
+        return "" if value in parameter.choices else f"one of: {', '.join(map(str, parameter.choices))[:500]}"
+    kinds, words = _TYPES.get(parameter.type, ((type(value),), ""))
+    if type(value) not in kinds:
+        return words
+    if type(value) in (int, float):
+        if parameter.least is not None and value < parameter.least:
+            return f"at least {parameter.least:g}"
+        if parameter.most is not None and value > parameter.most:
+            return f"at most {parameter.most:g}"
+    return ""
 
 
 def as_asked(request: Request, model: str, inputs: Inputs) -> Spec:
@@ -92,7 +178,12 @@ def _simple_faults(request: Request, provider: Provider, model: Model, name: str
         yield BadInput(f"{name} takes no negative prompt.", other)
     elif len(request.negative or "") > MAX_PROMPT_CHARACTERS:
         yield BadInput(f"The negative prompt is over {MAX_PROMPT_CHARACTERS:,} characters.", "Shorten it.")
-    if request.images and not most:
+    if request.images and not most and model.fetched:
+        yield BadInput(
+            f"The schema of {name} has no one input that is known to be the photo, so it takes no input image.",
+            f"If its page names one, state {provider.transport.facts_hint} under {provider.table(model)}.",
+        )
+    elif request.images and not most:
         able = [f"{provider.name}/{m.name}" for m in provider.models.values() if m.images[1]][:3]
         yield BadInput(f"{name} takes no input image.", f"These do: {', '.join(able)}." if able else other)
     elif not fewest <= len(request.images) <= most:

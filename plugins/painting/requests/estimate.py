@@ -5,9 +5,9 @@ import asyncio
 from paintonce.ipc.paintings import Estimate, Identity
 from paintonce.ipc.paintings import Painting as Request
 from paintonce.plugins import Caller
-from paintonce.plugins.painting.money import ledger, overruns
+from paintonce.plugins.painting.money import ledger, overruns, stated_prices
 from paintonce.plugins.painting.providers.providers import Provider
-from paintonce.plugins.painting.requests import checks, fetching
+from paintonce.plugins.painting.requests import checks, facts, fetching
 from paintonce.plugins.painting.requests.identity import identity
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.requests.spec import Spec
@@ -16,7 +16,7 @@ from paintonce.plugins.transport import Model, Quote
 
 
 async def estimate(services: Services, request: Request, caller: Caller) -> Estimate:
-    provider, model = choose_model(services.host, services.accounts, request.model, caller)
+    provider, model = await facts.model_for(services, request, caller)
     inputs = await fetching.inputs_of(services, request, model, caller)
     spec, quote = await check_and_price(services, request, caller, provider, model, inputs)
     return Estimate(f"{provider.name}/{spec.model}", ledger.total([quote]))
@@ -44,12 +44,18 @@ async def check_and_price(
     model: Model,
     inputs: checks.Inputs,
 ) -> tuple[Spec, Quote]:
+    stated_prices.check(request.price)
     checks.check_prompt(request.prompt, provider, model)
     if request.images or request.mask:
         spec = await asyncio.to_thread(checks.check_options, request, provider, model, inputs)
     else:
         spec = checks.check_options(request, provider, model, inputs)
-    transport, order = services.accounts.checker(provider, caller), spec.order(model)
+    transport, order = services.accounts.checker(provider, caller), spec.order(model, price=request.price)
     transport.check(order)
     quote = provider.quote(transport, order)
     return spec, overruns.applied(services.host.db, provider.name, model, quote)
+
+
+def notes(request: Request, provider: Provider, model: Model, quote: Quote) -> list[str]:
+    priced = stated_prices.notes(request.price, [(f"{provider.name}/{model.name}", quote)])
+    return [*filter(None, [provider.retirement_note(model)]), *priced]

@@ -1,4 +1,4 @@
-"""The paid request as it would be sent. Nothing here reaches the network, or sees a key."""
+"""The paid request as it would be sent. Only the reading of a schema reaches the vendor, or sees a key."""
 
 import asyncio
 import email.parser
@@ -14,9 +14,8 @@ import msgspec
 from paintonce.ipc.paintings import Paint, Preview
 from paintonce.plugins import BadInput, Caller
 from paintonce.plugins.painting.money import ledger
-from paintonce.plugins.painting.requests import fetching, outgoing, ownership
-from paintonce.plugins.painting.requests.estimate import check_and_price
-from paintonce.plugins.painting.requests.models import choose_model
+from paintonce.plugins.painting.requests import facts, fetching, outgoing, ownership
+from paintonce.plugins.painting.requests.estimate import check_and_price, notes
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import InputImage, Order, Task, Transport, VendorError
 
@@ -37,11 +36,13 @@ class _Offline(NamedTuple):
 
 async def preview(services: Services, request: Paint, caller: Caller) -> Preview:
     host = services.host
-    provider, model = choose_model(host, services.accounts, request.model, caller)
+    provider, model = await facts.model_for(services, request, caller)
     inputs = await fetching.inputs_of(services, request, model, caller)
     spec, quote = await check_and_price(services, request, caller, provider, model, inputs)
     await ownership.check_destination(host, request, caller)
-    shown = Preview(f"{provider.name}/{spec.model}", ledger.total([quote]))
+    shown = Preview(
+        f"{provider.name}/{spec.model}", ledger.total([quote]), notes=notes(request, provider, model, quote)
+    )
     if note := provider.unlisted_note(spec.model):
         shown.notes.append(note)
     if provider.needs_key and not services.accounts.is_set_up(provider, caller):

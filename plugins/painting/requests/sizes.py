@@ -10,13 +10,17 @@ from paintonce.plugins import BadInput
 from paintonce.plugins.transport import Model, Size
 
 _USUAL_AREA = 1024 * 1024
+_ANY_SIDES = (1, 16384)  # paintonce's own ceiling, where the vendor states none
+_MOST_SHOWN = 40
 # Vendors round their listed sizes: 1664x928 is sold as 16:9.
 _LISTED_TOLERANCE = 0.012
 
 
 def describe(model: Model) -> str:
     limits = []
-    if model.sides:
+    if model.sides == _ANY_SIDES:
+        limits.append("any size")
+    elif model.sides:
         limits.append("sides {} to {}".format(*model.sides))
     if model.area:
         limits.append("{:,} to {:,} pixels".format(*model.area))
@@ -24,7 +28,8 @@ def describe(model: Model) -> str:
         limits.append(f"multiples of {model.step}")
     if limits and model.max_ratio:
         limits.append(f"at most {model.max_ratio:g}:1")
-    choices = [", ".join(model.sizes), ", ".join(limits)]
+    sizes = model.sizes if len(model.sizes) <= _MOST_SHOWN else (*model.sizes[:8], "…", *model.sizes[-8:])
+    choices = [", ".join(sizes), ", ".join(limits)]
     if model.aspects:
         choices.append(f"aspect {', '.join(model.aspects)}")
     return "; or ".join(choice for choice in choices if choice) or "no choice of size"
@@ -37,7 +42,7 @@ def choose(request: Request, model: Model, name: str) -> tuple[Size | None, str 
         raise BadInput("Both a size and an aspect were given.", "Give one.")
     if request.size is not None:
         size = parse_size(request.size)
-        if not _fits(size, model):
+        if not fits(size, model):
             raise BadInput(f"{name} does not take the size {size.text()}.", takes)
         return size, None
     if request.aspect is None:
@@ -87,7 +92,7 @@ def _pair(text: str, separators: str, what: str, form: str) -> tuple[int, int]:
     raise BadInput(f"{text[:40]!r} is not {what}.", f"Write {form}.")
 
 
-def _fits(size: Size, model: Model) -> bool:
+def fits(size: Size, model: Model) -> bool:
     if size.text() in model.sizes:
         return True
     shortest, longest = model.sides or (1, math.inf)
@@ -108,5 +113,5 @@ def _sizes_with(ratio: Fraction, model: Model) -> Iterator[Size]:
     # Multiples of 16 suit every diffusion model, whether or not its vendor says so.
     step = math.lcm(model.step, 16)
     for scale in range(step, 4096 // max(ratio.numerator, ratio.denominator) + 1, step):
-        if _fits(size := Size(ratio.numerator * scale, ratio.denominator * scale), model):
+        if fits(size := Size(ratio.numerator * scale, ratio.denominator * scale), model):
             yield size

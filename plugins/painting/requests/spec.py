@@ -38,7 +38,7 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
     def encode(self) -> bytes:
         return _encode(self)
 
-    def order(self, model: Model, token: str = "") -> Order:
+    def order(self, model: Model, token: str = "", price: str | None = None) -> Order:
         return Order(
             model=model,
             prompt=self.prompt,
@@ -51,6 +51,7 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
             mask=_unread(self.mask) if self.mask else None,
             params=self.params,
             token=token,
+            price=price,
         )
 
 
