@@ -63,6 +63,7 @@ class RunOptions(TypedDict, total=False):
     budget: Sequence[str] | None
     new_budget: bool
     price: str | None
+    economy: bool | None
     refetch: bool
     dry_run: bool
     approved: int | None

@@ -16,14 +16,21 @@ from paintonce.ipc.paintings import ModelInfo
 @click.option(
     "--supports",
     multiple=True,
-    type=click.Choice(["text", "image", "mask", "seed", "negative"]),
+    type=click.Choice(["text", "image", "mask", "seed", "negative", "economy"]),
     help="Only models that take this. Repeat it for more.",
 )
 @click.option("--survives-crash", is_flag=True, help="Only models whose requests survive a crash.")
-@click.option("--search", type=option_types.TEXT, metavar="WORDS", help="Search that provider's own catalogue.")
+@click.option(
+    "--search", type=option_types.TEXT, metavar="WORDS", help="Search that provider's own catalogue."
+)
 @options.json_option
 def models(
-    text: str | None, every: bool, ready: bool, supports: tuple[str, ...], survives_crash: bool, search: str | None
+    text: str | None,
+    every: bool,
+    ready: bool,
+    supports: tuple[str, ...],
+    survives_crash: bool,
+    search: str | None,
 ) -> None:
     """List the models of the providers that are set up. TEXT, or a filter, looks among all providers.
 
@@ -38,11 +45,16 @@ def models(
     """
     if search is not None:
         if not text or supports or survives_crash:
-            raise BadInput("--search needs a provider, and takes no filter.", "Write `paintonce models fal --search WORDS`.")
+            raise BadInput(
+                "--search needs a provider, and takes no filter.",
+                "Write `paintonce models fal --search WORDS`.",
+            )
         return _search(options.connect(), text, search)
     named = _named(options.connect(), text or "")
     found = [
-        m for m in named if set(supports) <= set(m.supports) and m.ready >= ready and m.survives_crash >= survives_crash
+        m
+        for m in named
+        if set(supports) <= set(m.supports) and m.ready >= ready and m.survives_crash >= survives_crash
     ]
     if output.wants_json():
         return output.emit(found)
@@ -62,7 +74,9 @@ def models(
 def _named(client: Client, text: str) -> list[ModelInfo]:
     every, wanted = client.models(), text.lower()
     providers = {model.name.partition("/")[0] for model in every}
-    if of_provider := [model for model in every if model.name.lower().partition("/")[0] == wanted.rstrip("/")]:
+    if of_provider := [
+        model for model in every if model.name.lower().partition("/")[0] == wanted.rstrip("/")
+    ]:
         return of_provider
     named = [model for model in every if wanted in " ".join([model.name, *model.aliases]).lower()]
     is_listed = any(model.name == text and model.facts in ("list", "config") for model in named)
@@ -94,8 +108,12 @@ def _show(found: Sequence[ModelInfo]) -> None:
     notes = ["\nPrices are per image; * varies with the request. --json gives their dates."]
     if any(m.estimated for m in found):
         notes.append("A price with ~ is an estimate, so a budget needs --price.")
-    notes.append("crash: safe models answer with a task that outlives a crash; with the others, a request in flight is lost.")
-    notes += [f"A safe route to {m.name}: {m.safe_routes[0]}" for m in found if m.safe_routes and len(found) > 1]
+    notes.append(
+        "crash: safe models answer with a task that outlives a crash; with the others, a request in flight is lost."
+    )
+    notes += [
+        f"A safe route to {m.name}: {m.safe_routes[0]}" for m in found if m.safe_routes and len(found) > 1
+    ]
     if len(found) == 1:
         notes += _details(found[0])
     output.note("\n".join(notes))

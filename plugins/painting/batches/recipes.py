@@ -11,7 +11,7 @@ from paintonce.ipc.batches import Batch, Layout, Recipe, Rerun
 from paintonce.ipc.tables import Table
 from paintonce.plugins import BadInput, Host, NotFound, Reader
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
-from paintonce.plugins.painting.requests.paintings import Painting, decode_quote
+from paintonce.plugins.painting.requests.paintings import decode_quote
 from paintonce.plugins.painting.requests.spec import decode_spec
 from paintonce.plugins.painting.sql import column, first
 
@@ -34,6 +34,10 @@ def load(db: Reader, name: str) -> Recipe | None:
     return msgspec.msgpack.decode(stored[0], type=Recipe) if stored else None
 
 
+def is_economy(db: Reader, name: str) -> bool:
+    return bool((recipe := load(db, name)) and recipe.economy)
+
+
 def require(db: Reader, name: str) -> Recipe:
     if recipe := load(db, name):
         return recipe
@@ -46,10 +50,8 @@ def require(db: Reader, name: str) -> Recipe:
     )
 
 
-def with_price(db: Reader, name: str, painting: Painting) -> Painting:
-    """For quoting a painting again: under its batch's latest `--price`, or else its own."""
-    price = recipe.price if (recipe := load(db, name)) else None
-    return replace(painting, approved=replace(painting.approved, stated=price)) if price else painting
+def price(db: Reader, name: str) -> str | None:
+    return recipe.price if (recipe := load(db, name)) else None
 
 
 def for_rerun(host: Host, rerun: Rerun, db: Reader) -> Batch:
@@ -64,7 +66,7 @@ def for_rerun(host: Host, rerun: Rerun, db: Reader) -> Batch:
 def differences(old: Recipe | None, new: Recipe) -> Iterator[str]:
     was, now = (asdict(recipe) | asdict(recipe.templates) for recipe in (old or new, new))
     for name in was:
-        if was[name] != now[name] and name not in ("defaults", "templates", "source", "reading"):
+        if was[name] != now[name] and name not in ("templates", "source", "reading", "economy", "defaults"):
             option = _OPTIONS.get(name, f"--{name.replace('_', '-')}")
             yield f"{option} was {_shown(was[name])} last time, and is now {_shown(now[name])}."
 

@@ -107,5 +107,6 @@ MIGRATIONS = (
     _script("006.sql"),
     _script("007.sql"),
     _take_data_out_of_errors,
-    _script("fetched.sql"),
+    _script("008.sql"),
+    _script("009.sql"),
 )

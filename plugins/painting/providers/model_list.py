@@ -36,7 +36,9 @@ async def one_model(services: Services, ref: ModelRef, caller: Caller) -> ModelI
     name = f"{provider.name}/{model.name}"
     if provider.reads_schema(model.name):
         account = services.accounts.for_browsing(provider, caller)
-        await services.providers.facts.read(provider.name, provider.transport_name, account, model.name, needed=True)
+        await services.providers.facts.read(
+            provider.name, provider.transport_name, account, model.name, needed=True
+        )
     if listed := [info for info in await models(services, Nothing(), caller) if info.name == name]:
         return listed[0]
     close = provider.close_match(model.name)
@@ -44,7 +46,9 @@ async def one_model(services: Services, ref: ModelRef, caller: Caller) -> ModelI
         step = f"To search its catalogue: `paintonce models {provider.name} --search WORDS`."
         raise NotFound(f"There is no model {name}.{close}", step)
     if why:
-        raise BadInput(f"The schema of {name} could not be read: {why}.", "Try again.", code="SCHEMA_UNAVAILABLE")
+        raise BadInput(
+            f"The schema of {name} could not be read: {why}.", "Try again.", code="SCHEMA_UNAVAILABLE"
+        )
     raise NotFound(
         f"{name} is not a listed model, and its vendor publishes no schema that paintonce reads.{close}",
         "It can be named with -m all the same.",
@@ -63,10 +67,16 @@ async def search(services: Services, request: SearchModels, caller: Caller) -> l
     try:
         async with asyncio.timeout(_SEARCH_SECONDS):
             found = await account.transport.search(text)
-        return [FoundModel(f"{provider.name}/{each.name}", each.description[:500]) for each in found[:_MOST_FOUND]]
+        return [
+            FoundModel(f"{provider.name}/{each.name}", each.description[:500]) for each in found[:_MOST_FOUND]
+        ]
     except Exception as error:
         variables = services.accounts.brought(provider, caller)
-        step = "Try again." if account.fingerprint else f"It may need a key. {services.accounts.keys.advice(provider, variables)}"
+        step = (
+            "Try again."
+            if account.fingerprint
+            else f"It may need a key. {services.accounts.keys.advice(provider, variables)}"
+        )
         said = f"{provider.name} could not be searched: {fetched.in_words(account, error)}."
         raise BadInput(said, step, code="SEARCH_FAILED") from None
 
@@ -98,11 +108,13 @@ class _Shelf:
             price_date=model.price_date if price else "",
             max_count=model.max_count if model.listed else 1,
             sizes=sizes.describe(model) if model.listed else "unknown",
-            supports=_abilities(model) if model.listed else [],
+            supports=_abilities(model, self._transport) if model.listed else [],
             aliases=list(model.aliases),
             facts=_source(provider, model),
             estimated=bool(price and not quote.worst),
-            params=None if model.params is None else sorted(model.params.keys() - provider.transport.reserved),
+            params=None
+            if model.params is None
+            else sorted(model.params.keys() - provider.transport.reserved),
             retires=model.retires.isoformat() if model.retires else None,
             retired=is_retired(model),
             successor=f"{provider.name}/{model.successor}" if model.successor else None,
@@ -119,7 +131,7 @@ def _source(provider: Provider, model: Model) -> Literal["list", "config", "vend
     return "vendor" if model.fetched else "list" if model.name in provider.transport.models else "config"
 
 
-def _abilities(model: Model) -> list[str]:
+def _abilities(model: Model, transport: Transport) -> list[str]:
     fewest, most = model.images
     flags = {
         "text": not fewest,
@@ -127,6 +139,7 @@ def _abilities(model: Model) -> list[str]:
         "mask": masks.can_mark(model),
         "seed": model.max_seed is not None,
         "negative": model.negative,
+        "economy": model.economy and transport.economy(),
     }
     return [name for name, able in flags.items() if able]
 
@@ -134,7 +147,9 @@ def _abilities(model: Model) -> list[str]:
 def _add_safe_routes(described: list[tuple[Model, ModelInfo]]) -> None:
     """Those that are set up come first. A free request that is lost is simply sent again."""
     routes = defaultdict(list)
-    for model, info in sorted(described, key=lambda each: (not each[1].ready, "text" not in each[1].supports)):
+    for model, info in sorted(
+        described, key=lambda each: (not each[1].ready, "text" not in each[1].supports)
+    ):
         if model.task and not (info.retired or info.free):
             routes[_makers_name(model)].append(info.name)
     for model, info in described:
