@@ -227,5 +227,5 @@ def test_models_shows_only_what_is_known_and_searches_the_vendor(fal):
     assert fal.model in overview.stdout and "bfl/" not in overview.stdout and "bfl" in overview.stderr
     with pytest.raises(NotFound, match="no model"):
         fal.client.model(f"{fal.name}/acme/nothing")
-    with pytest.raises(BadInput, match="These do: .*replicate"):
+    with pytest.raises(BadInput, match=r"These do: .*replicate"):
         fal.client.search_models("bfl", "flux")

@@ -11,7 +11,11 @@ from msgspec.structs import replace
 from paintonce.ipc.batches import Batch, Plan, Sample
 from paintonce.ipc.paintings import Price
 from paintonce.plugins import BadInput, Reader
+<<<<<<< HEAD
 from paintonce.plugins.painting.batches import default_models, plan_notes, recipes, redo, sharing, takes
+=======
+from paintonce.plugins.painting.batches import cut_pictures, plan_notes, recipes, redo, sharing, takes
+>>>>>>> main
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.funding import Funding
@@ -80,13 +84,15 @@ class Planner:
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
         self.yielded: set[int] = set()  # bought, and their place has a newer picture
+        stored = (self._known[cell.identity] for cell in cells if self._progress(cell) is Progress.STORED)
+        self._cut = cut_pictures.among(db, services.host.files, (each.painting for each in stored))
         counts = Counter(self._classify(cell) for cell in cells)
         self._require_writable(cells)
         unsent = self._unsent(chosen)
         self.priced = {cell.position for cell in unsent}
         # Redos that wait go on with the batch too, so they are priced and approved with it.
         chosen_takes = [each.painting for each in self._known.values()]
-        self.redos = redos = redo.unsent(services, db, chosen_takes, self.caller, bool(request.economy))
+        self.redos = redos = redo.unsent(services, db, chosen_takes, self.caller, bool(request.economy), request.price)
         paid_to = {cell.provider for cell in unsent}.union(each.provider for each in redos)
         self.providers = [services.providers.get(name) for name in paid_to]
         self.funding = funding = Funding(db, self.name, request, self.cells, self._known)
@@ -195,7 +201,7 @@ class Planner:
                 return "unresolved"
             case Progress.STORED:
                 painting, *_, stored = self._known[cell.identity]
-                if self._outputs.count_present(cell, painting, self.fit) < stored:
+                if self._outputs.count_present(cell, painting, self.fit) < stored or painting in self._cut:
                     place = claims.Place(self.name, cell.destination, self.fit)
                     yields = self._outputs.has_picture_at(cell) and claims.newer_at(
                         self._db, painting, place, cell.spec.n
@@ -242,6 +248,7 @@ class Planner:
                 f"paintonce 0.1.0 read this workbook without its number formats. What it bought stays bought: "
                 f"{count:,} of these pictures. Their prompts had the plain numbers."
             )
+        yield from cut_pictures.note(len(self._cut))
         yield from recipes.differences(recipes.load(self._db, self.name), self.recipe)
         yield from expander.models.notes
         yield from plan_notes.price_notes(self.request.price, unsent)

@@ -5,6 +5,7 @@ import datetime
 import time
 from collections import defaultdict
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec.structs import replace
@@ -27,7 +28,7 @@ class Fetched:
     def __init__(self) -> None:
         self.models: dict[str, Model] = {}
         self.failures: dict[str, tuple[float, str]] = {}  # when the last reading failed, and why
-        self.locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def is_due(self, name: str, *, needed: bool) -> bool:
         """Facts are read once a day. A failure is retried at once only for a request that has none."""
@@ -56,7 +57,7 @@ class FetchedFacts:
         """Read a model's schema. A failure is only noted, and leaves the earlier facts in place."""
         fetched, asked_at = self.of[provider, transport], time.monotonic()
         kept = fetched.models.get(name)
-        async with fetched.locks[name]:
+        async with fetched.locks.setdefault(name, asyncio.Lock()):
             # Requests that come together share one reading.
             if fetched.models.get(name) is not kept or fetched.failures.get(name, (0, ""))[0] > asked_at:
                 return

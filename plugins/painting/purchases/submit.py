@@ -153,6 +153,11 @@ async def send_once(
             vendor.traffic.trouble = ""
             return await read(lines, response)
         refusal = account.transport.error(response)
+        # The answer to an economy batch's submit never holds its pictures.
+        if not lines[0].submission.upload and (
+            made := await replies.read_error(purchases, vendor, lines[0], response, refusal)
+        ):
+            return made
         # A vendor's word that a 500 is free covers the failed call, not a batch that it may have created.
         may_have_created = (
             lines[0].submission.upload and response.is_server_error and response.status_code != 503
