@@ -84,6 +84,8 @@ def check(order: Order, usual: Mapping[str, str]) -> None:
         raise BadInput(
             f"{model.name} keeps the aspect ratio of its input image.", "Leave out the size or aspect."
         )
+    if order.images and not order.mask and wire.get("image_needs_mask"):
+        raise BadInput(f"{model.name} uses an input image only for inpainting.", "Add --mask.")
     if order.params or wire.get("required"):
         images = flat.image_inputs(model, ["image"] * len(order.images), "mask" if order.mask else None)
         _check_names(order, build(order, usual) | images)

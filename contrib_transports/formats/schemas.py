@@ -22,10 +22,11 @@ _SIZES = ("image_size", "size", "resolution")
 # Not `control_image` or `reference_image`, which guide a new picture and are not the photo to change.
 _PHOTO = re.compile(r"((input|init|initial|source|base|img2img)_)?images?(_(input|path|urls?))?")
 _MASK = re.compile(r"(input_)?mask(_image)?(_url)?")
-_OTHER_ROLE = re.compile(r"(?i)\bas (a )?style reference")
+_OTHER_ROLE = re.compile(r"(?i)\b(as (a )?style reference|for style guidance)")
+_FOR_INPAINTING = re.compile(r"(?i)^[\w ]* (for|to) in-?paint(ing)?\.?( You must also use a mask\.)?$")
 _IMAGE_WINS = re.compile(r"(?i)(aspect.ratio|width)[^.]* (are ignored|is ignored|will match)")
 _LOSES_TO_IMAGE = re.compile(r"(?i)ignored (if|when)[^.]*(input|inpainting|an|init) image")
-_AT_MOST = re.compile(r"(?i)(?:up to|max(?:imum)?(?: of)?) (\d{1,2}) (?:\w+ )?images")
+_AT_MOST = re.compile(r"(?i)(?:up to |max(?:imum)?(?: of)? |\b\d-)(\d{1,2}) (?:\w+ )?(?:images|urls?)\b")
 _PRESETS = {
     "square": "1:1",
     "square_hd": "1:1",
@@ -95,6 +96,9 @@ def read(name: str, document: Document, schema: Node, *, uri_files: bool) -> Mod
         wire |= notes
     if _photo_sets_shape(inputs, wire):
         wire["image_sets_aspect"] = True
+    photos = (_prose(inputs[field]) for field in wire.get("image_fields", ()))
+    if "mask_field" in wire and not facts.get("images", (1,))[0] and any(map(_FOR_INPAINTING.match, photos)):
+        wire["image_needs_mask"] = True
     if made := inputs.get("output_format", {}).get("default"):
         facts["output_format"] = str(made)
     # A count that `-p` set would get around the price.

@@ -11,11 +11,7 @@ from msgspec.structs import replace
 from paintonce.ipc.batches import Batch, Plan, Sample
 from paintonce.ipc.paintings import Price
 from paintonce.plugins import BadInput, Reader
-<<<<<<< HEAD
-from paintonce.plugins.painting.batches import default_models, plan_notes, recipes, redo, sharing, takes
-=======
-from paintonce.plugins.painting.batches import cut_pictures, plan_notes, recipes, redo, sharing, takes
->>>>>>> main
+from paintonce.plugins.painting.batches import default_models, cut_pictures, plan_notes, recipes, redo, sharing, takes
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.funding import Funding
