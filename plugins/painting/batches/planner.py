@@ -11,7 +11,15 @@ from msgspec.structs import replace
 from paintonce.ipc.batches import Batch, Plan, Sample
 from paintonce.ipc.paintings import Price
 from paintonce.plugins import BadInput, Reader
-from paintonce.plugins.painting.batches import default_models, cut_pictures, plan_notes, recipes, redo, sharing, takes
+from paintonce.plugins.painting.batches import (
+    cut_pictures,
+    default_models,
+    plan_notes,
+    recipes,
+    redo,
+    sharing,
+    takes,
+)
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.funding import Funding
@@ -88,7 +96,9 @@ class Planner:
         self.priced = {cell.position for cell in unsent}
         # Redos that wait go on with the batch too, so they are priced and approved with it.
         chosen_takes = [each.painting for each in self._known.values()]
-        self.redos = redos = redo.unsent(services, db, chosen_takes, self.caller, bool(request.economy), request.price)
+        self.redos = redos = redo.unsent(
+            services, db, chosen_takes, self.caller, bool(request.economy), request.price
+        )
         paid_to = {cell.provider for cell in unsent}.union(each.provider for each in redos)
         self.providers = [services.providers.get(name) for name in paid_to]
         self.funding = funding = Funding(db, self.name, request, self.cells, self._known)
