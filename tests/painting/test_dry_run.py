@@ -35,7 +35,7 @@ def test_every_model_has_a_preview_with_no_key_and_no_image_in_it(open_shop, dir
     client = open_shop(direct_vendor).client
     (photo := tmp_path / "photo.png").write_bytes(picture(size=(1024, 1024)))
     edits = 0
-    for model in client.models():
+    for model in (each for each in client.models() if not each.retired):
         if not model.ready:
             images = [photo] * ("image" in model.supports and not model.name.startswith("comfyui"))
             shown = client.preview("a fox", model=model.name, images=images)

@@ -49,7 +49,7 @@ def photo(tmp_path):
 
 
 def readings(vendor):
-    return sum(call.path == "/v1/models" for call in vendor.calls)
+    return sum(call.path.partition("?")[0] == "/v1/models" for call in vendor.calls)
 
 
 def usd(amount):
