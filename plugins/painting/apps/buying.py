@@ -35,12 +35,9 @@ async def buy_or_join(services: Services, servers: Servers, request: AppPaint, s
     parts: list[admission.Admit] = []
     refusal = None
     try:
-        parts = [
-            await admission.prepare(
-                services, part, caller, provider, model, inputs, own_seed=part.seed is None
-            )
-            for part in translation.as_sent(asked, model)
-        ]
+        for part in translation.as_sent(asked, model):
+            admit, _ = await admission.prepare(services, part, caller, provider, model, inputs, own_seed=part.seed is None)
+            parts.append(admit)
     except PaintonceError as error:
         refusal = error
 

@@ -11,7 +11,15 @@ from msgspec.structs import replace
 from paintonce.ipc.batches import Batch, Plan, Sample
 from paintonce.ipc.paintings import Price
 from paintonce.plugins import BadInput, Reader
-from paintonce.plugins.painting.batches import cut_pictures, plan_notes, recipes, redo, sharing, takes
+from paintonce.plugins.painting.batches import (
+    cut_pictures,
+    default_models,
+    plan_notes,
+    recipes,
+    redo,
+    sharing,
+    takes,
+)
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.funding import Funding
@@ -51,7 +59,8 @@ class Planner:
         self._earlier = set(earlier.values())
         rows, faults = Rows(request), Faults()
         filled, default_out = replace(request, table=rows.table), destinations.safe(self.name)
-        self.expander = Expander(services, db, filled, self.caller, default_out, self._earlier, copies)
+        kept = default_models.kept(db, self.name, request)
+        self.expander = Expander(services, db, filled, self.caller, default_out, self._earlier, copies, kept)
 
         every, chosen = self._expand(rows, faults, ticket), set(rows.chosen)
         repeated = _count_repeated([cell for cell in every if cell.row in chosen])
@@ -87,7 +96,9 @@ class Planner:
         self.priced = {cell.position for cell in unsent}
         # Redos that wait go on with the batch too, so they are priced and approved with it.
         chosen_takes = [each.painting for each in self._known.values()]
-        self.redos = redos = redo.unsent(services, db, chosen_takes, self.caller, bool(request.economy))
+        self.redos = redos = redo.unsent(
+            services, db, chosen_takes, self.caller, bool(request.economy), request.price
+        )
         paid_to = {cell.provider for cell in unsent}.union(each.provider for each in redos)
         self.providers = [services.providers.get(name) for name in paid_to]
         self.funding = funding = Funding(db, self.name, request, self.cells, self._known)
@@ -245,6 +256,8 @@ class Planner:
             )
         yield from cut_pictures.note(len(self._cut))
         yield from recipes.differences(recipes.load(self._db, self.name), self.recipe)
+        yield from expander.models.notes
+        yield from plan_notes.price_notes(self.request.price, unsent)
         yield from plan_notes.vendor_notes(services, self.caller, providers, unsent)
         files, own = {cell.destination for cell in unsent}, {each.painting for each in self._known.values()}
         yield from sharing.rival_notes(services.host, self._db, self.name, files, own)

@@ -25,9 +25,16 @@ from paintonce.plugins.painting.money import budgets, ledger
 from paintonce.plugins.painting.money.budgets import Budget
 from paintonce.plugins.painting.money.spending import is_for_money
 from paintonce.plugins.painting.providers.providers import Provider
-from paintonce.plugins.painting.requests import checks, destinations, fetching, identity, ownership, paintings
-from paintonce.plugins.painting.requests.estimate import check_and_price
-from paintonce.plugins.painting.requests.models import choose_model
+from paintonce.plugins.painting.requests import (
+    checks,
+    destinations,
+    facts,
+    fetching,
+    identity,
+    ownership,
+    paintings,
+)
+from paintonce.plugins.painting.requests.estimate import check_and_price, notes
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.services import Services
@@ -38,7 +45,7 @@ Admit = Callable[[Transaction], int]  # queues a painting, and gives its job's n
 
 async def paint(services: Services, request: Paint, caller: Caller) -> Job:
     host = services.host
-    provider, model = choose_model(host, services.accounts, request.model, caller)
+    provider, model = await facts.model_for(services, request, caller)
     # A repeat is answered before any check that its own first run, or new facts, could now make fail.
     earlier = _keyed(services, host.db, request.key)
     inputs = await fetching.inputs_of(services, request, model, caller, is_repeat=bool(earlier))
@@ -47,9 +54,10 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
         _require_repeat(services, host.db, earlier, request, provider, asked)
         return host.jobs.view(host.db, [earlier])[0]
 
-    number = await host.db.write(await prepare(services, request, caller, provider, model, inputs))
+    admit, quote = await prepare(services, request, caller, provider, model, inputs)
+    number = await host.db.write(admit)
     (job,) = host.jobs.view(host.db, [number])
-    job.notes = [*job.notes, *services.accounts.notes([provider], caller)]
+    job.notes = [*job.notes, *services.accounts.notes([provider], caller), *notes(request, provider, model, quote)]
     return job
 
 
@@ -62,8 +70,8 @@ async def prepare(
     inputs: checks.Inputs,
     *,
     own_seed: bool = False,
-) -> Admit:
-    """Check and price the request, and store its input images. Nothing is queued until the result is called."""
+) -> tuple[Admit, Quote]:
+    """Check and price the request, and store its input images. Nothing is queued until `admit` is called."""
     host = services.host
     spec, quote = await check_and_price(services, request, caller, provider, model, inputs)
     spec = replace(spec, own_seed=own_seed)
@@ -101,7 +109,7 @@ async def prepare(
             _add_destination(tx, number, spec, request.out, into_folder=into_folder)
         return number
 
-    return admit
+    return admit, quote
 
 
 def _keyed(services: Services, db: Reader, key: str | None) -> int | None:

@@ -10,13 +10,17 @@ from paintonce.plugins import BadInput
 from paintonce.plugins.transport import Model, Size
 
 _USUAL_AREA = 1024 * 1024
+_ANY_SIDES = (1, 16384)  # paintonce's own ceiling, where the vendor states none
+_MOST_SHOWN = 40
 # Vendors round their listed sizes: 1664x928 is sold as 16:9.
 _LISTED_TOLERANCE = 0.012
 
 
 def describe(model: Model) -> str:
     limits = []
-    if model.sides:
+    if model.sides == _ANY_SIDES:
+        limits.append("any size")
+    elif model.sides:
         limits.append("sides {} to {}".format(*model.sides))
     if model.area:
         limits.append("{:,} to {:,} pixels".format(*model.area))
@@ -24,7 +28,8 @@ def describe(model: Model) -> str:
         limits.append(f"multiples of {model.step}")
     if limits and model.max_ratio:
         limits.append(f"at most {model.max_ratio:g}:1")
-    choices = [", ".join(model.sizes), ", ".join(limits)]
+    sizes = model.sizes if len(model.sizes) <= _MOST_SHOWN else (*model.sizes[:8], "…", *model.sizes[-8:])
+    choices = [", ".join(sizes), ", ".join(limits)]
     if model.aspects:
         choices.append(f"aspect {', '.join(model.aspects)}")
     return "; or ".join(choice for choice in choices if choice) or "no choice of size"
