@@ -1,5 +1,6 @@
 """ComfyUI's graphs, in API format: the built-in one, and changes to a user's own."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,6 +36,7 @@ BUILT_IN_PLACES = {
     "n": "canvas.batch_size",
     **{name: f"sample.{name}" for name in ("seed", *_SAMPLING)},
 }
+_WORDS = re.compile("prompt|positive|^text")
 _MASK_OUTPUT = 1  # of LoadImage
 
 
@@ -56,11 +58,8 @@ def read(name: str) -> Graph:
 
 
 def has_prompt(graph: Graph) -> bool:
-    """Whether some node holds words that a prompt could replace."""
-    return any(
-        "TextEncode" in node["class_type"] or node["inputs"].keys() & {"prompt", "positive_prompt"}
-        for node in graph.values()
-    )
+    """Whether some node takes words, by the names of its inputs. In doubt it does, so no prompt is dropped."""
+    return any(_WORDS.search(name) for node in graph.values() for name in node["inputs"])
 
 
 def fill(graph: Graph, values: Mapping[str, Any], places: Places, token: str) -> Graph:

@@ -9,6 +9,7 @@ from paintonce.plugins.painting.providers.settings import Settings
 from paintonce.plugins.transport import Model
 
 _FALLBACK = "sketch"
+_OPENROUTER = "openrouter"
 
 
 def choose_model(
@@ -47,11 +48,18 @@ def _only_vendor(host: Host, accounts: Accounts, caller: Caller) -> str:
     }
     names = sorted((ready or {*host.settings(Settings).providers}) - {_FALLBACK})
     # Many have OpenRouter's key for text alone, and 0.1.0 did not count it against their one image vendor.
-    if len(names) > 1 and "openrouter" in names and "openrouter" not in host.settings(Settings).providers:
-        names.remove("openrouter")
+    if len(names) > 1 and _OPENROUTER in names and not _is_chosen(host, accounts, _OPENROUTER):
+        names.remove(_OPENROUTER)
     if len(names) > 1:
         raise BadInput(
             f"Several providers {'are set up' if ready else 'are in the config'}: {', '.join(names)}.",
             f"Choose one with -m, or set default_model in {host.paths.config}.",
         )
     return names[0] if names else _FALLBACK
+
+
+def _is_chosen(host: Host, accounts: Accounts, name: str) -> bool:
+    """The user has set it up for paintonce itself."""
+    return name in host.settings(Settings).providers or bool(
+        accounts.keys.stored(accounts.providers.get(name))
+    )
