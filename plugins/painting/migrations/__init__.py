@@ -109,4 +109,5 @@ MIGRATIONS = (
     _take_data_out_of_errors,
     _script("008.sql"),
     _script("009.sql"),
+    _script("010.sql"),
 )

@@ -55,6 +55,7 @@ FAILURES = {
     NOT_RUN: Failure(False, ("resubmit",), (), _RERUN),
     STOPPED_AT_VENDOR: Failure(False, ("resubmit",), (), _RERUN),
     "NO_LONGER_FREE": Failure(False, ("resubmit",)),
+    "MODEL_RETIRED": Failure(False, (), remedy=None),
     "PRICE_RAISED": Failure(False, ("resubmit",)),
 }
 # Such as the JobManager's own codes, which say nothing of the vendor.
