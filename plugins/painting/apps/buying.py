@@ -36,7 +36,9 @@ async def buy_or_join(services: Services, servers: Servers, request: AppPaint, s
     refusal = None
     try:
         for part in translation.as_sent(asked, model):
-            admit, _ = await admission.prepare(services, part, caller, provider, model, inputs, own_seed=part.seed is None)
+            admit, _ = await admission.prepare(
+                services, part, caller, provider, model, inputs, own_seed=part.seed is None
+            )
             parts.append(admit)
     except PaintonceError as error:
         refusal = error

@@ -57,7 +57,11 @@ async def paint(services: Services, request: Paint, caller: Caller) -> Job:
     admit, quote = await prepare(services, request, caller, provider, model, inputs)
     number = await host.db.write(admit)
     (job,) = host.jobs.view(host.db, [number])
-    job.notes = [*job.notes, *services.accounts.notes([provider], caller), *notes(request, provider, model, quote)]
+    job.notes = [
+        *job.notes,
+        *services.accounts.notes([provider], caller),
+        *notes(request, provider, model, quote),
+    ]
     return job
 
 
