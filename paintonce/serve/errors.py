@@ -22,6 +22,7 @@ _OPENAI_CODES = {
 _BUDGET_STEP = (
     "Its user can set the cap with `paintonce apps set {app} --budget '5 USD'`, in the vendor's currency."
 )
+_SHELL_WORDS = {"with --image": "as `image`", " with --price 'AMOUNT CURRENCY', or": ""}
 _REPEAT = "Repeat the request later. If it was bought, the repeat gets that picture."
 
 
@@ -47,7 +48,9 @@ def before_buying(error: PaintonceError, app: str) -> ApiError:
     else:
         status = 422
     param = error.name if isinstance(error, BadField) else None
-    said = f"{error.message} {error.next_step}".replace("with --image", "as `image`").strip()
+    said = f"{error.message} {error.next_step}".strip()
+    for shell, http in _SHELL_WORDS.items():
+        said = said.replace(shell, http)
     return ApiError(status, error.code, said, param=param)
 
 

@@ -11,7 +11,7 @@ from paintonce.plugins.painting.apps import registry, repeats, translation
 from paintonce.plugins.painting.apps.tries import Servers, Try, jobs_of
 from paintonce.plugins.painting.purchases import conversion
 from paintonce.plugins.painting.purchases.rejoin import fetch_if_missing
-from paintonce.plugins.painting.requests import admission, checks
+from paintonce.plugins.painting.requests import admission, checks, facts
 from paintonce.plugins.painting.requests.identity import identity
 from paintonce.plugins.painting.requests.inputs import Inputs
 from paintonce.plugins.painting.requests.url_copies import UrlCopies
@@ -27,6 +27,8 @@ async def buy_or_join(services: Services, servers: Servers, request: AppPaint, s
     caller, fit = server._replace(client=app), _check_size(request.size)
     provider, model = translation.choose(services, registry.aliases_of(host.db, app), request.model, caller)
     asked, inputs = translation.as_asked(request, model), Inputs(UrlCopies(host))
+    await facts.learn(services, provider, model.name, caller, needed=bool(checks.lacking(asked, model)))
+    model = provider.model(model.name)
     if request.images or request.mask:
         await asyncio.to_thread(checks.as_asked, asked, model.name, inputs)  # this reads the files
     digest = identity(provider.name, checks.as_asked(asked, model.name, inputs))

@@ -11,7 +11,7 @@ from paintonce.ipc.wire import Nothing
 from paintonce.plugins import BadInput, Caller, NotFound, Reader, Selection, Transaction
 from paintonce.plugins.painting.money import budgets, ledger
 from paintonce.plugins.painting.money.budgets import Budget
-from paintonce.plugins.painting.providers import catalog
+from paintonce.plugins.painting.providers import model_list
 from paintonce.plugins.painting.providers.credentials import UNFINISHED
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.services import Services
@@ -94,8 +94,8 @@ async def authenticate(services: Services, request: Token, caller: Caller) -> Ap
 async def models(services: Services, request: Token, caller: Caller) -> list[str]:
     """The app's aliases, and then the models that are set up and that it may use."""
     app = _describe(services.host.db, owner(services.host.db, request.token_sha256))
-    known = await catalog.models(services, Nothing(), caller)
-    usable = [model.name for model in known if model.ready and (model.free or app.budget)]
+    known = await model_list.models(services, Nothing(), caller)
+    usable = [model.name for model in known if model.ready and not model.retired and (model.free or app.budget)]
     return list(dict.fromkeys([*app.aliases, *usable]))
 
 

@@ -60,12 +60,14 @@ def as_asked(request: AppPaint, model: Model) -> Paint:
 def as_sent(asked: Paint, model: Model) -> list[Paint]:
     """In the model's nearest shape, and in as many parts as it needs for that many pictures."""
     size, aspect = nearest.shape(asked.size, model) if asked.size else (None, asked.aspect)
+    params = {name: value for name, value in asked.params.items() if model.params is None or name in model.params}
     return [
         replace(
             asked,
             n=min(model.max_count, asked.n - start),
             size=size,
             aspect=aspect,
+            params=params,
             seed=None if asked.seed is None else asked.seed + start,
         )
         for start in range(0, asked.n, model.max_count)
