@@ -95,7 +95,9 @@ async def models(services: Services, request: Token, caller: Caller) -> list[str
     """The app's aliases, and then the models that are set up and that it may use."""
     app = _describe(services.host.db, owner(services.host.db, request.token_sha256))
     known = await model_list.models(services, Nothing(), caller)
-    usable = [model.name for model in known if model.ready and not model.retired and (model.free or app.budget)]
+    usable = [
+        model.name for model in known if model.ready and not model.retired and (model.free or app.budget)
+    ]
     return list(dict.fromkeys([*app.aliases, *usable]))
 
 

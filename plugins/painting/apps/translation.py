@@ -60,7 +60,9 @@ def as_asked(request: AppPaint, model: Model) -> Paint:
 def as_sent(asked: Paint, model: Model) -> list[Paint]:
     """In the model's nearest shape, and in as many parts as it needs for that many pictures."""
     size, aspect = nearest.shape(asked.size, model) if asked.size else (None, asked.aspect)
-    params = {name: value for name, value in asked.params.items() if model.params is None or name in model.params}
+    params = {
+        name: value for name, value in asked.params.items() if model.params is None or name in model.params
+    }
     return [
         replace(
             asked,
