@@ -40,7 +40,7 @@ class Uploads:
 
     async def translate_mask(self) -> None:
         if self.mask:
-            await asyncio.wrap_future(_decoder.submit(_blacken, self.mask))
+            await asyncio.wrap_future(_decoder.submit(_in_black_and_white, self.mask))
 
     def __enter__(self) -> Self:
         return self
@@ -60,15 +60,13 @@ def remove_abandoned(parent: Path) -> None:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def _blacken(path: str) -> None:
-    """For OpenAI, only transparency marks the area. For us white does too, so the rest must not be white."""
+def _in_black_and_white(path: str) -> None:
+    """For OpenAI only transparency marks the area. The daemon would find a white and clear mask ambiguous."""
     from PIL import Image
 
     # Whatever is wrong with the file, the daemon finds it and says so.
     with suppress(Exception), Image.open(path, formats=["PNG", "WEBP"]) as mask:
         if mask.has_transparency_data and mask.width * mask.height <= _MAX_MASK_PIXELS:
-            alpha = mask.convert("RGBA").getchannel("A")
-            if any(alpha.histogram()[:128]):
-                black = Image.new("LA", mask.size)
-                black.putalpha(alpha)
-                black.save(path, "PNG", exif=mask.getexif())
+            area = mask.convert("RGBA").getchannel("A").point([255] * 128 + [0] * 128)
+            if area.getbbox():
+                area.save(path, "PNG", exif=mask.getexif())

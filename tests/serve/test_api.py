@@ -108,6 +108,10 @@ def test_an_edit_comes_as_a_form_or_as_json_and_transparency_marks_its_mask(app,
     assert list((app.serve.daemon.paths.data / "uploads").iterdir()) == []
 
 
+def test_a_mask_that_is_all_transparent_repaints_everything(app):
+    assert app.send_form([("image", picture()), ("mask", picture(colour=0, mode="RGBA"))]).answer().pictures
+
+
 def test_bad_input_is_refused_in_openais_shape_with_nothing_spent(app, vendor, tmp_path):
     (path := tmp_path / "own.png").write_bytes(picture())
     form = {"Content-Type": "multipart/form-data; boundary=x"}
