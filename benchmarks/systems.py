@@ -38,6 +38,9 @@ class System:
             self._port = free.getsockname()[1]
         settings = {"folder": str(folder), "port": self._port, "slots": slots, "poll_seconds": POLL_SECONDS}
         self._environ = {"BENCH": json.dumps(settings | (vars(vendor.address()) if vendor else {}))}
+        certificate = vendor and vendor.address().certificate
+        self._trust = {"SSL_CERT_FILE": certificate} if certificate else {}
+        self._environ |= self._trust
         self.prepare(vendor, slots)
         stack.callback(self.kill)
 
@@ -120,6 +123,7 @@ class Paintonce(System):
 
     def prepare(self, vendor, slots):
         self.daemon = self._stack.enter_context(Daemon(self.folder))
+        self.daemon.environ |= self._trust
         self.daemon.log = self.folder / "log"
         self.client, self.store = self.daemon.client, self.daemon.paths.files
         if vendor:

@@ -2,16 +2,24 @@
 
 import asyncio
 import heapq
+import io
+import math
 import multiprocessing
 import random
+import ssl
+import subprocess
+import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.managers import BaseManager
+from pathlib import Path
 from types import SimpleNamespace
 
 import uvloop
+from PIL import Image, PngImagePlugin
 
 from paintonce.testing import Hold, Refuse, route
 from tests.simulators.dashscope import DashScopeSimulator
@@ -30,6 +38,7 @@ class Terms:
     hold_submits: float = 0
     image_bytes: int = 200_000
     inline: bool = False  # OpenAI's format rather than DashScope's
+    real: bool = False  # HTTPS, and a PNG of that many bytes of pixels rather than of padding
 
     def limit_at(self, sale_number):
         return self.limit[sale_number >= self.change_at]
@@ -55,19 +64,53 @@ class InlineSimulator(OpenAISimulator):
         return sell(self, {"model": self.model, "prompt": "an edit"})
 
 
+def _certified(folder):
+    make = "req -x509 -newkey rsa:2048 -nodes -subj /CN=vendor -keyout key -out certificate"
+    words = ["openssl", *make.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(words, cwd=folder, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "certificate", folder / "key")
+    return str(folder / "certificate"), context
+
+
+def _noise(size):
+    side = math.isqrt(size // 3)
+    Image.frombytes("RGB", (side, side), random.Random(0).randbytes(3 * side * side)).save(
+        png := io.BytesIO(), "PNG"
+    )
+    return png.getvalue()
+
+
+def _marked(png, sale, index=0):
+    PngImagePlugin.putchunk(mark := io.BytesIO(), b"tEXt", f"sale\0{sale.id}/{index}".encode())
+    return b"".join((memoryview(png)[:-12], mark.getvalue(), png[-12:]))
+
+
 class Vendor:
     def __init__(self, terms):
         asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
         self._terms, self._random = terms, random.Random(0)
         self._durations, self._slots, self._requests, self._times = [], [], Counter(), {}
         kind = InlineSimulator if terms.inline else DashScopeSimulator
-        self._simulator = simulator = kind(image_bytes=terms.image_bytes)
+        self._folder = tempfile.TemporaryDirectory()
+        self._certificate, tls = _certified(Path(self._folder.name)) if terms.real else (None, None)
+        self._simulator = simulator = kind(image_bytes=terms.image_bytes, tls=tls)
+        if terms.real:
+            simulator.image = partial(_marked, _noise(terms.image_bytes))
         simulator.seconds, simulator.chaos = self._begin_task, self._meet
         simulator.__enter__()
 
     def address(self):
         names = ("transport", "base_url", "key", "model")
-        return SimpleNamespace(options={}, **{name: getattr(self._simulator, name) for name in names})
+        return SimpleNamespace(
+            options={},
+            certificate=self._certificate,
+            **{name: getattr(self._simulator, name) for name in names},
+        )
+
+    def spare_link(self):
+        """To a picture that is sold to nobody who is audited later."""
+        return self._simulator.links(self._simulator.charge("floor"))[0]
 
     def requests(self):
         return self._requests

@@ -5,7 +5,7 @@ import sqlalchemy
 import uvloop
 from dbos import DBOS, DBOSClient
 
-from benchmarks.apps.work import SETTINGS, AsyncPainter
+from benchmarks.apps.work import INLINE, SETTINGS, AsyncPainter
 
 URL = f"postgresql+psycopg://bench@127.0.0.1:{SETTINGS.port}/postgres"
 painter = None
@@ -27,9 +27,14 @@ async def collect(prompt, task, due):
     return await painter.collect(prompt, task, due)
 
 
+@DBOS.step()
+async def direct(prompt):
+    return await painter.direct(prompt)
+
+
 @DBOS.workflow(name="paint")
 async def paint(prompt):
-    return await collect(prompt, *await submit(prompt))
+    return await (direct(prompt) if INLINE else collect(prompt, *await submit(prompt)))
 
 
 def work(ready):

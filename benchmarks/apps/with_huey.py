@@ -2,7 +2,17 @@ import time
 
 from huey import SqliteHuey
 
-from benchmarks.apps.work import FOLDER, SETTINGS, keep_and_deliver, link_in, poll_request, submit_request
+from benchmarks.apps.work import (
+    FOLDER,
+    INLINE,
+    SETTINGS,
+    direct_request,
+    keep_and_deliver,
+    keep_inline,
+    link_in,
+    poll_request,
+    submit_request,
+)
 
 huey = SqliteHuey(filename=str(FOLDER / "huey.db"), journal_mode="wal", fsync=True, timeout=60)
 http = None
@@ -11,6 +21,11 @@ http = None
 @huey.task()
 def noop():
     return time.time()
+
+
+@huey.task(retries=3)
+def direct(prompt):
+    return keep_inline(prompt, http.post(**direct_request(prompt)).raise_for_status().content)
 
 
 @huey.task(retries=3)
@@ -32,15 +47,16 @@ def work(ready):
     import httpx
 
     global http
-    http = httpx.Client(timeout=60)
-    consumer = huey.create_consumer(workers=8, periodic=False, initial_delay=0.01, max_delay=0.1)
+    http = httpx.Client(timeout=60, limits=httpx.Limits(max_connections=None, max_keepalive_connections=None))
+    workers = SETTINGS.slots if INLINE else 8  # a direct request holds its thread
+    consumer = huey.create_consumer(workers=workers, periodic=False, initial_delay=0.01, max_delay=0.1)
     ready()
     consumer.run()
 
 
 class Producer:
     def paint(self, prompts):
-        submit.map(prompts)
+        (direct if INLINE else submit).map(prompts)
 
     def enqueue(self):
         return noop()

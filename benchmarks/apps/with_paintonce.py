@@ -7,7 +7,7 @@ class Producer:
         self._client = Client(FOLDER / "home", autostart=False)
 
     def paint(self, prompts):
-        model = f"dashscope/{SETTINGS.model}"
+        model = f"{SETTINGS.transport}/{SETTINGS.model}"
         if len(prompts) == 1:
             self._client.paint(prompts[0], model=model, out=FOLDER / "out" / f"{prompts[0]}.png")
         else:

@@ -6,7 +6,7 @@ from redis.asyncio import Redis
 from saq import Worker
 from saq.queue.redis import RedisQueue
 
-from benchmarks.apps.work import SETTINGS, AsyncPainter
+from benchmarks.apps.work import INLINE, SETTINGS, AsyncPainter
 
 
 class Queue(RedisQueue):
@@ -27,6 +27,8 @@ async def noop(context):
 
 async def paint(context, prompt):
     job, painter = context["job"], context["painter"]
+    if INLINE:
+        return await painter.direct(prompt)
     if not job.meta:
         await job.update(meta={"task": await painter.submit(prompt)})
     return await painter.collect(prompt, *job.meta["task"])

@@ -1,16 +1,19 @@
 """What a peer does for one painting, whichever queue runs it."""
 
 import asyncio
+import base64
 import hashlib
 import json
 import os
 import time
-import uuid
 from pathlib import Path
 from types import SimpleNamespace
 
+from benchmarks.apps.files import write_durably
+
 SETTINGS = SimpleNamespace(**json.loads(os.environ["BENCH"]))
 FOLDER = Path(SETTINGS.folder)
+INLINE = getattr(SETTINGS, "transport", "") == "openai"
 
 
 def submit_request(prompt):
@@ -19,6 +22,18 @@ def submit_request(prompt):
         "headers": {"Authorization": f"Bearer {SETTINGS.key}", "X-DashScope-Async": "enable"},
         "json": {"model": SETTINGS.model, "input": {"prompt": prompt}, "parameters": {"n": 1}},
     }
+
+
+def direct_request(prompt):
+    return {
+        "url": f"{SETTINGS.base_url}/images/generations",
+        "headers": {"Authorization": f"Bearer {SETTINGS.key}"},
+        "json": {"model": SETTINGS.model, "prompt": prompt},
+    }
+
+
+def keep_inline(prompt, reply):
+    return keep_and_deliver(prompt, base64.b64decode(json.loads(reply)["data"][0]["b64_json"]))
 
 
 def poll_request(task):
@@ -33,21 +48,9 @@ def link_in(reply):
 
 
 def keep_and_deliver(prompt, image):
-    _write_durably(FOLDER / "store" / f"{hashlib.sha256(image).hexdigest()}.png", image)
-    _write_durably(delivered := FOLDER / "out" / f"{prompt}.png", image)
+    write_durably(FOLDER / "store" / f"{hashlib.sha256(image).hexdigest()}.png", image)
+    write_durably(delivered := FOLDER / "out" / f"{prompt}.png", image)
     return str(delivered)
-
-
-def _write_durably(path, data):
-    draft = path.with_name(f".{uuid.uuid4().hex}")
-    with draft.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    os.fsync(folder)
-    os.close(folder)
 
 
 class AsyncPainter:
@@ -55,8 +58,14 @@ class AsyncPainter:
         import aiohttp  # huey must not pay for this import
         from yarl import URL
 
-        self._session = aiohttp.ClientSession(raise_for_status=True)
+        self._session = aiohttp.ClientSession(
+            raise_for_status=True, connector=aiohttp.TCPConnector(limit=SETTINGS.slots if INLINE else 100)
+        )
         self._signed = lambda link: URL(link, encoded=True)
+
+    async def direct(self, prompt):
+        async with self._session.post(**direct_request(prompt)) as response:
+            return await asyncio.to_thread(keep_inline, prompt, await response.read())
 
     async def submit(self, prompt):
         """The task, and when to poll it first."""

@@ -9,8 +9,8 @@ from functools import partial
 from math import ceil
 from statistics import mean
 
-from benchmarks import usage
-from benchmarks.report import Figure
+from benchmarks import floor, usage
+from benchmarks.report import OURS, Figure
 from benchmarks.rows import Row, prompts, scaled
 from benchmarks.systems import POLL_SECONDS, running
 from benchmarks.vendor import Terms, selling
@@ -45,9 +45,12 @@ def audit(system, vendor, count):
     return sales
 
 
-def paintings(name, scale):
-    count, terms = scaled(1000, scale), Terms()
-    with selling(terms) as vendor, running(name, vendor, slots=count) as system:
+def paintings(inline, name, scale):
+    count = scaled(500, scale)
+    # Direct requests go in two waves, each of which the vendor holds for as long as a task takes.
+    slots, waves = (ceil(count / 2), 2) if inline else (count, 1)
+    terms = Terms(image_bytes=2_000_000, real=True, inline=inline, hold_submits=3 * inline)
+    with selling(terms) as vendor, running(name, vendor, slots=slots) as system:
         time.sleep(1)  # start-up is another row's
         cpu, vendor_cpu = usage.cpu_seconds(system.pids()), vendor.cpu_seconds()
         began, producer_cpu = system.ask("paint", prompts(count), 0)
@@ -55,13 +58,26 @@ def paintings(name, scale):
         time.sleep(0.5)  # the last jobs are recorded after their files appear
         cpu = usage.cpu_seconds(system.pids()) - cpu + producer_cpu
         vendor_cpu = vendor.cpu_seconds() - vendor_cpu
-        excess = max(sale.on_disk for sale in audit(system, vendor, count)) - began - terms.seconds[0]
-        yield Figure(f"{count:,} paintings, CPU s", cpu, "<= 0.5x")
-        yield Figure("wall time above the vendor's 3 s, s", excess, "<= 0.5x")
-        yield Figure("polls an image", vendor.requests()["poll"] / count)
+        excess = max(sale.on_disk for sale in audit(system, vendor, count)) - began - 3 * waves
+        yield Figure(f"{count} pictures of 2 MB over HTTPS, CPU s", cpu, "<= 0.5x" if inline else "<= 0.33x")
+        if name == OURS and not inline:
+            least = floor.cpu_seconds(vendor.spare_link(), vendor.address().certificate, count, system.folder)
+            yield Figure("the same, beside the floor", cpu, "<= 1.75x", ("the floor", least))
+        yield Figure("wall time above the vendor's own, s", excess, "<= 0.4x")
         yield Figure("most memory, MB", memory)
-        # Near 100, the row would be measuring the simulator.
-        yield Figure("simulator's CPU, % of that wall time", 100 * vendor_cpu / excess)
+        yield Figure("the simulator's own CPU, s", vendor_cpu)
+
+
+def memory(name, scale):
+    count = scaled(200, scale)
+    terms = Terms(image_bytes=6_000_000, real=True, inline=True, hold_submits=3)
+    with selling(terms) as vendor, running(name, vendor, slots=count) as system:
+        system.ask("paint", prompts(count), 0)
+        watch(system, vendor, count)
+        audit(system, vendor, count)
+        yield Figure(
+            f"{count} direct replies of 6 MB at once, peak MB", usage.peak_megabytes(system.pids()), "<= 300"
+        )
 
 
 def limited(count, limit, is_rate, name, scale):
@@ -137,8 +153,11 @@ def kills(name, scale):
     # A reply needs a moment to reach the disk, and a request to reach the vendor.
     cut_off = [{s.prompt for s in sales if -0.1 < at - s.at < terms.hold_submits + 0.1} for at in killed]
     in_flight = set().union(*cut_off)
-    yield Figure(f"{count} paintings, {len(killed)} kills: lost", count - len(delivered | unconfirmed), "= 0")
+    yield Figure(f"{count} paintings, {len(killed)} kills: charged", len(sales))
+    yield Figure("delivered", len(delivered))
     yield Figure("paid twice", len(sales) - len(charges), "= 0")
+    yield Figure("paid for and not delivered", len(charges.keys() - delivered))
+    yield Figure("neither delivered nor reported", count - len(delivered | unconfirmed), "= 0")
     yield Figure("kills that met a submit in flight", sum(map(bool, cut_off)))
     if name == "paintonce":
         yield Figure("unconfirmed, in flight at a kill", len(unconfirmed & in_flight))
@@ -162,7 +181,9 @@ WAITING = {
     "lag-varying": partial(lag, (8, 8), 0.6, "<= 1x"),
 }
 ROWS = {
-    "paintings": Row(paintings, repeat=3, peers=True),
+    "paintings-link": Row(partial(paintings, False), repeat=3, peers=True),
+    "paintings-inline": Row(partial(paintings, True), repeat=3, peers=True),
+    "paintings-memory": Row(memory),
     **{name: Row(run, waits=True) for name, run in WAITING.items()},
     "restart": Row(restart, repeat=3, peers=True),
     "kills": Row(kills, peers=True),

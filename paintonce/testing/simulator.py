@@ -5,6 +5,7 @@ import email.parser
 import email.policy
 import io
 import socket
+import ssl
 import struct
 import threading
 import time
@@ -108,7 +109,9 @@ class Simulator:
     masks: ClassVar[Mapping[str, Marking]] = {}  # by model: what the vendor itself says is repainted
     mask_options: ClassVar[Mapping[str, Any]] = {}  # further `options`, if a mask needs any
 
-    def __init__(self, *, seconds: float = 0, image_bytes: int = 0) -> None:
+    def __init__(
+        self, *, seconds: float = 0, image_bytes: int = 0, tls: ssl.SSLContext | None = None
+    ) -> None:
         self.key = f"sk-{uuid.uuid4().hex}"
         self.seconds: float | Callable[[], float] = seconds  # until a sale is ready
         self.image_bytes = image_bytes  # pad each image to about this size
@@ -117,11 +120,13 @@ class Simulator:
         self.calls: list[Call] = []
         self.chaos: Callable[[Call], Fault | None] = lambda call: None
         self._forgotten = 0
+        self._tls = tls
         self._silent: set[web.RequestHandler] = set()
         self._faults: dict[Step, deque[Fault]] = defaultdict(deque)
         self._api, self._files = (socket.create_server(("127.0.0.1", 0), backlog=4096) for _ in range(2))
         self.origin, self.files_origin = (
-            f"http://127.0.0.1:{listener.getsockname()[1]}" for listener in (self._api, self._files)
+            f"http{'s' * bool(tls)}://127.0.0.1:{listener.getsockname()[1]}"
+            for listener in (self._api, self._files)
         )
         self.base_url = self.origin + self.prefix
 
@@ -222,14 +227,14 @@ class Simulator:
         runners = [web.AppRunner(app, access_log=None, shutdown_timeout=0.01) for app in (api, files)]
         for runner in runners:
             await runner.setup()
-        await web.SockSite(runners[1], self._files, backlog=4096).start()
+        await web.SockSite(runners[1], self._files, backlog=4096, ssl_context=self._tls).start()
 
         def connect() -> web.RequestHandler:
             assert runners[0].server
             self._silent.add(connection := runners[0].server())
             return connection
 
-        server = await self._loop.create_server(connect, sock=self._api, backlog=4096)
+        server = await self._loop.create_server(connect, sock=self._api, backlog=4096, ssl=self._tls)
         await self._stop.wait()
         server.close()
         for runner in runners:
