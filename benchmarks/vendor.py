@@ -23,7 +23,11 @@ from PIL import Image, PngImagePlugin
 
 from paintonce.testing import Hold, Refuse, route
 from tests.simulators.dashscope import DashScopeSimulator
+from tests.simulators.gemini_batches import GeminiBatchSimulator
 from tests.simulators.openai import OpenAISimulator, sell
+from tests.simulators.openai_batches import OpenAIBatchSimulator
+
+BATCH_SIMULATORS = {"openai": OpenAIBatchSimulator, "gemini": GeminiBatchSimulator}
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Terms:
     image_bytes: int = 200_000
     inline: bool = False  # OpenAI's format rather than DashScope's
     real: bool = False  # HTTPS, and a PNG of that many bytes of pixels rather than of padding
+    batches: str = ""  # or that of a vendor with a batch API, by its name
 
     def limit_at(self, sale_number):
         return self.limit[sale_number >= self.change_at]
@@ -91,7 +96,7 @@ class Vendor:
         asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
         self._terms, self._random = terms, random.Random(0)
         self._durations, self._slots, self._requests, self._times = [], [], Counter(), {}
-        kind = InlineSimulator if terms.inline else DashScopeSimulator
+        kind = BATCH_SIMULATORS.get(terms.batches, InlineSimulator if terms.inline else DashScopeSimulator)
         self._folder = tempfile.TemporaryDirectory()
         self._certificate, tls = _certified(Path(self._folder.name)) if terms.real else (None, None)
         self._simulator = simulator = kind(image_bytes=terms.image_bytes, tls=tls)
@@ -124,6 +129,9 @@ class Vendor:
 
     def finish(self):
         self._simulator.finish()
+
+    def takings(self):
+        return self._simulator.takings
 
     def cpu_seconds(self):
         return time.process_time()

@@ -31,6 +31,8 @@ _KEEPALIVE = (
     (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 30),
     (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 20),
 )
+_BUFFER_BYTES = 1 << 15
+_FAST_CONNECTIONS = 32
 _TICKS = 10  # in a deadline
 _LATE_SECONDS = 0.1
 
@@ -72,11 +74,20 @@ class _Announcing(aiohttp.TCPConnector):
             if connection.transport and (channel := connection.transport.get_extra_info("socket")):
                 for option in _KEEPALIVE:
                     channel.setsockopt(*option)
+                if len(self._acquired) > _FAST_CONNECTIONS:
+                    _keep_buffers_small(connection.transport)
             await _before_send.get()()
         except BaseException:
             connection.close()
             raise
         return connection
+
+
+def _keep_buffers_small(transport: asyncio.BaseTransport) -> None:
+    """TLS holds about a megabyte of each reply before the spool sees it. So many replies fill the line anyway."""
+    transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2 * _BUFFER_BYTES)
+    if set_limit := getattr(transport, "set_read_buffer_limits", None):
+        set_limit(_BUFFER_BYTES)
 
 
 @asynccontextmanager
@@ -194,14 +205,10 @@ class Network:
             if public_only:
                 options["socket_factory"] = _public_socket
             if proxy and proxy.startswith("socks"):
-                from aiohttp_socks import ProxyConnector
-
-                class Socks(_Announcing, ProxyConnector): ...
-
-                made = (Socks if paid else ProxyConnector).from_url(proxy, rdns=True, **options)
+                made = _through_socks(URL(proxy), paid, options)
                 proxy = None
             else:
-                made = connector(**options)  # type: ignore[assignment]
+                made = connector(**options)
             self._sessions[key] = aiohttp.ClientSession(
                 connector=made,
                 proxy=proxy,
@@ -209,7 +216,7 @@ class Network:
                 headers={"User-Agent": f"paintonce/{VERSION}"},
                 skip_auto_headers=["Content-Type"],
                 timeout=aiohttp.ClientTimeout(sock_connect=20),
-                read_bufsize=1 << 17,  # each connection may buffer twice this, outside the spool
+                read_bufsize=_BUFFER_BYTES,  # each connection may buffer twice this, outside the spool
             )
         return self._sessions[key]
 
@@ -217,6 +224,30 @@ class Network:
 async def _next_chunk(response: aiohttp.ClientResponse, seconds: float) -> bytes:
     async with _deadline(seconds):
         return await response.content.readany()
+
+
+class _Latin1(str):
+    """SOCKS takes any bytes for a name or password, but python-socks asks the text for ASCII."""
+
+    def encode(self, encoding: str = "", errors: str = "strict") -> bytes:
+        return super().encode("latin-1")
+
+
+def _through_socks(proxy: URL, paid: bool, options: Mapping[str, Any]) -> aiohttp.TCPConnector:
+    from aiohttp_socks import ProxyConnector, ProxyType
+
+    class Socks(_Announcing, ProxyConnector): ...
+
+    user, password = _Latin1(proxy.user or ""), _Latin1(proxy.password or "")
+    return (Socks if paid else ProxyConnector)(
+        proxy.host or "",
+        proxy.port or 0,
+        ProxyType[proxy.scheme.upper()],
+        user,
+        password,
+        rdns=True,
+        **options,
+    )
 
 
 async def _receive(response: aiohttp.ClientResponse, body: Body, max_bytes: int) -> None:
