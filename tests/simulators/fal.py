@@ -18,12 +18,31 @@ REQUEST = "/{owner}/{app}/requests/{id}"
 NOT_FOUND = Reply({"status": "NOT_FOUND"}, 404)
 
 
+def openapi(name, schema, output="images"):
+    def body(title):
+        return {"content": {"application/json": {"schema": {"$ref": f"#/components/schemas/{title}"}}}}
+
+    side = {"type": "integer", "exclusiveMinimum": 0, "maximum": 14142, "default": 512}
+    named = {
+        "Input": schema,
+        "Output": {"type": "object", "properties": {output: {}}},
+        "ImageSize": {"type": "object", "properties": {"width": side, "height": side}},
+    }
+    paths = {
+        f"/{name}": {"post": {"requestBody": body("Input")}},
+        f"/{name}/requests/{{request_id}}": {"get": {"responses": {"200": body("Output")}}},
+    }
+    return {"openapi": "3.0.4", "paths": paths, "components": {"schemas": named}}
+
+
 class FalSimulator(Simulator):
     transport = "fal"
     model = "fal-ai/flux/dev"
     masks = {"fal-ai/flux-pro/v1/fill": "white"}
     finds_tasks = True
     page_size = 100
+    schemas = {}  # the input schemas of further models
+    prices = {}  # their unit prices, each with its unit
     started = False  # whether unfinished requests have left the queue
 
     def authorized(self, call):
@@ -53,10 +72,10 @@ class FalSimulator(Simulator):
     @route("POST", "/{model:.+}", "submit")
     def submit(self, call):
         model, body = call.match["model"], call.json
-        if model not in FIELDS:
+        if model not in FIELDS and model not in self.schemas:
             return Reply({"detail": f"Application {model!r} not found"}, 404)
         # Stricter than fal, which would accept the request and then ignore or reject the input.
-        self.only(body, FIELDS[model])
+        self.only(body, FIELDS.get(model) or " ".join(self.schemas[model]["properties"]))
         self.require(isinstance(body.get("prompt"), str), "prompt")
         size = body.get("image_size", "square")
         self.require(isinstance(size, str) or size.keys() == {"width", "height"}, "image_size")
@@ -104,6 +123,27 @@ class FalSimulator(Simulator):
             return Reply({"status": "CANCELLATION_REQUESTED"}, 202)
         sale.cancelled = True
         return Reply({"status": "OK"})
+
+    @route("GET", "/v1/models", "other")
+    def catalogue(self, call):
+        self.only(call.query, "endpoint_id q category status limit expand")
+        wanted = call.query.get("endpoint_id")
+        names = [name for name in self.schemas if (name == wanted if wanted else call.query["q"] in name)]
+        models = [
+            {"endpoint_id": name, "metadata": {"category": "text-to-image", "description": "Paints\x1b[2J"}}
+            | ({"openapi": openapi(name, self.schemas[name])} if "expand" in call.query else {})
+            for name in names
+        ]
+        return Reply({"models": models, "next_cursor": None, "has_more": False})
+
+    @route("GET", "/v1/models/pricing", "other")
+    def pricing(self, call):
+        prices = [
+            {"endpoint_id": name, "unit_price": price, "unit": unit, "currency": "USD"}
+            for name, (price, unit) in self.prices.items()
+            if name == call.query["endpoint_id"]
+        ]
+        return Reply({"prices": prices, "next_cursor": None, "has_more": False})
 
     @route("GET", "/v1/models/requests/by-endpoint", "other")
     def history(self, call):

@@ -108,7 +108,7 @@ async def redo(services: Services, request: Redo, caller: Caller) -> Affected:
 
 
 def unsent(
-    services: Services, db: Reader, chosen: Iterable[int], caller: Caller, economy: bool
+    services: Services, db: Reader, chosen: Iterable[int], caller: Caller, economy: bool, price: str | None
 ) -> list[Painting]:
     """The redos of these takes that wait to be bought, by that route and at today's price."""
     numbers = column(
@@ -118,7 +118,7 @@ def unsent(
     waiting = [
         _by_route(services, caller, one.painting, economy) for one in coming if one and one.job.is_waiting
     ]
-    return [replace(each, approved=services.accounts.quote(db, each)) for each in waiting]
+    return [replace(each, approved=services.accounts.quote(db, each.at_price(price))) for each in waiting]
 
 
 def _by_route(services: Services, caller: Caller, painting: Painting, economy: bool) -> Painting:
@@ -188,7 +188,7 @@ def _plan_one(
         services.providers.get(painting.provider),
     )
     checks.check_prompt(prompt, provider, provider.model(painting.spec.model))
-    quote = services.accounts.quote(db, painting)
+    quote = services.accounts.quote(db, painting.at_price(recipes.price(db, named.batch)))
     for budget in services.limits.covering(db, painting, named.batch, caller.client):
         budget.require_cover(painting.provider, painting.spec.model, quote)
     number = every[-1].number + (not queued)

@@ -21,7 +21,7 @@ from paintonce.plugins.painting.providers.network import NetworkError, Untrusted
 from paintonce.plugins.painting.purchases import failures, replies
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
 from paintonce.plugins.painting.purchases.stages import Stage
-from paintonce.plugins.painting.requests import outgoing
+from paintonce.plugins.painting.requests import facts, outgoing
 from paintonce.plugins.painting.requests.paintings import Painting, Work
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import BadKey, Busy, NoCredit, Task, TaskFailed, Unclear, VendorError
@@ -70,6 +70,7 @@ async def submit(
     except BadInput as error:
         await pauses.add(painting, error.problem)
         raise Snooze(0) from None
+    await facts.confirm(services, vendor)
     try:
         return vendor, await send(services, context, vendor)
     except (BadKey, NoCredit, Untrusted) as refusal:
@@ -174,7 +175,7 @@ def intent(job: int, vendor: Vendor) -> Intent:
     painting, quote = vendor.painting, vendor.provider.quote(vendor.account.transport, vendor.order)
     purchase = Purchase(
         quote,
-        listed=Listed(quote.worst, overruns.price_list(vendor.order.model)),
+        listed=Listed(quote.worst, overruns.price_list(vendor.order.model, quote.stated)),
         own_seed=vendor.order.seed if painting.spec.own_seed else None,
         job=job,
         painting=painting.number,

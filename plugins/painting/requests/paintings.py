@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from paintonce.plugins import Host, Options, Reader, StoredFile, Transaction, job_id
 from paintonce.plugins.painting.requests.spec import Spec, decode_spec
@@ -42,6 +43,10 @@ class Painting(Struct, frozen=True):
     @property
     def model(self) -> str:
         return f"{self.provider}/{self.spec.model}"
+
+    def at_price(self, stated: str | None) -> Self:
+        """For quoting it again under a newer `--price`. Without one, its own stands."""
+        return replace(self, approved=replace(self.approved, stated=stated)) if stated else self
 
     @classmethod
     def load(cls, db: Reader, number: int) -> Self | None:
