@@ -183,8 +183,9 @@ class JobManager(JobReader):
         *,
         subqueue: str | None = None,
     ) -> None:
-        moved = f"""UPDATE job SET batch = coalesce(?, batch), subqueue = coalesce(?, subqueue)
-            WHERE {AMONG} RETURNING number, {LANE}"""
+        wanted = "(coalesce(?1, batch), coalesce(?2, subqueue))"
+        moved = f"""UPDATE job SET (batch, subqueue) = {wanted}
+            WHERE (batch, subqueue) != {wanted} AND {AMONG} RETURNING number, {LANE}"""
         for number, *lane in list(tx.execute(moved, (batch, subqueue, as_json(numbers)))):
             self._ready(number, Lane(*lane))
 
