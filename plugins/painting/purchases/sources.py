@@ -59,8 +59,8 @@ def _from_base64(text: str) -> bytes:
     """Takes both alphabets, line breaks, escapes and missing padding."""
     with suppress(ValueError):
         return pybase64.b64decode(text, validate=True)  # the usual form, read with vector instructions
-    text = re.sub(r"\\[rn]", "", unquote(text))
+    text = re.sub(r"\\[rn]", "", unquote(text)).replace("-", "+").replace("_", "/")
     for padding in ("==", "A=="):  # the second is for a text that was cut
         with suppress(ValueError):
-            return pybase64.urlsafe_b64decode(text + padding)
+            return pybase64.b64decode(text + padding)
     return b""
