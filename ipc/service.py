@@ -10,6 +10,7 @@ from paintonce.ipc.errors import BadInput, DaemonUnavailable, PaintonceError
 from paintonce.ipc.paths import Paths, unit_folder
 
 SOCKET, SERVICE = UNITS = ("paintonce.socket", "paintonce.service")
+SERVE = "paintonce-serve.service"  # installed only on request
 _START_SECONDS = 20
 _SEE_JOURNAL = "See `journalctl --user -u paintonce`, or run `paintonce service uninstall`."
 
@@ -34,6 +35,22 @@ def is_installed(paths: Paths) -> bool:
 
 def is_enabled(paths: Paths) -> bool:
     return is_installed(paths) and (unit_folder() / "default.target.wants" / SERVICE).exists()
+
+
+def installed_serve_command() -> str:
+    """`serve` and its options, as the installed unit has them."""
+    try:
+        found = re.search(
+            r"(?m)^ExecStart=.*paintonce (serve\b.*)", (unit_folder() / SERVE).read_text("utf-8")
+        )
+    except (OSError, UnicodeError):
+        return ""
+    return found[1] if found else ""
+
+
+def installed_serve_port(paths: Paths) -> int | None:
+    port = re.search(r"--port=(\d+)", installed_serve_command())
+    return int(port[1]) if port and is_installed(paths) else None
 
 
 def user_lingers() -> bool:

@@ -25,6 +25,7 @@ _MODULES = {
     "providers": ("keys",),
     "maintenance": ("plugins", "doctor", "gc", "backup"),
     "integrations": ("completions", "mcp"),
+    "apps": ("serve", "apps"),
     "daemon": ("daemon",),
     "service": ("service",),
 }

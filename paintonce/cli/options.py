@@ -103,6 +103,7 @@ selection_options = together(
     click.argument("targets", nargs=-1, metavar="[JOB_OR_BATCH]..."),
     batch_option,
     provider_option,
+    client_option,
     state_option,
     code_option,
     json_option,
