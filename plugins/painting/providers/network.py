@@ -31,6 +31,8 @@ _KEEPALIVE = (
     (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 30),
     (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 20),
 )
+_BUFFER_BYTES = 1 << 15
+_FAST_CONNECTIONS = 32
 _TICKS = 10  # in a deadline
 _LATE_SECONDS = 0.1
 
@@ -72,11 +74,20 @@ class _Announcing(aiohttp.TCPConnector):
             if connection.transport and (channel := connection.transport.get_extra_info("socket")):
                 for option in _KEEPALIVE:
                     channel.setsockopt(*option)
+                if len(self._acquired) > _FAST_CONNECTIONS:
+                    _keep_buffers_small(connection.transport)
             await _before_send.get()()
         except BaseException:
             connection.close()
             raise
         return connection
+
+
+def _keep_buffers_small(transport: asyncio.BaseTransport) -> None:
+    """TLS holds about a megabyte of each reply before the spool sees it. So many replies fill the line anyway."""
+    transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2 * _BUFFER_BYTES)
+    if set_limit := getattr(transport, "set_read_buffer_limits", None):
+        set_limit(_BUFFER_BYTES)
 
 
 @asynccontextmanager
@@ -205,7 +216,7 @@ class Network:
                 headers={"User-Agent": f"paintonce/{VERSION}"},
                 skip_auto_headers=["Content-Type"],
                 timeout=aiohttp.ClientTimeout(sock_connect=20),
-                read_bufsize=1 << 17,  # each connection may buffer twice this, outside the spool
+                read_bufsize=_BUFFER_BYTES,  # each connection may buffer twice this, outside the spool
             )
         return self._sessions[key]
 
