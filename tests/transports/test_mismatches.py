@@ -55,7 +55,7 @@ def test_a_403_about_one_model_is_no_bad_key(transport, body, kind):
 
 def provider(transport):
     name = transport.__name__.lower()
-    return Provider(name, ProviderSettings(), name, transport)
+    return Provider(name, ProviderSettings(), name, transport, fetched=None)
 
 
 @pytest.mark.parametrize(
