@@ -39,7 +39,7 @@ money: .venv/test.stamp
 	HISTORIES=$${HISTORIES:-300} $(PYTEST) -s tests/painting/test_money_state_machine.py
 
 fuzz: .venv/test.stamp
-	$(PYTEST) -m slow tests/daemon/test_frames.py
+	$(PYTEST) -m slow tests/daemon/test_frames.py tests/daemon/test_state_machine.py
 
 interop: .venv/test.stamp .venv-interop/stamp .venv-litellm/stamp
 	$(PYTEST) -m slow tests/interop

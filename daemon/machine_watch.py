@@ -36,17 +36,19 @@ class MachineWatch:
 
     def after_commit(self) -> None:
         if not self._watching and self._has_job(OPEN):
+            self._slept = seconds_slept()
             self._look_later()
 
     def _look_later(self) -> None:
-        self._watching, self._slept = True, seconds_slept()
+        self._watching = True
         asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._look)
 
     def _look(self) -> None:
         if self._db.is_closed or self._db.refusal:
             return
         self._watching, now = False, time.time()
-        if (seconds := seconds_slept() - self._slept) >= _SHORTEST_SLEEP_SECONDS:
+        before, self._slept = self._slept, seconds_slept()
+        if (seconds := self._slept - before) >= _SHORTEST_SLEEP_SECONDS:
             self._db.write(partial(_record_sleep, now - seconds, now), patient=True)
         problem = self._disk_problem()
         if problem and not self._disk_holds:

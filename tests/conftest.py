@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -11,6 +12,13 @@ pytest_plugins = ["paintonce.testing.fixtures"]
 
 # A shell starts a background job with SIGINT ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# A full collection walks every module and test, and meanwhile the simulators in this process answer nothing.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -29,7 +29,17 @@ _context.set_forkserver_preload(
     ]
 )
 # No module reads these while it is being imported.
-_USUAL = {"PATH", "LANG", "LC_ALL", "PYTHONPATH", "TMPDIR", "HOME", "PAINTONCE_HOME"}
+_USUAL = {
+    "PATH",
+    "LANG",
+    "LC_ALL",
+    "PYTHONPATH",
+    "TMPDIR",
+    "HOME",
+    "PAINTONCE_HOME",
+    "http_proxy",
+    "no_proxy",
+}
 
 
 def can_fork(environ):

@@ -290,10 +290,13 @@ def test_a_path_that_is_no_file_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(("header", "line"), [("", "a\n"), ("id,prompt\n", "1,a\n"), ("", '"a"\n')])
-def test_the_row_limit_is_exact(header, line):
-    assert len(read_table((header + line * MAX_ROWS).encode()).rows) == MAX_ROWS
-    with pytest.raises(BadInput, match="200,000 rows"):
-        read_table((header + line * (MAX_ROWS + 1)).encode())
+def test_the_row_limit_is_exact(header, line, monkeypatch):
+    # Every format meets the same check, so one of them tries it at its real size.
+    most = MAX_ROWS if header else 2000
+    monkeypatch.setattr("paintonce.tables.grid.MAX_ROWS", most)
+    assert len(read_table((header + line * most).encode()).rows) == most
+    with pytest.raises(BadInput, match=f"{most:,} rows"):
+        read_table((header + line * (most + 1)).encode())
 
 
 def test_too_many_cells_or_bytes_are_refused():

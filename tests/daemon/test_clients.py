@@ -83,6 +83,7 @@ async def test_a_wait_outlives_any_number_of_restarts(live, monkeypatch, blockin
         while time.monotonic() < end:
             until(lambda: live.host.jobs.notifier._waiting)
             live.drop_connections()
+        monkeypatch.setattr("paintonce.ipc.session._RECONNECT_SECONDS", 60)  # a start takes what it takes
         live.restart()
         open_gate(live)
 

@@ -131,6 +131,7 @@ def test_kills_from_outside_fail_and_delay_no_job_that_waits(probed):
     ]
     for times in range(1, 6):
         reached(probed, "thread a", times)
+        probed.client.status()  # once it answers, the loop has left the jobs' first steps
         probed.restart()
     assert query(probed, "SELECT 1 FROM job WHERE crashes OR start_at") == []
     until(lambda: states(probed, *jobs) == ["running"] * 2)

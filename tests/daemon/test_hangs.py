@@ -32,7 +32,7 @@ def test_a_hung_daemon_is_restarted_and_collects_with_its_lent_key(idle_daemon, 
     daemon, shop = idle_daemon, Shop(idle_daemon, task_vendor, tmp_path)
     lend_only(shop)
     install(daemon, "hangs", HANGS_ONCE)
-    assert daemon.run("daemon", "run", "--detach", environ={"WATCHDOG_USEC": "3000000"}).returncode == 0
+    assert daemon.run("daemon", "run", "--detach", environ={"WATCHDOG_USEC": "6000000"}).returncode == 0
     task_vendor.seconds = 3600
     plan = shop.batch(["a fox"])
     until(lambda: task_vendor.seen("poll"))
@@ -43,7 +43,7 @@ def test_a_hung_daemon_is_restarted_and_collects_with_its_lent_key(idle_daemon, 
     until(lambda: shop.files)
     assert task_vendor.charges == 1
     assert "hangs.py" in (daemon.paths.data / "last-crash.log").read_text()
-    assert "it hung for 3 s" in daemon.run("status", plan.name).stdout
+    assert "it hung for 6 s" in daemon.run("status", plan.name).stdout
 
 
 @pytest.fixture

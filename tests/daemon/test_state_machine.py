@@ -6,9 +6,16 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from hypothesis import seed, settings
+import pytest
+from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from paintonce import NotFound
 from paintonce.ipc.jobs import PAUSE, RESUME, TERMINAL, Enqueue, Scope
@@ -214,5 +221,14 @@ class Machine(RuleBasedStateMachine):
         shutil.rmtree(self.paths.data)
 
 
-TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=25, stateful_step_count=50, deadline=None, database=None)
+@pytest.mark.parametrize("seeded", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_the_machine(seeded):
+    chosen = settings(
+        max_examples=15 if seeded else 200,
+        derandomize=seeded,
+        stateful_step_count=50,
+        deadline=None,
+        database=None,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    run_state_machine_as_test(Machine, settings=chosen)

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from paintonce.plugins.painting.providers.network import Network
 from paintonce.testing import Daemon, Reply
+from tests.daemon.harness import PAINTING, Embedded
 
 _numbers = itertools.count()
 
@@ -110,6 +112,27 @@ def direct(open_shop, direct_vendor):
 def mortal(daemon, task_vendor, tmp_path):
     """A task provider on a daemon that the test may kill."""
     return Shop(daemon, task_vendor, tmp_path)
+
+
+@pytest.fixture
+def hasty(task_vendor, tmp_path, monkeypatch):
+    """A task provider that soon gives up on a task or a link.
+
+    Its `timeout` would also be each request's deadline, which a busy machine can miss. So only a link to a picture
+    that drips meets that one.
+    """
+    exchange = Network.exchange
+
+    def patiently(network, method, url, *args, seconds, **options):
+        drips = shop.drips and str(url).startswith(task_vendor.files_origin + "/")
+        return exchange(network, method, url, *args, seconds=seconds if drips else 60, **options)
+
+    monkeypatch.setattr(Network, "exchange", patiently)
+    with Embedded(tmp_path) as daemon:
+        daemon.modules += PAINTING
+        shop = Shop(daemon.start(), task_vendor, tmp_path, timeout=0.3)
+        shop.drips = False
+        yield shop
 
 
 def picture(format="PNG", size=(64, 64), colour="red", mode="RGB"):

@@ -1,12 +1,12 @@
 """A rerun buys only the difference, and a budget is hard."""
 
 import shutil
-import threading
 
 import pytest
 
-from paintonce import BadInput, Client, DaemonUnavailable
+from paintonce import BadInput, DaemonUnavailable
 from paintonce.testing import Drop, Refuse, Reply, until
+from tests.daemon.harness import install, query
 from tests.painting.conftest import Shop, picture
 from tests.simulators.gemini import GeminiSimulator
 from tests.simulators.openai import OpenAISimulator
@@ -218,22 +218,30 @@ def test_removing_a_batch_spares_the_pictures_that_another_wants(direct):
     assert (direct.settle(second).states, direct.vendor.charges) == ({"completed": 2}, 3)
 
 
-def test_a_batch_cut_off_while_being_written_is_admitted_whole(mortal, monkeypatch):
+DIES_IN_THE_SECOND_STEP = """
+import os
+from paintonce.plugins.painting.batches import admission
+API_VERSION = 1
+write = admission.write_cells
+admission.write_cells = lambda *args: os._exit(9) if args[-2] else write(*args)
+"""
+
+
+def test_a_batch_cut_off_while_being_written_is_admitted_whole(
+    idle_daemon, task_vendor, tmp_path, monkeypatch
+):
     monkeypatch.setattr("paintonce.ipc.session._RECONNECT_SECONDS", 0)
-    mortal.client.pause(mortal.name)
-    rows = [{"prompt": str(number)} for number in range(20_000)]
-
-    def admit():
-        with Client(mortal.daemon.paths.data, autostart=False) as client, pytest.raises(DaemonUnavailable):
-            client.batch(rows, models=[mortal.model], name="big", out=mortal.out)
-
-    (thread := threading.Thread(target=admit)).start()
-    written = until(lambda: mortal.client.status().queues.get(mortal.name, {}).get("pending"))
-    mortal.daemon.kill()
-    thread.join()
-    mortal.daemon.start()
-    assert written < mortal.client.batch_status("big").paintings == 20_000
-    assert (mortal.client.status().queues[mortal.name], mortal.pauses) == ({"pending": 20_000}, ["PAUSED"])
+    install(idle_daemon, "dies", DIES_IN_THE_SECOND_STEP)
+    shop = Shop(idle_daemon.start(), task_vendor, tmp_path)
+    shop.client.pause(shop.name)
+    with pytest.raises(DaemonUnavailable):
+        shop.batch(map(str, range(3500)), name="big")
+    assert idle_daemon.process.wait(30) == 9
+    assert 0 < len(query(idle_daemon, "SELECT 1 FROM cell")) < 3500
+    del idle_daemon.environ["PYTHONPATH"]
+    idle_daemon.restart()
+    assert shop.client.batch_status("big").paintings == 3500
+    assert (shop.client.status().queues[shop.name], shop.pauses) == ({"pending": 3500}, ["PAUSED"])
 
 
 def test_a_limit_does_not_release_queued_rows_unpriced(direct):
@@ -275,13 +283,13 @@ def test_a_run_of_paid_answers_with_no_picture_pauses_the_batch(direct):
     assert (direct.pauses, direct.vendor.charges) == (["REPEATED_NO_IMAGE"], 10)
 
 
-def test_tasks_that_cannot_be_polled_stop_further_purchases(tasks):
-    tasks.configure(concurrency=3, timeout=0.2)
-    tasks.vendor.chaos = lambda call: Refuse(Reply(b"", 403)) if call.step == "poll" else None
-    plan = tasks.batch(map(str, range(40)))
-    until(lambda: tasks.pauses == ["REPEATED_FAILED_POLLS"])
-    tasks.vendor.chaos = lambda call: None
-    assert tasks.settle(plan).states["completed"] == tasks.vendor.charges <= 6
+def test_tasks_that_cannot_be_polled_stop_further_purchases(hasty):
+    hasty.configure(concurrency=3)
+    hasty.vendor.chaos = lambda call: Refuse(Reply(b"", 403)) if call.step == "poll" else None
+    plan = hasty.batch(map(str, range(40)))
+    until(lambda: hasty.pauses == ["REPEATED_FAILED_POLLS"])
+    hasty.vendor.chaos = lambda call: None
+    assert hasty.settle(plan).states["completed"] == hasty.vendor.charges <= 6
 
 
 def test_the_users_own_price_beats_a_list_of_token_rates(open_shop):

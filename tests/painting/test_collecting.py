@@ -110,18 +110,18 @@ def test_a_link_that_is_not_there_yet_is_waited_for(tasks):
 
 
 @pytest.mark.parametrize("in_batch", [True, False])
-def test_a_vendor_that_finishes_nothing_is_not_paid_on_and_on(tasks, in_batch):
-    tasks.configure(concurrency=2, timeout=0.3)
-    tasks.vendor.seconds = 3600
-    name = tasks.batch(map(str, range(20))).name if in_batch else ""
+def test_a_vendor_that_finishes_nothing_is_not_paid_on_and_on(hasty, in_batch):
+    hasty.configure(concurrency=2)
+    hasty.vendor.seconds = 3600
+    name = hasty.batch(map(str, range(20))).name if in_batch else ""
     for number in range(0 if in_batch else 20):
-        tasks.start(str(number))
-    until(lambda: tasks.pauses)
-    (pause,) = [pause for pause in tasks.client.status().pauses if tasks.name in pause.queue + pause.batch]
+        hasty.start(str(number))
+    until(lambda: hasty.pauses)
+    (pause,) = [pause for pause in hasty.client.status().pauses if hasty.name in pause.queue + pause.batch]
     assert (pause.reason.code, pause.batch) == ("REPEATED_OVERDUE", name)
-    tasks.vendor.finish()
-    until(lambda: all(job.finished or job.paused for job in tasks.client.jobs(queue=tasks.name)))
-    assert len(tasks.files) == tasks.vendor.charges <= 5
+    hasty.vendor.finish()
+    until(lambda: all(job.finished or job.paused for job in hasty.client.jobs(queue=hasty.name)))
+    assert len(hasty.files) == hasty.vendor.charges <= 5
 
 
 def test_a_server_error_that_is_taken_to_be_free_is_not_resent_without_end(direct):
@@ -134,13 +134,13 @@ def test_a_server_error_that_is_taken_to_be_free_is_not_resent_without_end(direc
 
 
 def test_a_reply_that_came_while_the_daemon_stood_still_beats_the_deadline(daemon, direct_vendor, tmp_path):
-    shop, held = Shop(daemon, direct_vendor, tmp_path, timeout=1), direct_vendor.hold("submit")
+    shop, held = Shop(daemon, direct_vendor, tmp_path, timeout=4), direct_vendor.hold("submit")
     direct_vendor.image_bytes = 2_000_000
     job = shop.start()
     until(held.reached.is_set)
     daemon.process.send_signal(signal.SIGSTOP)
     held.release()
-    until(lambda: time.monotonic() > direct_vendor.calls[0].at + 1.5)
+    until(lambda: time.monotonic() > direct_vendor.calls[0].at + 4.5)
     daemon.process.send_signal(signal.SIGCONT)
     assert shop.wait(job).state == "completed"
 

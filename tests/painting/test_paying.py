@@ -72,7 +72,7 @@ def test_an_answer_that_drips_without_end_meets_a_total_deadline(direct):
     direct.configure(timeout=0.5)
     direct.vendor.inject("submit", Drip())
     job = direct.paint()
-    assert (job.billed, direct.vendor.charges) == ("maybe", 1)
+    assert (job.billed, until(lambda: direct.vendor.charges)) == ("maybe", 1)
     assert "within 0.5 s" in job.error.message
 
 
@@ -134,7 +134,7 @@ def test_a_cancel_claims_a_saving_only_if_the_vendor_confirms_it(tasks, stage, b
     tasks.vendor.seconds, tasks.vendor.waiting = 3600, stage
     job = tasks.start()
     until(lambda: tasks.client.get(job.id).task_id)
-    assert tasks.client.cancel(job.id).state == "cancelled"
+    assert tasks.wait(tasks.client.cancel(job.id)).state == "cancelled"
     until(lambda: tasks.vendor.seen("cancel") and tasks.client.get(job.id).billed == billed)
     tasks.vendor.finish()
     if billed == "yes":
@@ -156,14 +156,13 @@ def test_sigterm_waits_for_a_submit_that_has_left(daemon, direct_vendor, tmp_pat
     assert content(shop.wait(job)) == direct_vendor.image(only_sale(direct_vendor))
 
 
-def test_an_overdue_task_is_polled_on_and_still_arrives(tasks):
-    tasks.configure(timeout=0.5)
-    tasks.vendor.seconds = 3600
-    job = tasks.start()
-    waiting = until(lambda: (now := tasks.client.get(job.id)).state == "delayed" and now)
-    assert f"Overdue: task {only_sale(tasks.vendor).id}" in waiting.error.message
-    tasks.vendor.finish()
-    assert (tasks.wait(job).state, tasks.vendor.charges) == ("completed", 1)
+def test_an_overdue_task_is_polled_on_and_still_arrives(hasty):
+    hasty.vendor.seconds = 3600
+    job = hasty.start()
+    waiting = until(lambda: (now := hasty.client.get(job.id)).state == "delayed" and now)
+    assert f"Overdue: task {only_sale(hasty.vendor).id}" in waiting.error.message
+    hasty.vendor.finish()
+    assert (hasty.wait(job).state, hasty.vendor.charges) == ("completed", 1)
 
 
 def test_failed_polls_never_fail_or_resend_a_task(tasks):
@@ -188,7 +187,11 @@ def test_retry_after_holds_the_whole_account_and_costs_no_attempt(direct):
     busy = error(429, "rate_limit_exceeded", "Over your quota of images per minute.")
     direct.vendor.inject("submit", Refuse(Reply(busy.body, 429, {"Retry-After": "1"})))
     first = direct.start()
-    until(lambda: (progress := direct.client.get(first.id).progress) and "busy" in progress.detail)
+    until(
+        lambda: (
+            (now := direct.client.get(first.id)).finished or (now.progress and "busy" in now.progress.detail)
+        )
+    )
     jobs = [direct.wait(job) for job in (direct.start(), first)]
     refused, *later = direct.vendor.seen("submit")
     assert all(call.at - refused.at >= 0.99 for call in later)

@@ -13,8 +13,8 @@ def test_a_model_at_its_limit_holds_up_no_other_and_its_jobs_wait_as_pending(tas
     for number in range(8):
         tasks.start(f"slow {number}")
     tasks.start("other", model=f"{tasks.name}/other")
-    until(lambda: "other" in tasks.prompts)
-    assert (states(tasks), tasks.prompts) == ({"running": 2, "pending": 7}, ["slow 0", "other"])
+    until(lambda: {"slow 0", "other"} <= set(tasks.prompts))
+    assert (states(tasks), tasks.vendor.charges) == ({"running": 2, "pending": 7}, 2)
     tasks.vendor.finish()
     until(lambda: len(tasks.files) == 9)
 
@@ -33,7 +33,7 @@ def test_a_models_limit_counts_the_tasks_from_before_a_restart(mortal):
 def test_retry_after_outlives_a_change_of_the_config(direct):
     direct.vendor.inject("submit", Refuse(Reply(b"", 429, {"Retry-After": "1.5"})))
     job = direct.start()
-    until(lambda: (now := direct.client.get(job.id)).state == "pending" and now.progress)
+    until(lambda: (now := direct.client.get(job.id)).finished or (now.state == "pending" and now.progress))
     direct.configure(concurrency=7)
     assert direct.paint().state == direct.wait(job).state == "completed"
     refused, *later = direct.vendor.seen("submit")

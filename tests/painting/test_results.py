@@ -25,15 +25,15 @@ def test_a_failed_download_repeats_only_the_download(tasks):
     assert (job.attempt, len(tasks.vendor.seen("download"))) == (1, 5)
 
 
-def test_a_download_that_keeps_failing_is_still_collected_after_the_job_gave_up(tasks):
-    tasks.configure(timeout=0.5)
-    tasks.vendor.chaos = lambda call: Drip() if call.step == "download" else None
-    job = tasks.paint()
+def test_a_download_that_keeps_failing_is_still_collected_after_the_job_gave_up(hasty):
+    hasty.drips = True
+    hasty.vendor.chaos = lambda call: Drip() if call.step == "download" else None
+    job = hasty.paint()
     assert (job.error.code, job.billed) == ("DOWNLOAD_FAILED", "yes")
     assert "(free)" in job.error.next_step
-    tasks.vendor.chaos = lambda call: None
-    until(lambda: tasks.client.get(job.id).files)
-    assert (tasks.recover(job).files[0].delivered, tasks.vendor.charges) == (True, 1)
+    hasty.drips, hasty.vendor.chaos = False, lambda call: None
+    until(lambda: hasty.client.get(job.id).files)
+    assert (hasty.recover(job).files[0].delivered, hasty.vendor.charges) == (True, 1)
 
 
 def test_a_link_that_expired_while_the_daemon_was_down_is_refreshed_despite_a_pause(mortal):
@@ -61,23 +61,21 @@ def test_a_restart_fetches_what_was_paid_for_before_it_buys_more(mortal):
     assert steps == ["submit", "download", "download", "submit", "download"]
 
 
-def test_a_link_that_cannot_be_refreshed_is_reported_as_paid_and_expired(tasks):
-    tasks.configure(timeout=2)
-    tasks.vendor.chaos = lambda call: Refuse(Reply(b"expired", 403)) if call.step == "download" else None
-    job = tasks.paint()
+def test_a_link_that_cannot_be_refreshed_is_reported_as_paid_and_expired(hasty):
+    hasty.vendor.chaos = lambda call: Refuse(Reply(b"expired", 403)) if call.step == "download" else None
+    job = hasty.paint()
     assert job.state == "failed"
     assert job.error.code == "RESULT_EXPIRED"
     assert job.billed == "yes"
-    assert tasks.vendor.charges == 1
+    assert hasty.vendor.charges == 1
 
 
-def test_the_images_that_did_come_are_delivered_when_one_does_not(tasks):
-    tasks.configure(timeout=2)
-    tasks.vendor.chaos = lambda call: Refuse(Reply(b"gone", 404)) if "/1.png" in call.path else None
-    job = tasks.paint(n=3, out=tasks.out / "a.png")
-    assert (job.state, [path.name for path in tasks.files]) == ("failed", ["a-1.png", "a-3.png"])
-    tasks.vendor.chaos = lambda call: None
-    assert (len(tasks.recover(job).files), len(tasks.files), tasks.vendor.charges) == (3, 3, 1)
+def test_the_images_that_did_come_are_delivered_when_one_does_not(hasty):
+    hasty.vendor.chaos = lambda call: Refuse(Reply(b"gone", 404)) if "/1.png" in call.path else None
+    job = hasty.paint(n=3, out=hasty.out / "a.png")
+    assert (job.state, [path.name for path in hasty.files]) == ("failed", ["a-1.png", "a-3.png"])
+    hasty.vendor.chaos = lambda call: None
+    assert (len(hasty.recover(job).files), len(hasty.files), hasty.vendor.charges) == (3, 3, 1)
 
 
 @pytest.mark.parametrize(
@@ -273,12 +271,11 @@ def refuse_downloads(vendor, status=400, only=""):
     )
 
 
-def test_a_link_that_comes_back_to_life_is_fetched_and_delivered_unasked(tasks):
-    tasks.configure(timeout=2)
-    refuse_downloads(tasks.vendor, 404)
-    assert tasks.paint().error.code == "RESULT_EXPIRED"
-    tasks.vendor.chaos = lambda call: None
-    assert until(lambda: tasks.files)[0].read_bytes() == tasks.vendor.image(only_sale(tasks.vendor))
+def test_a_link_that_comes_back_to_life_is_fetched_and_delivered_unasked(hasty):
+    refuse_downloads(hasty.vendor, 404)
+    assert hasty.paint().error.code == "RESULT_EXPIRED"
+    hasty.vendor.chaos = lambda call: None
+    assert until(lambda: hasty.files)[0].read_bytes() == hasty.vendor.image(only_sale(hasty.vendor))
 
 
 def test_a_failed_resubmit_does_not_hide_the_first_purchase(tasks):

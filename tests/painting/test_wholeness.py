@@ -80,13 +80,12 @@ def test_a_cut_download_is_fetched_again_and_a_cut_inline_picture_is_no_result(t
     assert (tasks.vendor.charges, direct.vendor.charges) == (4, 4)
 
 
-def test_the_link_of_a_download_that_stays_cut_is_kept(tasks):
-    tasks.configure(timeout=0.3)
-    tasks.vendor.chaos = lambda call: Replace(Reply(picture()[:-1])) if call.step == "download" else None
-    job = tasks.paint()
-    assert (job.error.code, tasks.files) == ("DOWNLOAD_FAILED", [])
-    tasks.vendor.chaos = lambda call: None
-    assert content(tasks.recover(job)) == tasks.vendor.image(only_sale(tasks.vendor))
+def test_the_link_of_a_download_that_stays_cut_is_kept(hasty):
+    hasty.vendor.chaos = lambda call: Replace(Reply(picture()[:-1])) if call.step == "download" else None
+    job = hasty.paint()
+    assert (job.error.code, hasty.files) == ("DOWNLOAD_FAILED", [])
+    hasty.vendor.chaos = lambda call: None
+    assert content(hasty.recover(job)) == hasty.vendor.image(only_sale(hasty.vendor))
 
 
 def test_the_whole_pictures_of_a_reply_are_delivered_and_the_cut_one_is_noted(direct):
