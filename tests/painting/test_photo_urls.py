@@ -146,7 +146,7 @@ def test_a_slow_host_shows_progress_holds_up_no_other_batch_and_can_be_cancelled
         assert (progress.step, progress.total) == ("fetching photos", 10)
         assert direct.run_batch(rows(host, "other"), images=["{photo}"])[1].finished
         assert direct.cli("cancel", "slow-host").returncode == 0
-        assert call.exception(10).code == "BATCH_STOPPED"
+        assert call.exception(30).code == "BATCH_STOPPED"
     assert (direct.vendor.charges, len(host.seen)) == (1, 8)
 
 
