@@ -1,11 +1,11 @@
 """The ways in which a picture is written in a reply: as a link, or inline in some encoding."""
 
-import base64
-import binascii
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import unquote, unquote_to_bytes
+
+import pybase64
 
 from paintonce.plugins.painting.requests import images
 
@@ -57,11 +57,10 @@ def _after_prefixes(source: str) -> int:
 
 def _from_base64(text: str) -> bytes:
     """Takes both alphabets, line breaks, escapes and missing padding."""
-    if not any(mark in text for mark in "-_%\\"):
-        with suppress(ValueError):
-            return binascii.a2b_base64(text)  # the usual form, read without a copy
-    text = re.sub(r"\\[rn]", "", unquote(text))
+    with suppress(ValueError):
+        return pybase64.b64decode(text, validate=True)  # the usual form, read with vector instructions
+    text = re.sub(r"\\[rn]", "", unquote(text)).replace("-", "+").replace("_", "/")
     for padding in ("==", "A=="):  # the second is for a text that was cut
         with suppress(ValueError):
-            return base64.urlsafe_b64decode(text + padding)
+            return pybase64.b64decode(text + padding)
     return b""
