@@ -1,10 +1,10 @@
 """What a transport is asked for."""
 
-from base64 import b64encode
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import pybase64
 from msgspec import Struct
 
 from paintonce.ipc.money import Money
@@ -32,7 +32,7 @@ class InputImage(Struct, frozen=True):
     data: bytes = b""
 
     def base64(self) -> str:
-        return b64encode(self.data).decode()
+        return pybase64.b64encode_as_string(self.data)
 
     def data_uri(self) -> str:
         return f"data:{self.media_type};base64,{self.base64()}"

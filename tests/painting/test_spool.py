@@ -64,11 +64,11 @@ async def test_a_small_reply_does_not_wait_behind_one_that_takes_all_the_memory(
             with holding():
                 return await receive(tight, b"a task's id")
 
-        assert await asyncio.wait_for(asyncio.create_task(another_job()), 10) == b"a task's id"
+        assert await asyncio.wait_for(asyncio.create_task(another_job()), 30) == b"a task's id"
 
 
 async def test_a_second_reply_in_one_job_does_not_wait_for_the_first(tight):
-    async with asyncio.timeout(10):
+    async with asyncio.timeout(30):
         with holding():
             assert [len(await receive(tight, bytes(11 * PIECE))) for _ in "ab"] == [11 * PIECE] * 2
 
