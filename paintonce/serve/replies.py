@@ -1,12 +1,12 @@
 """Writing pictures to an app, as JSON or as server-sent events, a piece at a time."""
 
-import binascii
 import io
 import time
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 import msgspec
+import pybase64
 from aiohttp import web
 
 from paintonce import PaintonceError
@@ -73,7 +73,7 @@ class Reply:
                 await self.response.write(piece)
             else:
                 for chunk in piece.chunks():
-                    await self.response.write(binascii.b2a_base64(chunk, newline=False))
+                    await self.response.write(pybase64.b64encode(chunk))
         if (transport := self._request.transport) and not transport.is_closing():
             self._try.receipt = Receipt(transport)
         await self.response.write_eof(last)
