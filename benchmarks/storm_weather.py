@@ -130,7 +130,7 @@ class BatchWeather:
         self.faults: Counter[str] = Counter()
         self._late, self._random = late, Random(f"{seed} {vendor.transport}")
         vendor.chaos, vendor.fate, vendor.expires_after = self._meet, self._fate, self._expiry
-        vendor.page_size = 7
+        vendor.newest_first = False  # so that a lost batch is on the last page
         vendor.add_strangers(20)
 
     def _meet(self, call: Call) -> Fault | None:
@@ -147,7 +147,7 @@ class BatchWeather:
         vendor.queue_lines, vendor.refuses_late = 0 if full else None, random.random() < 0.5
         vendor.validating, vendor.seconds = random.uniform(0, 0.5), random.uniform(0, 3)
         vendor.cancelling, vendor.list_lag = random.uniform(0, 1), random.choice([0, 0, 1, self._late])
-        vendor.add_strangers(1)
+        vendor.page_size = 7 + len(vendor.batches) // 3
 
     def _fate(self, line: BatchLine) -> Fate:
         return self._draw("line", _PERCENT_OF_LINES) or "made"

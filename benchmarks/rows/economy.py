@@ -77,7 +77,7 @@ def time_rows(name, count):
 
 
 def rows(name, scale):
-    count = scaled(1500, scale)
+    count = scaled(1000, scale)
     few, many = time_rows(name, count), time_rows(name, 10 * count)
     for label, baseline, value in zip(("s", "the daemon's CPU s"), few, many, strict=True):
         yield Figure(

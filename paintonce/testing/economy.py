@@ -67,6 +67,7 @@ class EconomySimulator(Simulator):
         self.cancelling: float = 0  # seconds from a cancel to its end
         self.list_lag: float = 0  # seconds before a batch is listed
         self.page_size = 100
+        self.newest_first = True
         self.queue_lines: int | None = None  # the most lines that open batches may hold
         self.refuses_late = False  # a full queue or a refused model shows after the 200
         self.refused_models: set[str] = set()
@@ -134,8 +135,9 @@ class EconomySimulator(Simulator):
             return reply
 
     def listed(self, after: str | None, limit: int) -> tuple[list[VendorBatch], bool]:
-        """The page that follows the batch with that id, newest first, and whether there is another."""
+        """The page that follows the batch with that id, and whether there is another."""
         shown = [batch for batch in self._listed if time.time() - batch.created >= self.list_lag]
+        shown = shown if self.newest_first else shown[::-1]
         ids = [batch.id for batch in shown]
         self.require(after is None or after in ids, "no page begins there")
         start = ids.index(after) + 1 if after else 0
@@ -161,7 +163,7 @@ class EconomySimulator(Simulator):
         self._fates[prompt].extend(fates)
 
     def add_strangers(self, count: int) -> None:
-        """List batches that are not ours, ahead of those that there are. Every other one has no label."""
+        """List batches that are not ours, and newer than those that there are. Every other one has no label."""
         for number in range(count):
             label = str(uuid.uuid4()) if number % 2 else ""
             batch = VendorBatch(uuid.uuid4().hex, label, self.model, "", [], state="completed", created=1)
