@@ -2,10 +2,9 @@
 
 import os
 import socket
-import struct
-from contextlib import suppress
 
 from paintonce.daemon import kept_variables
+from paintonce.ipc.notify import notify as notify
 
 _FIRST_INHERITED_FD = 3
 _VARIABLES = "variables"  # the file's name in systemd's file descriptor store
@@ -31,16 +30,6 @@ def watchdog_seconds() -> float | None:
     interval = os.environ.get("WATCHDOG_USEC")
     is_for_us = os.environ.get("WATCHDOG_PID") in (None, str(os.getpid()))
     return int(interval) / 1e6 if interval and is_for_us else None
-
-
-def notify(message: str, file: int | None = None) -> None:
-    if address := os.environ.get("NOTIFY_SOCKET"):
-        address = "\0" + address[1:] if address.startswith("@") else address
-        attached = [] if file is None else [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", file))]
-        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            # A heartbeat may be dropped from a full queue, but a file is offered only once.
-            channel.setblocking(file is not None)
-            channel.sendmsg([message.encode()], attached, 0, address)
 
 
 def _inherited() -> dict[int, str]:

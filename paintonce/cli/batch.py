@@ -28,6 +28,7 @@ _run_options = options.together(
     ),
     options.economy_option,
     click.option("--dry-run", is_flag=True, help="Show the plan and stop."),
+    options.price_option,
     options.yes_option,
 )
 

@@ -28,19 +28,21 @@ def split_targets(client: Client, targets: Sequence[str]) -> tuple[list[str], li
 
 
 def resolve(
-    client: Client,
+    connection: Client,
+    /,
     targets: Sequence[str],
     batch: str | None,
     provider: str | None,
+    client: str | None,
     state: Sequence[str],
     code: str | None,
 ) -> tuple[list[str] | None, Filter]:
-    ids, batches = split_targets(client, targets)
+    ids, batches = split_targets(connection, targets)
     if len(batches) + bool(batch) > 1 or (batches and ids):
         raise BadInput("Give either job ids or one batch.", "Run the command once for each.")
     batch = batch or next(iter(batches), None)
-    refuse_typos(client, batch, provider, code)
-    return ids or None, Filter(batch=batch, queue=provider, state=state, code=code)
+    refuse_typos(connection, batch, provider, code)
+    return ids or None, Filter(batch=batch, queue=provider, client=client, state=state, code=code)
 
 
 def is_provider(client: Client, name: str) -> bool:

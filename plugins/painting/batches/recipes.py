@@ -24,7 +24,9 @@ def of(request: Batch, expander: Expander) -> Recipe:
     """With its models as they were resolved, so that a new default does not make every picture new."""
     recipe = Recipe(**{name: getattr(request, name) for name in Recipe.__struct_fields__})
     named: Sequence[str | None] = request.templates.models or [None]
-    return replace(recipe, templates=replace(request.templates, models=[*map(expander.resolved, named)]))
+    templates = replace(request.templates, models=[*map(expander.resolved, named)])
+    # A rerun names its models in full, and brings the defaults that they once stood for.
+    return replace(recipe, templates=templates, defaults=request.defaults | expander.models.defaults)
 
 
 def load(db: Reader, name: str) -> Recipe | None:
@@ -48,6 +50,10 @@ def require(db: Reader, name: str) -> Recipe:
     )
 
 
+def price(db: Reader, name: str) -> str | None:
+    return recipe.price if (recipe := load(db, name)) else None
+
+
 def for_rerun(host: Host, rerun: Rerun, db: Reader) -> Batch:
     fields = asdict(require(db, rerun.name)) | rerun.changes
     try:
@@ -60,7 +66,7 @@ def for_rerun(host: Host, rerun: Rerun, db: Reader) -> Batch:
 def differences(old: Recipe | None, new: Recipe) -> Iterator[str]:
     was, now = (asdict(recipe) | asdict(recipe.templates) for recipe in (old or new, new))
     for name in was:
-        if was[name] != now[name] and name not in ("templates", "source", "reading", "economy"):
+        if was[name] != now[name] and name not in ("templates", "source", "reading", "economy", "defaults"):
             option = _OPTIONS.get(name, f"--{name.replace('_', '-')}")
             yield f"{option} was {_shown(was[name])} last time, and is now {_shown(now[name])}."
 
