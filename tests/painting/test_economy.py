@@ -137,6 +137,25 @@ def test_googles_500_is_free_for_a_picture_but_may_have_created_a_batch(open_sho
         assert (ended.states, sizes(vendor)) == ({"completed": 6}, [6])
 
 
+@pytest.mark.parametrize("refused", [False, True])
+def test_jobs_that_gave_up_wait_again_and_end_for_their_true_reasons(open_shop, vendor, refused):
+    shop = open_shop(vendor, timeout=2)
+    vendor.list_lag, vendor.validating, vendor.queue_lines = NEVER, NEVER, 0 if refused else None
+    vendor.fate = lambda line: line.prompt
+    vendor.inject("submit", Drop())
+    plan, ended = shop.run_batch(["made", "blocked", "unrun"], economy=True)
+    assert ended.states == {"failed": 3}
+    vendor.list_lag = 0
+    until(lambda: status(shop).states == {"delayed": 3})
+    vendor.finish()
+    shop.settle(plan)
+    codes = [job.error and job.error.code for job in jobs(shop).values()]
+    assert (codes, sizes(vendor)) == (
+        ["NOT_RUN"] * 3 if refused else [None, "CONTENT_BLOCKED", "NOT_RUN"],
+        [3],
+    )
+
+
 def test_a_lost_creation_is_found_on_any_page_even_after_its_jobs_gave_up(open_shop, vendor):
     shop = open_shop(vendor, timeout=2)
     vendor.list_lag, vendor.page_size = NEVER, 3

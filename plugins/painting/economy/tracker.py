@@ -31,7 +31,7 @@ from paintonce.plugins.painting.purchases import failures, records, replies
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.selection import Selected
 from paintonce.plugins.painting.purchases.stages import Stage
-from paintonce.plugins.painting.requests.paintings import Painting
+from paintonce.plugins.painting.requests.paintings import Painting, follow_up
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import update
 from paintonce.plugins.transport import (
@@ -130,7 +130,7 @@ class Track(Handler[Tracked, None]):
         if not (economy := vendor.account.transport.economy()):
             raise BadInput(f"{vendor.name} no longer has an economy route.", "Put its earlier settings back.")
         task = submission.task or await self._find(economy, vendor, sample)
-        if any(line.stage is Stage.INTENDED for line in self._lines(host.db, context)):
+        if not submission.task or any(line.stage is Stage.INTENDED for line in self._lines(host.db, context)):
             await host.db.write(partial(self._accept, context), patient=True)
         try:
             reading = await economy.poll(task)
@@ -211,6 +211,10 @@ class Track(Handler[Tracked, None]):
             if line.stage is Stage.INTENDED:
                 accepted = replace(line, stage=Stage.ACCEPTED, note="", failure=None)
                 self._services.purchases.advance(tx, line, accepted)
+            # A job that gave up would still say that nothing is known, and invite a second purchase.
+            one = Selected.load(self.host, tx, line.painting)
+            if one and one.job.state is State.FAILED and line.is_at_vendor:
+                follow_up(self.host, tx, line.painting, one.painting.job, buy=False)
 
     def _doubt(self, context: JobContext[Tracked], problem: Problem, tx: Transaction) -> None:
         """The paintings' jobs fail, so that the user can decide. The search goes on."""
