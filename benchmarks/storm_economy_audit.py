@@ -13,16 +13,21 @@ from paintonce.testing import BatchLine, EconomySimulator, Sale, VendorBatch
 
 _UNCLEAR = ("missing", "garbled", "broken")
 _NOT_RUN = ("unrun", "busy")
-_MOST_TRIES = 3
+_FEWEST_TRIES = 2  # of three, as a kill can come between counting a try and making it
 
 
 @dataclass
 class Case:
     job: Job
     vendor: EconomySimulator
-    lines: list[tuple[VendorBatch, BatchLine]]  # in the batches that the vendor took, oldest first
+    sent: list[tuple[VendorBatch, BatchLine]]  # oldest first
     sales: list[Sale]
     cancelled: bool  # by the user
+
+    @property
+    def lines(self) -> list[tuple[VendorBatch, BatchLine]]:
+        """Those in batches that the vendor did not refuse."""
+        return [(batch, line) for batch, line in self.sent if not batch.objection]
 
     @property
     def owed(self) -> list[Sale]:
@@ -40,7 +45,7 @@ def gather(jobs: Iterable[Job], weathers: Sequence[BatchWeather], cancelled: set
     sales: dict[str | None, list[Sale]] = defaultdict(list)
     for vendor in vendors.values():
         for batch in list(vendor.batches.values()):
-            for line in () if batch.objection else batch.lines:
+            for line in batch.lines:
                 lines[line.prompt].append((batch, line))
         for sale in list(vendor.sales.values()):
             sales[sale.prompt].append(sale)
@@ -103,11 +108,17 @@ def _has_true_reason(case: Case) -> bool:
         return case.cancelled
     reasons = {
         "SUBMIT_UNCONFIRMED": job.billed == "maybe",
+        "TASK_LOST": bool(case.lines) and not case.lines[-1][0].files,
         "CONTENT_BLOCKED": fates[-1:] == ["blocked"],
-        "NOT_RUN": sum(fate in _NOT_RUN for fate in fates) >= _MOST_TRIES,
+        "NOT_RUN": sum(fate in _NOT_RUN for fate in fates) >= _FEWEST_TRIES or _had_given_up(case),
         "STOPPED_AT_VENDOR": case.cancelled,
     }
     return job.state is State.FAILED and bool(job.error and reasons.get(job.error.code))
+
+
+def _had_given_up(case: Case) -> bool:
+    """A job that failed before its batch was found is followed by one that may not buy."""
+    return bool(case.sent) and case.job.created_at > case.sent[-1][0].created and not case.sales
 
 
 def ledger(vendor: EconomySimulator, spent: Iterable[Spent]) -> Violations:

@@ -14,6 +14,7 @@ from paintonce.plugins.transport import (
     Economy,
     Ended,
     Line,
+    Lost,
     Order,
     Page,
     Refused,
@@ -98,7 +99,7 @@ class GeminiBatches(Economy):
         outputs = (facts.get("output") or {}, batch.get("response") or {})
         files = [output["responsesFile"] for output in outputs if output.get("responsesFile")][:1]
         if state == "SUCCEEDED" and not files:
-            raise Unclear("The batch is complete, but its file of results is not named yet")
+            raise Lost("the batch is complete, but names no file of results")
         if state == "FAILED" and not files and _ran_nothing(facts.get("batchStats") or {}, error):
             refusal = self.transport.error(_as_http(error))
             if not isinstance(refusal, Unclear):

@@ -15,12 +15,12 @@ from paintonce.plugins.transport import (
     Economy,
     Ended,
     Line,
+    Lost,
     Order,
     Page,
     Refused,
     Task,
     Transport,
-    Unclear,
     Unrun,
     Waiting,
     read_json,
@@ -94,7 +94,7 @@ class OpenAIBatches(Economy):
         if status not in _ENDS:
             return Waiting(checking=status == "validating")
         if status == "completed" and counts.get("completed") and not batch.get("output_file_id"):
-            raise Unclear("The batch is complete, but its file of results is not named yet")
+            raise Lost("the batch is complete, but names no file of results")
         files = [file for name in ("output_file_id", "error_file_id") if (file := batch.get(name))]
         errors = (batch.get("errors") or {}).get("data") or []
         started = files or batch.get("in_progress_at") or counts.get("completed") or counts.get("failed")

@@ -19,6 +19,7 @@ from paintonce.plugins.transport import (
     Done,
     Ended,
     InputImage,
+    Lost,
     Refused,
     Size,
     Task,
@@ -196,7 +197,7 @@ def gemini_batch(state, code=None, **counts):
         ("openai", {"status": "failed", "in_progress_at": 1}, Ended),
         ("openai", {"status": "failed", "request_counts": {"completed": 1}}, Ended),
         ("openai", {"status": "finalizing", "output_file_id": "a"}, Waiting),
-        ("openai", {"status": "completed", "request_counts": {"completed": 1}}, Unclear),
+        ("openai", {"status": "completed", "request_counts": {"completed": 1}}, Lost),
         ("gemini", gemini_batch("FAILED", 3, pending=2), Refused),
         ("gemini", gemini_batch("FAILED", 8, failed=2), Refused),
         ("gemini", gemini_batch("FAILED", 8, pending=2), Ended),
@@ -204,7 +205,7 @@ def gemini_batch(state, code=None, **counts):
         ("gemini", gemini_batch("FAILED", 3, successful=1), Ended),
         ("gemini", gemini_batch("FAILED", 4, failed=2), Ended),
         ("gemini", gemini_batch("EXPIRED", pending=2), Ended),
-        ("gemini", gemini_batch("SUCCEEDED", successful=2), Unclear),
+        ("gemini", gemini_batch("SUCCEEDED", successful=2), Lost),
     ],
     indirect=["wire"],
 )
@@ -212,6 +213,6 @@ async def test_only_a_batch_that_certainly_ran_nothing_is_refused(wire, batch, k
     wire.vendor.inject("poll", Refuse(Reply(batch)))
     try:
         outcome = await wire.transport.economy().poll(Task("a"))
-    except Unclear as error:
+    except Lost as error:
         outcome = error
     assert type(outcome) is kind
