@@ -47,6 +47,11 @@ interop: .venv/test.stamp .venv-interop/stamp .venv-litellm/stamp
 bench: .venv/test.stamp .venv-peers/stamp
 	$(BIN)/python -m benchmarks.bench $(ARGS)
 
+# Only LiteLLM's table is read, so it is installed afresh and without what it needs to run.
+check-models: .venv/test.stamp
+	$(BIN)/python -m pip install -q --no-deps --upgrade --no-compile --target .venv/litellm-table litellm
+	$(BIN)/python -m tools.check_models .venv/litellm-table
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
