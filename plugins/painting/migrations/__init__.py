@@ -110,4 +110,5 @@ MIGRATIONS = (
     _script("008.sql"),
     _script("009.sql"),
     _script("010.sql"),
+    _script("011.sql"),
 )
