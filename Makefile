@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test suite check test-install test-systemd conformance storm money fuzz interop bench
+.PHONY: demo test suite check check-models test-install test-systemd conformance storm money fuzz interop bench
 
 demo: .venv/demo.stamp
 	@export PAINTONCE_HOME="$(CURDIR)/demo/home"; \

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import httpx
 from msgspec.structs import replace
 
-from paintonce.contrib_transports.formats import fal_catalog, fastapi, flat, inputs, megapixels
+from paintonce.contrib_transports.formats import fal_catalog, fastapi, flat, inputs, megapixels, openai
 from paintonce.contrib_transports.formats.common import segment
 from paintonce.plugins.transport import (
     Blocked,
@@ -145,7 +145,11 @@ class Fal(Transport):
         inputs.check(order, _USUAL)
 
     def quote(self, order: Order) -> Quote:
-        return megapixels.quote(order) or megapixels.estimate(order) or super().quote(order)
+        if openai.is_metered(order):
+            quote = openai.quote(order, {"quality": "high"} | order.params)  # fal's default
+        else:
+            quote = megapixels.quote(order) or megapixels.estimate(order) or super().quote(order)
+        return Quote(quote.expected) if order.model.wire.get("no_worst_case") else quote
 
     @classmethod
     def unlisted(cls, name: str) -> Model:

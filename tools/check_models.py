@@ -23,13 +23,23 @@ PREFIXES = {
     "fal": "fal_ai/",
     "gemini": "gemini/",
     "openai": "",
-    "openrouter": "openrouter/",
     "replicate": "replicate/",
 }
-RATES = {"output": "output_cost_per_image_token", "image": "input_cost_per_image_token", "text": "input_cost_per_token"}
-GEMINI_RATES = {"image": "output_cost_per_image_token", "text": "output_cost_per_token", "input": "input_cost_per_token"}
+RATES = {
+    "output": "output_cost_per_image_token",
+    "image": "input_cost_per_image_token",
+    "text": "input_cost_per_token",
+}
+GEMINI_RATES = {
+    "image": "output_cost_per_image_token",
+    "text": "output_cost_per_token",
+    "input": "input_cost_per_token",
+}
 # Differences that were looked into, by model and LiteLLM's figure. A new figure is reported again.
-EXPLAINED: dict[tuple[str, str], str] = {}
+EXPLAINED = {
+    ("openrouter/google/gemini-3.1-flash-image", "0.045"): "That is the price at 512 pixels.",
+    ("gemini/gemini-3.1-flash-image", "0.045"): "That is the price at 512 pixels, and the default is 1K.",
+}
 
 Entry = Mapping[str, Any]
 
@@ -57,6 +67,17 @@ def _prices(model: Model, entry: Entry) -> Iterator[tuple[str, Decimal, Any]]:
             yield f"{kind} tokens, a million", Decimal(str(rates[kind])), Decimal(str(entry[key])).scaleb(6)
 
 
+def entry_for(table: Mapping[str, Entry], vendor: str, model: Model) -> Entry | None:
+    if vendor in PREFIXES and (own := table.get(PREFIXES[vendor] + model.name)):
+        return own
+    if "usd_per_million" not in model.wire:
+        return None
+    # A reseller that is listed at the maker's rates. The maker's retirement date is not the reseller's.
+    name = model.same_as or model.name.rpartition("/")[2]
+    makers = table.get(f"gemini/{name}") or table.get(name)
+    return makers and {key: value for key, value in makers.items() if key != "deprecation_date"}
+
+
 def transports() -> dict[str, type[Transport]]:
     places: dict[str, str] = {}
     contrib_transports.register_transports(places.__setitem__)
@@ -76,7 +97,7 @@ def check(table: Mapping[str, Entry], today: datetime.date) -> tuple[list[str], 
             name, successor = f"{vendor}/{model.name}", transport.models.get(model.successor)
             if model.successor and (not successor or (successor.retires or datetime.date.max) <= today):
                 faults.append(f"{name}: its successor is not listed, or has retired")
-            if vendor not in PREFIXES or not (entry := table.get(PREFIXES[vendor] + model.name)):
+            if not (entry := entry_for(table, vendor, model)):
                 continue
             compared += 1
             for what, ours, theirs in differences(model, entry):

@@ -160,7 +160,10 @@ class Conformance(Suite):
         Image.new("RGB", marked.size, "teal").save(photo)
         marked.paste(255, (0, 0, 200, 100))
         marked.save(mask)
+        retired = {m.name for m in trial.client.models() if m.retired}
         for model, marking in vendor.masks.items():
+            if f"{trial.name}/{model}" in retired:
+                continue
             vendor.calls.clear()
             job = trial.client.paint("a red fox", model=f"{trial.name}/{model}", images=[photo], mask=mask)
             job = trial.wait(job)
