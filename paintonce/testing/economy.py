@@ -61,8 +61,8 @@ class EconomySimulator(Simulator):
     rate: ClassVar[Decimal] = Decimal("0.5")  # the share of the list price that a line costs
     deletes_uploads: ClassVar[bool] = True  # whether the vendor lets a client do that
 
-    def __init__(self, *, seconds: float = 0, image_bytes: int = 0) -> None:
-        super().__init__(seconds=seconds, image_bytes=image_bytes)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
         self.validating: float = 0
         self.cancelling: float = 0  # seconds from a cancel to its end
         self.list_lag: float = 0  # seconds before a batch is listed
