@@ -23,10 +23,10 @@ _SIZES = ("image_size", "size", "resolution")
 _PHOTO = re.compile(r"((input|init|initial|source|base|img2img)_)?images?(_(input|path|urls?))?")
 _MASK = re.compile(r"(input_)?mask(_image)?(_url)?")
 _OTHER_ROLE = re.compile(r"(?i)\b(as (a )?style reference|for style guidance)")
-_FOR_INPAINTING = re.compile(r"(?i)^[\w ]* (for|to) in-?paint(ing)?\.?( You must also use a mask\.)?$")
+_FOR_INPAINTING = re.compile(r"(?is)(?!.*(img2img|image.to.image))[\w ]* (for|to) in-?paint(ing)?(\.|$)")
 _IMAGE_WINS = re.compile(r"(?i)(aspect.ratio|width)[^.]* (are ignored|is ignored|will match)")
 _LOSES_TO_IMAGE = re.compile(r"(?i)ignored (if|when)[^.]*(input|inpainting|an|init) image")
-_AT_MOST = re.compile(r"(?i)(?:up to |max(?:imum)?(?: of)? |\b\d-)(\d{1,2}) (?:\w+ )?(?:images|urls?)\b")
+_AT_MOST = re.compile(r"(?i)(?:up to |max(?:imum)?(?: of)? |\b\d-)(\d{1,2}) (?:\w+ )?(?:images?|urls?)\b")
 _PRESETS = {
     "square": "1:1",
     "square_hd": "1:1",

@@ -111,9 +111,7 @@ def _show(found: Sequence[ModelInfo]) -> None:
     notes.append(
         "crash: safe models answer with a task that outlives a crash; with the others, a request in flight is lost."
     )
-    notes += [
-        f"A safe route to {m.name}: {m.safe_routes[0]}" for m in found if m.safe_routes and len(found) > 1
-    ]
+    notes += [_safe_route(m) for m in found if m.safe_routes and len(found) > 1]
     if len(found) == 1:
         notes += _details(found[0])
     output.note("\n".join(notes))
@@ -133,6 +131,12 @@ def _row(model: ModelInfo) -> list[object]:
         "?" if model.facts == "none" else model.max_count,
         takes,
     ]
+
+
+def _safe_route(model: ModelInfo) -> str:
+    _, *others = dict.fromkeys(route.partition("/")[0] for route in model.safe_routes)
+    also = f" (also at {', '.join(others)})" if others else ""
+    return f"A safe route to {model.name}: {model.safe_routes[0]}{also}"
 
 
 def _details(model: ModelInfo) -> list[str]:

@@ -1,6 +1,8 @@
 """Unlisted models, whose facts come from their vendor; stated prices; retirement; and `models`."""
 
 import datetime
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -108,6 +110,21 @@ def test_kept_facts_build_queued_work_after_a_restart(daemon, vendor, photo, tmp
     shop.client.resume(shop.name)
     assert shop.wait(job).state == "completed" and readings(vendor) == 1
     assert "image_urls" in only_sale(vendor).request["input"]
+
+
+def test_work_from_before_facts_and_defaults_were_kept_goes_on(daemon, vendor, photo, tmp_path):
+    shop = Shop(daemon, vendor, tmp_path, default_model=EDIT)
+    shop.client.pause(shop.name)
+    options = {"models": [shop.name], "images": [str(photo)]}
+    plan = shop.batch(["a"], **options)
+    daemon.kill()
+    with closing(sqlite3.connect(shop.client.paths.database)) as db:
+        db.executescript("DELETE FROM fetched_model; UPDATE batch SET recipe = NULL")
+    daemon.start()
+    shop.configure(default_model="flux-2-pro-edit")
+    shop.client.resume(shop.name)
+    assert shop.settle(plan).finished and "image_urls" in only_sale(vendor).request["input"]
+    assert shop.batch(["a"], dry_run=True, **options).bought == 1
 
 
 def test_queued_work_whose_facts_have_changed_is_not_bought(fal, photo):

@@ -37,7 +37,7 @@ def at_replicate(inputs, output=FILE, example=None, **named):
     [
         ({"image_url": TEXT}, ["image_url"], (1, 1), ["image_url"]),
         (
-            {"input_image_urls": {"type": "array", "items": TEXT, "description": "Up to 3 images"}},
+            {"input_image_urls": {"type": "array", "items": TEXT, "description": "Up to 3 image inputs"}},
             [],
             (0, 3),
             ["input_image_urls"],

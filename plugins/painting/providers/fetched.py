@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from paintonce.plugins import Host, StorageError
 from paintonce.plugins.painting.providers.endpoint import Account
 from paintonce.plugins.painting.providers.network import NetworkError
-from paintonce.plugins.transport import BadInput, Model, VendorError
+from paintonce.plugins.transport import BadInput, BadKey, Model, VendorError
 
 NO_SUCH_MODEL = "the vendor has no model of that name"
 _NEEDED_SECONDS = 20
@@ -83,6 +83,8 @@ class FetchedFacts:
 
 def in_words(account: Account, error: Exception) -> str:
     """Why a free call about models failed."""
+    if isinstance(error, BadKey) and not account.fingerprint:
+        return "that needs a key, and `paintonce keys` says how to give one"
     if isinstance(error, NetworkError | VendorError | BadInput):
         return account.scrub(error).rstrip(".")
     if isinstance(error, TimeoutError):

@@ -71,14 +71,8 @@ async def search(services: Services, request: SearchModels, caller: Caller) -> l
             FoundModel(f"{provider.name}/{each.name}", each.description[:500]) for each in found[:_MOST_FOUND]
         ]
     except Exception as error:
-        variables = services.accounts.brought(provider, caller)
-        step = (
-            "Try again."
-            if account.fingerprint
-            else f"It may need a key. {services.accounts.keys.advice(provider, variables)}"
-        )
         said = f"{provider.name} could not be searched: {fetched.in_words(account, error)}."
-        raise BadInput(said, step, code="SEARCH_FAILED") from None
+        raise BadInput(said, "Try again.", code="SEARCH_FAILED") from None
 
 
 class _Shelf:
