@@ -9,7 +9,7 @@ import pytest
 from paintonce import BadInput, Money, NotFound
 from paintonce.testing import Refuse, Reply, until
 from tests.painting.conftest import Shop, objects, only_sale, picture
-from tests.simulators.fal import FalSimulator
+from tests.simulators.fal import FIELDS, FalSimulator
 from tests.simulators.replicate import FILE, ReplicateSimulator
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
@@ -88,11 +88,14 @@ def test_the_config_beats_the_schema_and_keeps_the_rest_of_it(fal, photo):
     assert [cost.money for cost in job.costs] == usd("0.50")
 
 
-def test_without_a_schema_only_a_prompt_or_stated_facts_will_do(fal, photo):
+def test_without_a_schema_only_a_prompt_or_stated_facts_will_do(fal, photo, monkeypatch):
     fal.vendor.inject("other", Refuse(Reply({"detail": "Down"}, 503)))
     with pytest.raises(BadInput, match=r"takes --image.*HTTP 503.*image_fields") as refused:
         fal.start(images=[photo])
     assert (refused.value.code, fal.vendor.charges) == ("SCHEMA_UNAVAILABLE", 0)
+    # The simulator sells this one, and has no schema for it.
+    fal.vendor.schemas = {}
+    monkeypatch.setitem(FIELDS, EDIT, "prompt")
     assert fal.paint().state == "completed"
     assert only_sale(fal.vendor).request["input"] == {"prompt": "a fox"}
 
