@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test suite check test-install test-systemd conformance storm money fuzz interop bench
+.PHONY: demo test suite check check-models test-install test-systemd conformance storm money fuzz interop bench
 
 demo: .venv/demo.stamp
 	@export PAINTONCE_HOME="$(CURDIR)/demo/home"; \
@@ -46,6 +46,11 @@ interop: .venv/test.stamp .venv-interop/stamp .venv-litellm/stamp tests/interop/
 
 bench: .venv/test.stamp .venv-peers/stamp .venv-litellm/stamp
 	$(BIN)/python -m benchmarks.bench $(ARGS)
+
+# Only LiteLLM's table is read, so it is installed afresh and without what it needs to run.
+check-models: .venv/test.stamp
+	$(BIN)/python -m pip install -q --no-deps --upgrade --no-compile --target .venv/litellm-table litellm
+	$(BIN)/python -m tools.check_models .venv/litellm-table
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,13 +1,15 @@
 """Unlisted models, whose facts come from their vendor; stated prices; retirement; and `models`."""
 
 import datetime
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from paintonce import BadInput, Money, NotFound
 from paintonce.testing import Refuse, Reply, until
 from tests.painting.conftest import Shop, objects, only_sale, picture
-from tests.simulators.fal import FalSimulator
+from tests.simulators.fal import FIELDS, FalSimulator
 from tests.simulators.replicate import FILE, ReplicateSimulator
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
@@ -86,11 +88,14 @@ def test_the_config_beats_the_schema_and_keeps_the_rest_of_it(fal, photo):
     assert [cost.money for cost in job.costs] == usd("0.50")
 
 
-def test_without_a_schema_only_a_prompt_or_stated_facts_will_do(fal, photo):
+def test_without_a_schema_only_a_prompt_or_stated_facts_will_do(fal, photo, monkeypatch):
     fal.vendor.inject("other", Refuse(Reply({"detail": "Down"}, 503)))
     with pytest.raises(BadInput, match=r"takes --image.*HTTP 503.*image_fields") as refused:
         fal.start(images=[photo])
     assert (refused.value.code, fal.vendor.charges) == ("SCHEMA_UNAVAILABLE", 0)
+    # The simulator sells this one, and has no schema for it.
+    fal.vendor.schemas = {}
+    monkeypatch.setitem(FIELDS, EDIT, "prompt")
     assert fal.paint().state == "completed"
     assert only_sale(fal.vendor).request["input"] == {"prompt": "a fox"}
 
@@ -108,6 +113,21 @@ def test_kept_facts_build_queued_work_after_a_restart(daemon, vendor, photo, tmp
     shop.client.resume(shop.name)
     assert shop.wait(job).state == "completed" and readings(vendor) == 1
     assert "image_urls" in only_sale(vendor).request["input"]
+
+
+def test_work_from_before_facts_and_defaults_were_kept_goes_on(daemon, vendor, photo, tmp_path):
+    shop = Shop(daemon, vendor, tmp_path, default_model=EDIT)
+    shop.client.pause(shop.name)
+    options = {"models": [shop.name], "images": [str(photo)]}
+    plan = shop.batch(["a"], **options)
+    daemon.kill()
+    with closing(sqlite3.connect(shop.client.paths.database)) as db:
+        db.executescript("DELETE FROM fetched_model; UPDATE batch SET recipe = NULL")
+    daemon.start()
+    shop.configure(default_model="flux-2-pro-edit")
+    shop.client.resume(shop.name)
+    assert shop.settle(plan).finished and "image_urls" in only_sale(vendor).request["input"]
+    assert shop.batch(["a"], dry_run=True, **options).bought == 1
 
 
 def test_queued_work_whose_facts_have_changed_is_not_bought(fal, photo):
