@@ -1,6 +1,7 @@
 """What a plan says about its providers, its budgets and the pauses that it will meet."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 
 from paintonce.ipc.batches import Balance
 from paintonce.ipc.jobs import SPENDING
@@ -33,12 +34,26 @@ def price_notes(price: str | None, unsent: Sequence[PlannedCell]) -> Iterator[st
     return stated_prices.notes(price, ((f"{cell.provider}/{cell.spec.model}", cell.quote) for cell in unsent))
 
 
-def budget_notes(balances: Sequence[Balance], price: Price) -> Iterator[str]:
+def budget_notes(balances: Sequence[Balance], price: Price, economy: bool) -> Iterator[str]:
     for worst in price.worst:
         lefts = [each.left for each in balances if each.left.currency == worst.currency]
         if (left := min(lefts, key=ledger.units, default=worst)).amount < worst.amount:
             share = left.amount / worst.amount
             yield f"The budget has {left} left, {share:.0%} of the worst case. Past that, the batch pauses."
+            usual = next((each.amount for each in price.expected if each.currency == worst.currency), None)
+            if economy and usual and (rounds := _rounds(left.amount, usual, worst.amount, price.paid)) > 1:
+                yield (
+                    f"It holds each picture's worst case until that picture comes, so they go in about {rounds:,} "
+                    "rounds, and each round can take a day. A higher --budget makes fewer."
+                )
+
+
+def _rounds(left: Decimal, usual: Decimal, worst: Decimal, count: int) -> int:
+    """How many waits it takes until the pictures or the money run out. The prices are of them all."""
+    rounds, unsent = 0, count
+    while sent := min(int(left * count / worst), unsent):
+        rounds, unsent, left = rounds + 1, unsent - sent, max(left - usual * sent / count, Decimal(0))
+    return rounds
 
 
 def pause_notes(jobs: Jobs, providers: Iterable[str], price: Price) -> Iterator[str]:

@@ -30,6 +30,7 @@ from paintonce.plugins.painting.batches.reboot_note import reboot_note
 from paintonce.plugins.painting.batches.rows import Rows
 from paintonce.plugins.painting.batches.tickets import Ticket
 from paintonce.plugins.painting.economy import routes
+from paintonce.plugins.painting.economy.at_vendor import vendor_wait_notes
 from paintonce.plugins.painting.money import budgets, ledger, overruns
 from paintonce.plugins.painting.purchases import claims, conversion
 from paintonce.plugins.painting.requests import destinations
@@ -261,8 +262,9 @@ class Planner:
         yield from plan_notes.vendor_notes(services, self.caller, providers, unsent)
         files, own = {cell.destination for cell in unsent}, {each.painting for each in self._known.values()}
         yield from sharing.rival_notes(services.host, self._db, self.name, files, own)
+        yield from vendor_wait_notes(self._db, self.name, own, bool(self.request.economy))
         yield from self.funding.notes()
-        yield from plan_notes.budget_notes(self.funding.balances, price)
+        yield from plan_notes.budget_notes(self.funding.balances, price, bool(self.request.economy))
         yield from plan_notes.pause_notes(services.host.jobs, providers, price)
         yield from services.accounts.notes(self.providers, self.caller)
         yield from picture_notes(unsent, expander.providers, expander.inputs, self.fit)

@@ -124,16 +124,18 @@ class BatchReports:
 
     def _summarize(self, name: str, earlier: Collection[Pause], db: Reader) -> BatchStatus:
         states: Counter[State] = Counter()
-        examples: dict[str, int] = {}
-        causes: Counter[str] = Counter()
+        examples: dict[tuple[str, bool], int] = {}
+        causes: Counter[tuple[str, bool]] = Counter()
         paused: dict[Problem, None] = {}
         moving, (waiting, trouble) = False, at_vendor(self._host, db, name)
         groups = self._host.jobs.groups(db, _jobs(db, "cell_standing", name))
         for state, queue, batch, underway, code, count, example in groups:
             states[state] += count
             if code:
-                causes[code] += count
-                examples.setdefault(code, example)
+                # "Nothing was charged" must not speak for those that were cancelled after they had gone.
+                cause = code, state == State.CANCELLED and bool(underway)
+                causes[cause] += count
+                examples.setdefault(cause, example)
             elif state != State.COMPLETED:
                 holding = self._host.jobs.paused(queue, batch)
                 trouble = trouble or self._trouble(db, example)
@@ -149,12 +151,12 @@ class BatchReports:
             paintings=states.total(),
             states=dict(states),
             finished=finished,
-            paused=list(paused),
+            paused=[_while_at_vendor(reason) if waiting else reason for reason in paused],
             stalled=not finished and not moving,
             spent=ledger.of_batch(db, name),
             budget=budgets.lowest_limits(balances),
             balances=balances,
-            failures=[self._cause(db, name, count, examples[code]) for code, count in causes.most_common()],
+            failures=[self._cause(db, name, count, examples[each]) for each, count in causes.most_common()],
             shortfalls=shortfalls.of_batch(db, name),
             trouble=trouble,
             at_vendor=waiting,
@@ -187,6 +189,15 @@ class BatchReports:
         step = step or "Run the batch again to paint them."
         problem = replace(job.error, next_step=f"{step} To list them: `paintonce ls --batch {alike}`.")
         return Cause(count, problem, [replace(each, target=name) for each in job.next_steps])
+
+
+def _while_at_vendor(reason: Problem) -> Problem:
+    if reason.code != "BUDGET_REACHED":
+        return reason
+    said = (
+        "Pictures at the vendor count at their worst case, so more may go when they come. If you cannot wait:"
+    )
+    return replace(reason, next_step=f"{said} {reason.next_step}")
 
 
 def _jobs(db: Reader, view: str, batch: str) -> list[int]:

@@ -114,6 +114,11 @@ def _take_over(
             found.progress is Progress.STORED and _needs_delivery(tx, staged, painting, cell)
         ):
             paintings.follow_up(host, tx, painting, job, buy=False, batch=staged.name)
+        elif found.progress is Progress.UNRESOLVED and not staged.economy:
+            # So that `resubmit`, which states its price, need not wait for the vendor's batches again.
+            lost = paintings.Painting.load(tx, painting)
+            if lost and lost.spec.economy:
+                paintings.change_spec(host, tx, lost, replace(lost.spec, economy=False))
         if buying:
             queued[cell.spec.subqueue].append(awaited[cell.identity])
             terms = staged.credentials[cell.provider], cell.spec.encode(), paintings.encode_quote(cell.quote)

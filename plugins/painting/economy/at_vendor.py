@@ -1,13 +1,19 @@
-"""How many of a batch's pictures wait at the vendor, for its status."""
+"""How many of a batch's pictures wait at the vendor, for its status and its plan."""
+
+from collections.abc import Collection, Iterator
 
 from paintonce.ipc.batches import AtVendor
 from paintonce.plugins import Host, Reader
+from paintonce.plugins.painting.sql import column
 
 _TRACKED = """SELECT tracker, sum(task IS NOT NULL), sent_at, due_at
     FROM submission INDEXED BY submission_tracked CROSS JOIN purchase ON purchase.submission = submission.number
     WHERE tracker IS NOT NULL AND stage IN ('intended', 'accepted') AND (purchase.batch = ?1 OR EXISTS (
         SELECT 1 FROM cell INDEXED BY cell_painting WHERE cell.painting = purchase.painting AND cell.batch = ?1))
     GROUP BY tracker"""
+_PAINTINGS = """SELECT painting
+    FROM submission INDEXED BY submission_tracked CROSS JOIN purchase ON purchase.submission = submission.number
+    WHERE tracker IS NOT NULL AND task IS NOT NULL AND stage IN ('intended', 'accepted')"""
 
 
 def at_vendor(host: Host, db: Reader, batch: str) -> tuple[AtVendor | None, str]:
@@ -19,3 +25,17 @@ def at_vendor(host: Host, db: Reader, batch: str) -> tuple[AtVendor | None, str]
         return None, trouble
     counts, sent, due = zip(*taken, strict=True)
     return AtVendor(sum(counts), min(sent), max(due)), trouble
+
+
+def vendor_wait_notes(db: Reader, batch: str, wanted: Collection[int], economy: bool) -> Iterator[str]:
+    """A plan counts these paintings as bought, or not at all, though no picture has come yet."""
+    away = set(column(db, _PAINTINGS))
+    if count := len(away.intersection(wanted)):
+        said = (
+            f"The vendor has {count:,} of these pictures in an economy batch, so this run does not buy them."
+        )
+        other_way = "To stop waiting, cancel the batch, and rerun it once `status` shows none at the vendor."
+        yield said if economy else f"{said} {other_way}"
+    earlier = column(db, "SELECT painting FROM cell WHERE batch = ?", (batch,)) if away else ()
+    if count := len(away.intersection(earlier).difference(wanted)):
+        yield f"The vendor already has, and may bill, {count:,} of the pictures whose rows have changed or gone."

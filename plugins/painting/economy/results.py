@@ -93,7 +93,9 @@ class _Reader:
         self._submission, self._ended = submission, ended
         lines = self._lines(services.host.db)
         self._jobs = {job_id(line.job): line.job for line in lines}  # by key
-        self._unheard = {job_id(line.job) for line in lines if line.is_at_vendor}
+        # A line that `recover` opens meanwhile may have gone by already, so it is left for the next reading.
+        self._open = {line.job for line in lines if line.is_at_vendor}
+        self._unheard = set(map(job_id, self._open))
         self._verdicts: dict[int, _Verdict] = {}
         self._seen: set[str] = set()
         self._buffer = bytearray()
@@ -110,16 +112,15 @@ class _Reader:
 
     def end_the_rest(self, tx: Transaction) -> Sequence[Purchase]:
         for line in self._lines(tx):
-            if line.is_at_vendor:
+            if line.is_at_vendor and line.job in self._open:
                 verdict = self._verdicts.get(line.job) or self._unclear(
                     "its line is missing from the results"
                 )
                 billed = "no" if line.quote.free else verdict.billed
                 end_line(self._services, tx, line, **verdict._replace(billed=billed)._asdict())
             elif line.results:
-                _tell_job(
-                    self._services, line, tx
-                )  # a crash may have come between the picture and the telling
+                # A crash may have come between the picture and the telling.
+                _tell_job(self._services, line, tx)
         return self._lines(tx)
 
     def _lines(self, db: Reader) -> list[Purchase]:

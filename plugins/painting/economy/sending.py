@@ -65,6 +65,8 @@ async def _affordable(services: Services, intents: list[Intent]) -> list[Intent]
 
     def attempt(tx: Transaction) -> Snooze:
         if isinstance(outcome := reserve(services, intents, tx), Snooze):
+            if outcome.seconds:  # or each of them would gather the others, only to hear the same
+                services.host.jobs.snooze(tx, [each.purchase.job for each in intents[1:]], outcome.seconds)
             return outcome
         raise OnlySome(len(intents))
 
@@ -85,7 +87,10 @@ async def _upload(
             written = await _write(services, economy, intents, file)
             size = file.tell()
             file.seek(0)
-            upload = await economy.upload(file, size, first.submission.token)
+            try:
+                upload = await economy.upload(file, size, first.submission.token)
+            except (ValueError, LookupError, TypeError):  # such as a hotel's login page
+                raise Unclear("its answer to an upload could not be read") from None
     except OSError as error:
         raise StorageError(f"An economy batch cannot be written: {error.strerror}.") from None
     now = time.time()
@@ -150,7 +155,7 @@ async def _create(
     gate.hold(first.submission.token, vendor.account.timeout)
     try:
         return await send_once(services, context, gate, request, intents, record, read)
-    except Exception:
+    except BaseException:  # also a cancel, or the gate would stay held
         gate.checked(first.submission.token, taken=False)
         if not records.load(host.db, first.job):
             with suppress(Exception):  # the vendor lets it expire in any case

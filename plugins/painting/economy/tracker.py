@@ -90,6 +90,10 @@ class Track(Handler[Tracked, None]):
         lines = self._lines(self.host.db, context)
         sample = next((line for line in lines if line.is_at_vendor), lines[0] if lines else None)
         if not sample or not (painting := Painting.load(self.host.db, sample.painting)):
+            # `rm` took its lines, and the next submission must not wait for word of this one.
+            for traffic in self._services.providers.traffic.values():
+                for gate in traffic.gates.values():
+                    gate.checked(context.input.token, taken=False)
             return None
         submission = sample.submission
         try:
@@ -98,14 +102,15 @@ class Track(Handler[Tracked, None]):
             raise Snooze(
                 _KEY_WAIT, f"An economy batch is at the vendor, and cannot be fetched: {error}"
             ) from None
-        trouble, age = "", time.time() - submission.sent_at
+        trouble, age = "", abs(time.time() - submission.sent_at)  # the clock may have been put back
         try:
             if await self._look(context, vendor, sample):
                 return None
         except _Absent as absent:
-            trouble = str(absent)
-            if age > vendor.account.timeout:
+            if age > vendor.account.timeout:  # from here on, the paintings' own jobs tell of it
                 await self.host.db.write(partial(self._doubt, context, absent.problem), patient=True)
+            else:
+                trouble = str(absent)
         except Exception as error:
             raise Snooze(_wait(age), self._failed_look(vendor, error)) from None
         if time.time() > (submission.expires_at or 0):
@@ -122,11 +127,8 @@ class Track(Handler[Tracked, None]):
 
     async def _look(self, context: JobContext[Tracked], vendor: Vendor, sample: Purchase) -> bool:
         """True once the batch has ended, and all that it gave is on disk."""
-        host, submission, gate = (
-            self.host,
-            sample.submission,
-            vendor.traffic.gates[vendor.painting.spec.model],
-        )
+        host, submission = self.host, sample.submission
+        gate = vendor.traffic.gates[vendor.painting.spec.model]
         if not (economy := vendor.account.transport.economy()):
             raise BadInput(f"{vendor.name} no longer has an economy route.", "Put its earlier settings back.")
         task = submission.task or await self._find(economy, vendor, sample)
@@ -139,6 +141,8 @@ class Track(Handler[Tracked, None]):
                 gate.checked(submission.token, taken=not isinstance(reading, Refused))
             match reading:
                 case Waiting():
+                    if any(line.is_at_vendor and line.failure for line in self._lines(host.db, context)):
+                        await host.db.write(partial(self._accept, context), patient=True)
                     await self._cancel_if_unwanted(context, economy, task)
                     return False
                 case Refused(error):
@@ -152,6 +156,8 @@ class Track(Handler[Tracked, None]):
                     gate.ended(len(self._lines(host.db, context)))
         except (Lost, Expired, BadRequest) as error:
             said = f"{vendor.name} does not show its batch {task.id}, or its results: {vendor.account.scrub(error)}"
+            if vendor.origin != submission.origin:
+                said = f"{said.rstrip('.')}. The key has changed since it was sent: put the earlier one back."
             raise _Absent(Problem(Lost.code, said)) from None
         if all(line.is_settled for line in self._lines(host.db, context)):
             for file in filter(
@@ -168,21 +174,24 @@ class Track(Handler[Tracked, None]):
             seen.add(after)
             page = await economy.page(after)
             if task := page.tasks.get(sample.submission.token):
-                await replies.record_task(self._services.purchases, replace(sample, failure=None), task)
+                await replies.record_task(self._services.purchases, sample, task)
                 return task
             after = page.next
         raise _Absent(failures.unconfirmed(vendor.name, sample.note).problem)
 
     async def _cancel_if_unwanted(self, context: JobContext[Tracked], economy: Economy, task: Task) -> None:
         """The vendor can only stop a whole batch, so it is asked to when every one of its paintings is cancelled."""
-        db = self.host.db
-        paintings = (Selected.load(self.host, db, line.painting) for line in self._lines(db, context))
-        if not context.metadata.get("cancelled") and all(
-            not one or one.job.state is State.CANCELLED for one in paintings
-        ):
+        lines = self._lines(self.host.db, context)
+        if not context.metadata.get("cancelled") and all(self._was_cancelled(line) for line in lines):
             with suppress(BadRequest):  # it has ended meanwhile
                 await economy.cancel(task)
                 await context.patch_metadata(cancelled=True)
+
+    def _was_cancelled(self, line: Purchase) -> bool:
+        """A `recover` or a rerun gives the painting a new job, which must not undo the stop of the one that bought."""
+        painting = Painting.load(self.host.db, line.painting)
+        jobs = self.host.jobs.rows(self.host.db, [line.job, painting.job if painting else line.job])
+        return any(job.state is State.CANCELLED for job in jobs.values())
 
     async def _take_back(self, context: JobContext[Tracked], vendor: Vendor, error: VendorError) -> None:
         """Nothing ran, so the paintings queue again: after a while, or once the user has mended the cause."""
@@ -206,9 +215,9 @@ class Track(Handler[Tracked, None]):
         return f"A look at an economy batch failed, and will be repeated: {words}"
 
     def _accept(self, context: JobContext[Tracked], tx: Transaction) -> None:
-        """The task was saved with one line, and holds for them all."""
+        """The batch is there. Its task was saved with one line and holds for them all, and any doubt is over."""
         for line in self._lines(tx, context):
-            if line.stage is Stage.INTENDED:
+            if line.is_at_vendor:
                 accepted = replace(line, stage=Stage.ACCEPTED, note="", failure=None)
                 self._services.purchases.advance(tx, line, accepted)
             # A job that gave up would still say that nothing is known, and invite a second purchase.

@@ -101,7 +101,7 @@ class Purchase(Details, frozen=True, kw_only=True):
     def is_settled(self) -> bool:
         """It is an economy line, and another reading of the vendor's results could give it no more."""
         blocked = self.failure and self.failure.code == Blocked.code
-        stored = self.stage in (Stage.STORED, Stage.DELIVERED) and not self.note
+        stored = self.stage in (Stage.STORED, Stage.DELIVERED) and not (self.note or self.guess)
         unpainted = self.stage not in OPEN and not self.results and (self.billed == "no" or blocked)
         return bool(self.submission.upload and (stored or unpainted))
 

@@ -152,6 +152,7 @@ async def record_done(purchases: PurchaseStore, vendor: Vendor, purchase: Purcha
         inline,
         note=vendor.account.scrub(done.note),
         guess=vendor.account.scrub(found.guess),
+        failure=None,
         seconds=purchase.seconds or round(max(time.time() - purchase.submission.sent_at, 0), 3),
         cost=done.cost or purchase.cost,
         share=Decimal(billed_count) / vendor.order.n if billed_count else purchase.share,

@@ -91,7 +91,8 @@ def _sort_out(services: Services, chosen: Selection, db: Reader) -> tuple[list[S
     """Those that would be bought, and why the others would not."""
     named = _named(services, chosen.ids or [], db)
     buying, skipped = [], []
-    for number in selection.select(services.host, chosen, [State.FAILED], db):
+    usual = [State.FAILED, State.CANCELLED] if chosen.code else [State.FAILED]
+    for number in selection.select(services.host, chosen, usual, db):
         if not (one := Selected.load(services.host, db, number)):
             continue
         if objection := _objection(services, db, one, named.get(number, one.painting.job)):
@@ -115,12 +116,9 @@ def _objection(services: Services, db: Reader, one: Selected, named: int) -> Pro
         )
     if not one.job.finished or state is State.COMPLETED:
         return Problem("SKIPPED", f"Job {one.id} is {state}.", "For another picture, paint again.")
-    arriving = (
-        best
-        and state is State.CANCELLED
-        and best.is_owed
-        and (best.billed == "yes" or (best.is_at_vendor and best.submission.task))
-    )
+    if best and state is State.CANCELLED and best.is_at_vendor and best.submission.task:
+        return one.skip("is still at the vendor, which may yet paint it", "recover")
+    arriving = best and state is State.CANCELLED and best.is_owed and best.billed == "yes"
     if arriving or (best and best.has_picture):
         return one.skip("already has its picture", "recover")
     return None

@@ -11,6 +11,7 @@ from paintonce.plugins import Files, Host, Job, Problem, Reader, State, as_json
 from paintonce.plugins.painting.providers.providers import Providers
 from paintonce.plugins.painting.purchases import failures, records, shortfalls
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
+from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.requests.paintings import decode_quote, paintings_of
 from paintonce.plugins.painting.requests.spec import Spec, decode_spec
 from paintonce.plugins.painting.sql import AMONG
@@ -66,7 +67,10 @@ def describe(host: Host, providers: Providers, db: Reader, jobs: Mapping[int, Jo
 def _advise(job: Job, error: Problem, best: Purchase | None, *, has_tasks: bool, free: bool) -> None:
     """Worked out at each reading, as what can be done changes after the job has ended."""
     failure = failures.lookup(error.code)
-    job.next_steps = failures.next_steps(failure.verbs, job.id, best, has_tasks=has_tasks, free=free)
+    verbs = failure.verbs
+    if best and best.submission.upload and best.stage is Stage.LOST:  # even if it was cancelled
+        verbs = ("recover", "resubmit")
+    job.next_steps = failures.next_steps(verbs, job.id, best, has_tasks=has_tasks, free=free)
     advice = [error.next_step if failure.remedy is None else failure.remedy.format(provider=job.queue)]
     if best and best.is_owed:
         then = (
@@ -104,6 +108,8 @@ def _cancelled(best: Purchase | None, *, free: bool) -> str:
             "Cancelled here. The vendor is asked to stop its batch once all the pictures in it are cancelled, "
             "and bills those that it has made."
         )
+    if best.billed == "maybe" and best.submission.upload and best.submission.task:
+        return "Cancelled. The vendor did not say whether it had painted it, so it may be billed."
     if best.billed == "maybe":
         return "Cancelled after the request went out unanswered, so it may be billed."
     return "Cancelled here, but the vendor had taken it and has not confirmed any saving."

@@ -108,7 +108,7 @@ def follow_up(
 
 
 def change_spec(host: Host, tx: Transaction, painting: Painting, spec: Spec) -> None:
-    """For a painting that is not sent yet."""
+    """For a painting that is not sent yet, or that only `resubmit` would send again."""
     update(tx, "painting", {"number": painting.number}, spec=spec.encode())
     host.jobs.move(tx, [painting.job], subqueue=spec.subqueue)
 
