@@ -122,10 +122,10 @@ class GeminiBatches(Economy):
         answer = await self.transport.send("POST", self._url("batches", task.id) + ":cancel")
         batches.checked(self.transport, answer)
 
-    async def delete(self, file: str) -> None:
+    async def delete(self, file: str) -> bool:
         # Google finds the names of its own result files too long (400), and calls a deleted file forbidden.
         answer = await self.transport.send("DELETE", self._url("files", file))
-        batches.checked(self.transport, answer, 400, 403, 404)
+        return batches.checked(self.transport, answer, 400, 403, 404).status_code != 400
 
     async def _start_upload(self, size: int, label: str) -> str:
         """Give the address for the bytes. As in Google's client, it stays on the account's own host."""

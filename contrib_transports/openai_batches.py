@@ -121,8 +121,9 @@ class OpenAIBatches(Economy):
         answer = await self.transport.send("POST", f"/batches/{segment(task.id)}/cancel")
         batches.checked(self.transport, answer, 409)  # it has ended already
 
-    async def delete(self, file: str) -> None:
+    async def delete(self, file: str) -> bool:
         batches.checked(self.transport, await self.transport.send("DELETE", f"/files/{segment(file)}"), 404)
+        return True
 
     def _refused(self, errors: list[dict[str, Any]]) -> Refused:
         first = errors[0] if errors else {"message": "The batch failed its validation"}

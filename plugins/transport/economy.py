@@ -108,5 +108,6 @@ class Economy(ABC):
     async def cancel(self, task: Task) -> None:
         """Ask the vendor to stop the whole batch. Polls then show how it ended."""
 
-    async def delete(self, file: str) -> None:  # noqa: B027 - optional
-        """Delete an upload or a file of results, where the vendor allows that."""
+    async def delete(self, file: str) -> bool:
+        """Delete an upload or a file of results, where the vendor allows that. True if it is gone."""
+        return False

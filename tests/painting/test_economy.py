@@ -282,3 +282,20 @@ def test_the_terminal_shows_both_prices_and_what_waits_at_the_vendor(shop, vendo
         vendor.finish()
         assert terminal.wait() == 0
     assert len(shop.files) == 6
+
+
+@pytest.mark.parametrize(
+    ("simulator", "end"), [(GeminiBatchSimulator, None), (OpenAIBatchSimulator, "PICTURE_MISSING")]
+)
+def test_a_picture_that_was_deleted_here_is_fetched_again_while_the_vendor_has_it(open_shop, simulator, end):
+    with simulator() as vendor:
+        shop = open_shop(vendor)
+        shop.run_batch([f"a fox for {shop.name}"], economy=True)
+        (job,) = jobs(shop).values()
+        trackers = {"type": "painting.track", "state": ["pending", "delayed", "running"]}
+        until(lambda: not shop.client.jobs(**trackers))
+        for file in (*shop.files, *shop.daemon.paths.files.glob(f"{job.files[0].sha256}.*")):
+            file.unlink()
+        job = shop.recover(job)
+        assert (job.error and job.error.code, job.billed, len(shop.files)) == (end, "yes", int(not end))
+        assert vendor.charges == 1

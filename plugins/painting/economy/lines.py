@@ -4,6 +4,7 @@ The first job in the queue sends a submission for itself and those behind it. Th
 place, until the submission's tracker releases them. From there on each is an ordinary painting.
 """
 
+import time
 from functools import partial
 
 from paintonce.plugins import Fail, JobContext, Snooze
@@ -11,6 +12,7 @@ from paintonce.plugins.painting.economy import tracker
 from paintonce.plugins.painting.economy.sending import SNOOZE_SECONDS, send_lines
 from paintonce.plugins.painting.purchases import failures
 from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.purchases.submit import count_resend, submit
 from paintonce.plugins.painting.requests.paintings import Painting, Work
 from paintonce.plugins.painting.services import Services
@@ -26,6 +28,8 @@ async def ended_line(
         gate = services.providers.traffic[painting.provider].gates[painting.spec.model]
         with gate.closed():
             _, line = await submit(services, context, painting, gate, partial(send_lines, gate))
+    elif line.results and not line.is_at_vendor and not context.metadata.get("reread"):
+        line = await _reopen_if_gone(services, context, line)
     if line.is_at_vendor:
         # The tracker has doubts, and goes on looking. The user may prefer to buy it again.
         if line.failure:
@@ -37,3 +41,13 @@ async def ended_line(
         await services.purchases.withdraw(line)
         raise Snooze(0)
     return line
+
+
+async def _reopen_if_gone(services: Services, context: JobContext[Work], line: Purchase) -> Purchase:
+    """A picture that has gone from the store is read again from the results, if the vendor still has those."""
+    line = await services.purchases.check_files(line)
+    gone = any(not (result.image or result.link or result.flagged) for result in line.results)
+    if not gone or time.time() > (line.submission.expires_at or 0):
+        return line
+    await context.patch_metadata(reread=True)
+    return await services.purchases.save(line, stage=Stage.ACCEPTED, failure=None)

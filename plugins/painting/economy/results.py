@@ -116,7 +116,7 @@ class _Reader:
                 verdict = self._verdicts.get(line.job) or self._unclear(
                     "its line is missing from the results"
                 )
-                billed = "no" if line.quote.free else verdict.billed
+                billed = line.billed if line.quote.free or line.results else verdict.billed
                 end_line(self._services, tx, line, **verdict._replace(billed=billed)._asdict())
             elif line.results:
                 # A crash may have come between the picture and the telling.

@@ -28,7 +28,7 @@ from paintonce.plugins.painting.economy import results, routes
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import NetworkError
 from paintonce.plugins.painting.purchases import failures, records, replies
-from paintonce.plugins.painting.purchases.records import Purchase
+from paintonce.plugins.painting.purchases.records import Purchase, Submission
 from paintonce.plugins.painting.purchases.selection import Selected
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.requests.paintings import Painting, follow_up
@@ -160,12 +160,20 @@ class Track(Handler[Tracked, None]):
                 said = f"{said.rstrip('.')}. The key has changed since it was sent: put the earlier one back."
             raise _Absent(Problem(Lost.code, said)) from None
         if all(line.is_settled for line in self._lines(host.db, context)):
-            for file in filter(
-                None, [submission.upload, *(reading.files if isinstance(reading, Ended) else ())]
-            ):
-                with suppress(Exception):  # the vendor lets it expire in any case
-                    await economy.delete(file)
+            await self._clear_up(economy, submission, reading.files if isinstance(reading, Ended) else [])
         return True
+
+    async def _clear_up(self, economy: Economy, submission: Submission, files: Sequence[str]) -> None:
+        gone = set()
+        for file in filter(None, [submission.upload, *files]):
+            with suppress(Exception):  # the vendor lets it expire in any case
+                if await economy.delete(file):
+                    gone.add(file)
+        if gone.issuperset(files):
+            where = {"number": submission.number, "token": submission.token}
+            await self.host.db.write(
+                lambda tx: update(tx, "submission", where, expires_at=time.time()), patient=True
+            )
 
     async def _find(self, economy: Economy, vendor: Vendor, sample: Purchase) -> Task:
         """After a lost reply. Lists lag and are in no promised order, so every page is read at every look."""
