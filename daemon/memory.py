@@ -9,12 +9,15 @@ import mmap
 import os
 import time
 
+from paintonce.ipc.allocator import reuse_freed_memory
+
 _CHECK_SECONDS = 0.05
 _SLACK_BYTES = 48 << 20
 
 
 class Memory:
     def __init__(self) -> None:
+        reuse_freed_memory()
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
         self._checked_at = 0.0
         self._after_collecting = self._resident()

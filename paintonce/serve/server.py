@@ -10,6 +10,7 @@ import uvloop
 from aiohttp import web
 
 from paintonce import AsyncClient, PaintonceError
+from paintonce.ipc.allocator import reuse_freed_memory
 from paintonce.ipc.apps import APP_MODELS, LIST_APPS, App, Token
 from paintonce.ipc.notify import notify
 from paintonce.ipc.wire import Nothing
@@ -54,6 +55,7 @@ def serve(
 
     # Each waiting request has a connection, and the usual soft limit is 1,024.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    reuse_freed_memory()
     uvloop.run(run())
 
 

@@ -67,6 +67,7 @@ async def _read(
         reading = None  # relays leave the field empty beside an error or a picture
     found = await pictures.from_transport(reading)
     if found.is_complete:
+        del reading  # its base64 need not stay in memory while the disk is waited for
         return await record_done(purchases, vendor, purchase, found)
 
     # Anything unusual is kept first, for another reading.
