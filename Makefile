@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NODE_BIN := tests/browser/node_modules/.bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test check test-install test-systemd conformance storm money fuzz interop bench
+.PHONY: demo test check test-browser test-install test-systemd conformance storm money fuzz interop bench
 
 demo: .venv/demo.stamp
 	@export PAINTONCE_HOME="$(CURDIR)/demo/home"; \
 	trap '$(BIN)/paintonce daemon stop >/dev/null' EXIT; \
-	$(BIN)/paintonce paint "a lighthouse at dusk" -m sketch -o demo/
+	$(BIN)/paintonce batch examples/posters.csv -m sketch --size 768x576 \
+		--prompt 'A travel poster of {scene}' --out 'demo/{sku}.png' && \
+	$(BIN)/paintonce sheet posters
+	@echo
+	@echo "Open that contact sheet in a browser. To keep, reject and redo the pictures on a live page:"
+	@echo "  export PAINTONCE_HOME='$(CURDIR)/demo/home'"
+	@echo "  $(BIN)/paintonce review posters"
+	@echo "Afterwards, \`$(BIN)/paintonce daemon stop\` stops the demo's daemon."
 
 test: check
 	$(PYTEST) -n 7 --dist worksteal
@@ -17,6 +25,11 @@ check: .venv/test.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-browser: .venv/browser.stamp $(NODE_BIN)/stamp
+	$(NODE_BIN)/biome ci --error-on-warnings paintonce/review/page paintonce/reports
+	$(NODE_BIN)/tsc -p tests/browser
+	$(PYTEST) tests/browser
 
 test-install: .venv/test.stamp
 	$(PYTEST) -m slow tests/install
@@ -52,6 +65,14 @@ $(BIN)/python:
 .venv/test.stamp: pyproject.toml requirements-dev.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -r requirements-dev.txt -e .
 	@touch $@ .venv/demo.stamp
+
+.venv/browser.stamp: tests/browser/requirements.txt .venv/test.stamp
+	$(BIN)/python -m pip install -q -r $<
+	@touch $@
+
+$(NODE_BIN)/stamp: tests/browser/package.json
+	cd tests/browser && npm install --no-audit --no-fund
+	@touch $@
 
 .venv-interop/stamp: tests/interop/requirements.txt
 .venv-litellm/stamp: tests/interop/requirements-litellm.txt

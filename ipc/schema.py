@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from paintonce.ipc import PROTOCOL, batches, jobs, paintings, takes, upkeep
+from paintonce.ipc import PROTOCOL, batches, gallery, jobs, paintings, takes, upkeep
 from paintonce.ipc.wire import Failure, Method
 
 METHODS: dict[str, Method[Any, Any]] = {
     value.name: value
-    for module in (upkeep, jobs, paintings, batches, takes)
+    for module in (upkeep, jobs, paintings, batches, gallery, takes)
     for value in vars(module).values()
     if isinstance(value, Method)
 }

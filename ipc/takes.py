@@ -14,6 +14,7 @@ from paintonce.ipc.wire import Method, Params
 class Judge(Params, kw_only=True):
     pictures: list[str]
     take: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None  # None: the take that was named
+    batch: Name | None = None  # whose files are meant, if a picture is in several batches
 
 
 class QuoteRedo(Params, kw_only=True):

@@ -127,7 +127,7 @@ def test_each_empty_cell_says_why(tmp_path):
     ]
     page = sheet(tmp_path, jobs, variants=["a", "b"])
     text = page.read_text()
-    reasons = ["Failed", "Paused", "Pending", "Flagged", "File deleted", "Cancelled", "Removed"]
+    reasons = ["Failed", "Paused", "Painting", "Flagged", "File deleted", "Cancelled", "Removed"]
     assert re.findall("<b>(.*?)</b>", text) == reasons
     assert "acme blocked it." in text and "acme has no credit." in text and "No preview" in text
     assert targets(page, "href") == [Path(broken.path)] and not targets(page, "src")
@@ -146,8 +146,8 @@ def test_totals_keep_currencies_apart_and_never_call_unknown_zero(tmp_path):
     ]
     unknown = "an unknown amount for 2 requests"
     assert re.findall("<td>(.*?)</td>", sheet(tmp_path, [job()], models=models).read_text()) == [
-        *("acme/one", "3 of 5", "3.0 s", "1 (25.0%)", f"1.00 CNY + 0.30 USD + perhaps 0.05 USD + {unknown}"),
-        *("acme/two", "1 of 1", "unknown", "0", unknown),
+        *("acme/one", "0 of 1", "3.0 s", "1 (25.0%)", f"1.00 CNY + 0.30 USD + perhaps 0.05 USD + {unknown}"),
+        *("acme/two", "0 of 0", "unknown", "0", unknown),
     ]
 
 

@@ -16,7 +16,7 @@ _MODULES = {
     "paint": ("paint", "wait"),
     "batch": ("batch", "rerun"),
     "takes": ("keep", "reject", "redo"),
-    "reports": ("export", "sheet"),
+    "reports": ("review", "export", "sheet"),
     "job_listing": ("status", "ls", "show", "spend"),
     "job_actions": ("cancel", "recover", "resubmit"),
     "pauses": ("pause", "resume"),

@@ -1,11 +1,39 @@
-"""`export` and `sheet`."""
+"""`review`, `export` and `sheet`."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
+from paintonce import NotFound
 from paintonce.cli import option_types, options, output
+
+
+@click.command()
+@click.argument("name", metavar="[BATCH]", required=False, type=option_types.TEXT)
+@click.option("--no-open", is_flag=True, help="Only print the link.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free one.")
+@options.json_option
+def review(name: str | None, no_open: bool, port: int) -> None:
+    """Watch a batch fill in your browser, judge its pictures, and redo the rejects.
+
+    With no batch, the page lists the batches and the recent single paintings.
+
+    \b
+    Example:
+      paintonce review products
+    """
+    names = options.connect().batch_names()
+    if name and name not in names:
+        raise NotFound.among(name, names, "batch")
+
+    from paintonce.review.server import serve
+
+    def announce(link: str) -> None:
+        output.result({"url": link}, link, output.verbatim)
+        output.note("Whoever has this link can judge and redo pictures. Press Ctrl-C to stop serving it.")
+
+    serve(name or "", port, announce, open_browser=not no_open)
 
 
 @click.command()

@@ -3,21 +3,25 @@
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import jinja2
 
 from paintonce.ipc.batches import BatchStatus, Cell, Layout
 from paintonce.ipc.errors import BadInput
-from paintonce.ipc.jobs import File, Job, State
-from paintonce.reports import models
+from paintonce.ipc.jobs import File, Job
+from paintonce.reports import captions, models
+from paintonce.reports.captions import Gap
 from paintonce.reports.costs import describe_cost
 from paintonce.reports.saving import require_replaceable, write_whole
-from paintonce.reports.sheet_thumbnails import refresh_thumbnails
+from paintonce.reports.sheet_thumbnails import refresh_thumbnails, remove_stale_thumbnails
 
+_HERE = Path(__file__).parent
 # The first line holds the SHA-256 of the rest, so an unedited sheet is known wherever it has been moved.
 _FIRST_LINE = "<!doctype html><!-- paintonce contact sheet {} -->\n"
 
@@ -25,14 +29,8 @@ _FIRST_LINE = "<!doctype html><!-- paintonce contact sheet {} -->\n"
 class Picture(NamedTuple):
     link: str
     thumbnail: str | None
+    name: str
     file: File
-
-
-class Gap(NamedTuple):
-    """Why a picture is missing."""
-
-    kind: str
-    detail: str = ""
 
 
 class Frame(NamedTuple):
@@ -44,7 +42,7 @@ class Frame(NamedTuple):
 class Row(NamedTuple):
     number: int
     prompt: str
-    other_text: str  # the rest of the user's row, for the filter
+    labels: list[tuple[str, str]]
     frames: list[Frame]
 
 
@@ -61,10 +59,13 @@ def write_sheet(status: BatchStatus, layout: Layout, cells: list[Cell], out: Pat
         folder = page.with_name(f"{page.name}.thumbnails")
         if folder.is_symlink():
             raise BadInput(f"{folder} is a link, which is never followed.", "Choose another name with --out.")
-        thumbnails = refresh_thumbnails(folder, (file.path for cell in cells for file in cell.job.files))
+        files = [file.path for cell in cells for file in cell.job.files]
+        _require_no_worse(page, files)
+        thumbnails = refresh_thumbnails(folder, files)
         frames = {cell.position: _frame(cell.job, thumbnails, page.parent) for cell in cells}
         rest = _render(status, layout, frames).encode(errors="replace")
         write_whole(page, _FIRST_LINE.format(hashlib.sha256(rest).hexdigest()).encode() + rest)
+        remove_stale_thumbnails(folder, thumbnails.values())  # only now, as the old page needed them
     except (OSError, ValueError) as error:
         raise BadInput(
             f"The sheet cannot be saved as {page}: {getattr(error, 'strerror', error)}.",
@@ -79,54 +80,77 @@ def _is_unedited(page: Path) -> bool:
         return first_line == _FIRST_LINE.format(hashlib.file_digest(file, "sha256").hexdigest()).encode()
 
 
+def _require_no_worse(page: Path, files: list[str]) -> None:
+    """After the pictures have been moved, the page that is there still shows them, and a new one would not."""
+    missing = [path for path in files if not os.path.isfile(path)]
+    if not (missing and page.exists()):
+        return
+    links = re.findall(r'<a href="([^"]+)"', page.read_text("utf-8"))
+    linked = {os.path.realpath(page.parent / unquote(link, errors="surrogateescape")) for link in links}
+    elsewhere = {
+        os.path.basename(path) for path in linked - {*map(os.path.realpath, files)} if os.path.isfile(path)
+    }
+    if (linked and len(missing) == len(files)) or any(
+        os.path.basename(path) in elsewhere for path in missing
+    ):
+        raise BadInput(
+            f"{page} was left as it is, because it shows pictures that a new sheet could not: {len(missing):,} of "
+            f"{len(files):,} are no longer where they were delivered, such as {missing[0]}.",
+            "Run the batch again to get them back for free, or choose another name with --out.",
+        )
+
+
 def _render(status: BatchStatus, layout: Layout, frames: Mapping[int, Frame]) -> str:
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    rows = _rows(layout, frames)
     return templates.get_template("sheet.html").render(
+        style="\n".join((_HERE / name).read_text("utf-8") for name in ("theme.css", "sheet.css")),
+        script=(_HERE / "sheet.js").read_text("utf-8"),
         status=status,
-        columns=[re.split(" (?=seed |repeat )|$", variant)[:2] for variant in layout.variants],
-        rows=_rows(layout, frames),
+        written=time.strftime("%Y-%m-%d %H:%M"),
+        columns=[captions.split_variant(variant) for variant in layout.variants],
+        rows=rows,
         pictures=sum(len(frame.pictures) for frame in frames.values()),
-        models=models,
-        kinds=sorted({gap.kind for frame in frames.values() for gap in frame.gaps}),
+        model_header=("model", "shown", *models.HEADER[2:]),
+        models=_models(status, frames.values()),
+        kinds=sorted({gap.kind for row in rows for frame in row.frames for gap in frame.gaps}),
         describe_cost=describe_cost,
     )
 
 
+def _models(status: BatchStatus, frames: Iterable[Frame]) -> Iterator[tuple[str, ...]]:
+    """The daemon's count has earlier takes and deleted files in it. Its costs do too, and should."""
+    places = Counter((frame.job.model, bool(frame.pictures)) for frame in frames if frame.job)
+    for totals in status.models:
+        shown, empty = places[totals.model, True], places[totals.model, False]
+        yield totals.model, f"{shown:,} of {shown + empty:,}", *models.row(totals)[2:]
+
+
 def _rows(layout: Layout, frames: Mapping[int, Frame]) -> list[Row]:
-    width, removed = len(layout.variants), Frame(None, [], [Gap("Removed")])
+    width, removed = len(layout.variants), Frame(None, [], [captions.REMOVED])
+    columns = captions.identifying_columns(layout.table)
     rows = []
     for index in sorted({position // width for position in frames}):
         across = [frames.get(index * width + column, removed) for column in range(width)]
         prompt = next(frame.job.prompt or "" for frame in across if frame.job)
-        others = " ".join(text for text in layout.table.rows[index] if text not in prompt)
-        rows.append(Row(index + 1, prompt, others, across))
+        rows.append(Row(index + 1, prompt, captions.labels(layout.table, columns, index), across))
     return rows
 
 
 def _frame(job: Job, thumbnails: Mapping[str, Path | None], folder: Path) -> Frame:
-    pictures, gaps = [], []
+    pictures = []
     for file in job.files:
         if file.path in thumbnails:
-            small = thumbnails[file.path]
-            original = os.path.realpath(file.path)
-            pictures.append(Picture(_link(original, folder), _link(small, folder) if small else None, file))
-        else:
-            gaps.append(Gap("File deleted", "Run the batch again to get it back for free."))
-    if job.flagged:
-        gaps.append(Gap("Flagged", "The vendor's filter flagged it, so it was not delivered."))
-    elif job.finished and job.error:
-        gaps.append(Gap(job.state.capitalize(), job.error.message))
-    elif job.paused:
-        gaps.append(Gap("Paused", job.paused.message))
-    elif not job.finished:
-        gaps.append(Gap("Pending", "Being painted." if job.state is State.RUNNING else "Waiting its turn."))
-    return Frame(job, pictures, gaps)
+            small, original = thumbnails[file.path], _link(os.path.realpath(file.path), folder)
+            name = os.path.basename(file.path) if file.delivered else "Only in the store"
+            pictures.append(Picture(original, _link(small, folder) if small else None, name, file))
+    return Frame(job, pictures, list(captions.gaps(job, thumbnails)))
 
 
 def _link(target: str | Path, folder: Path) -> str:

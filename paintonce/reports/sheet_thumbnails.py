@@ -4,12 +4,12 @@ import hashlib
 import io
 import os
 import re
+import stat
 import threading
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from functools import partial
 from pathlib import Path
 
 from PIL import Image, ImageOps
@@ -17,6 +17,8 @@ from PIL import Image, ImageOps
 from paintonce.reports.saving import write_whole
 
 SIDE = 400
+# Decoding releases the GIL. The cap bounds the memory that decoded pictures take.
+THREADS = min(os.cpu_count() or 1, 8)
 MAX_PIXELS = 50_000_000  # a small file can hold far more, and each takes up to 16 bytes while it is shrunk
 _LARGE_PIXELS = 5_000_000
 _one_large_at_a_time = threading.Lock()
@@ -43,27 +45,36 @@ def thumbnail(path: str) -> bytes | None:
     return None
 
 
+def version(picture: str) -> str | None:
+    """A name that changes with the file, or None if there is none. Not the vendor's hash: it may be retouched."""
+    try:
+        facts = os.stat(picture)
+    except OSError:
+        return None
+    digest = hashlib.sha256(repr((picture, facts.st_size, facts.st_mtime_ns, SIDE)).encode())
+    return digest.hexdigest()[:24] if stat.S_ISREG(facts.st_mode) else None
+
+
 def refresh_thumbnails(folder: Path, pictures: Iterable[str]) -> dict[str, Path | None]:
-    """Make the folder hold a thumbnail of each picture that exists, and no stale ones."""
+    """Make the folder hold a thumbnail of each picture that exists."""
     folder.mkdir(exist_ok=True)
-    present = [picture for picture in set(pictures) if os.path.isfile(picture)]
-    # Decoding releases the GIL. The cap bounds the memory that decoded pictures take.
+    present = {
+        picture: folder / f"thumb-{name}.jpg" for picture in set(pictures) if (name := version(picture))
+    }
     with (
         warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-        ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads,
+        ThreadPoolExecutor(THREADS) as threads,
     ):
-        made = dict(zip(present, threads.map(partial(_cached, folder), present), strict=True))
-    for stale in set(folder.iterdir()) - set(made.values()):
+        return dict(zip(present, threads.map(_cached, present, present.values()), strict=True))
+
+
+def remove_stale_thumbnails(folder: Path, wanted: Iterable[Path | None]) -> None:
+    for stale in set(folder.iterdir()).difference(wanted):
         if _OURS.fullmatch(stale.name):
             stale.unlink(missing_ok=True)
-    return made
 
 
-def _cached(folder: Path, picture: str) -> Path | None:
-    # Not the vendor's hash: the user may have retouched the file since.
-    facts = os.stat(picture)
-    version = hashlib.sha256(repr((picture, facts.st_size, facts.st_mtime_ns, SIDE)).encode())
-    path = folder / f"thumb-{version.hexdigest()[:24]}.jpg"
+def _cached(picture: str, path: Path) -> Path | None:
     if not path.exists():
         if not (data := thumbnail(picture)):
             return None

@@ -7,6 +7,7 @@ from paintonce.ipc import paintings as calls
 from paintonce.ipc import takes as take_calls
 from paintonce.plugins import Caller, Check, Extension, Host, Methods
 from paintonce.plugins.painting.batches import redo, stopping, verdicts
+from paintonce.plugins.painting.batches.gallery import GalleryCalls
 from paintonce.plugins.painting.batches.runs import Runs
 from paintonce.plugins.painting.batches.status import BatchReports
 from paintonce.plugins.painting.providers import catalog
@@ -53,6 +54,7 @@ class Calls(Extension):
             batch_calls.BATCH_STATUS: self._reports.status,
             batch_calls.BATCH_LAYOUT: self._reports.layout,
             batch_calls.BATCH_CELLS: self._reports.cells,
+            **GalleryCalls(self.host, self._reports).methods(),
         }
 
     async def start(self) -> None:

@@ -82,7 +82,9 @@ def test_the_wheel_holds_every_source_and_data_file_and_nothing_else(clone, whee
     with zipfile.ZipFile(wheel) as archive:
         shipped = {name for name in archive.namelist() if name.startswith("paintonce/")}
     assert shipped == expected
-    assert {".sql", ".toml", ".html", ".service", ".socket", ".typed"} <= {Path(n).suffix for n in shipped}
+    assert {".sql", ".toml", ".html", ".css", ".js", ".service", ".socket", ".typed"} <= {
+        Path(n).suffix for n in shipped
+    }
 
 
 def test_the_installed_package_prints_the_published_schema(clone, installed, tmp_path):

@@ -50,7 +50,7 @@ class BatchReports:
         return self._tickets.batch_names()
 
     async def status(self, watch: Watch, caller: Caller) -> BatchStatus:
-        await self._find(watch.name)
+        await self.find(watch.name)
         status = None
         if watch.timeout != 0:
             with suppress(TimeoutError):
@@ -60,11 +60,11 @@ class BatchReports:
         return status if watch.brief else await self._host.db.scan(partial(self._add_story, status))
 
     async def layout(self, batch: BatchRef, caller: Caller) -> msgspec.Raw:
-        stored = self._host.files.path(await self._find(batch.name))
+        stored = self._host.files.path(await self.find(batch.name))
         return msgspec.Raw(await asyncio.to_thread(stored.read_bytes))
 
     async def cells(self, page: Cells, caller: Caller) -> list[Cell]:
-        await self._find(page.name)
+        await self.find(page.name)
         return await self._host.db.scan(partial(self._read_cells, page))
 
     async def _wait_until_still(self, name: str) -> BatchStatus:
@@ -84,9 +84,12 @@ class BatchReports:
                 changed.cancel()
 
     def _read_cells(self, page: Cells, db: Reader) -> list[Cell]:
-        rows = list(db.execute(_PAGE_OF_CELLS, (page.name, page.start, _PAGE)))
+        return self.cells_of(db, list(db.execute(_PAGE_OF_CELLS, (page.name, page.start, _PAGE))))
+
+    def cells_of(self, db: Reader, rows: list[tuple[int, int, int, str]]) -> list[Cell]:
+        """From rows of position, job, painting and destination: the first of them, as many as make a page."""
         jobs = self._host.jobs.view_page(db, [job for _, job, _, _ in rows])
-        del rows[len(jobs) :]
+        rows = rows[: len(jobs)]
         paintings = as_json(painting for _, _, painting, _ in rows)
         delivered: dict[tuple[int, str], list[str]] = defaultdict(list)
         for painting, destination, path in db.execute(_DELIVERIES, (paintings,)):
@@ -108,7 +111,7 @@ class BatchReports:
             )
         return cells
 
-    async def _find(self, name: str) -> str:
+    async def find(self, name: str) -> str:
         """The name of the batch's stored layout, once the batch is wholly written."""
         for ticket in self._tickets.admitting():
             if ticket.name == name:
@@ -118,7 +121,7 @@ class BatchReports:
         return str(row[0])
 
     async def _read(self, name: str) -> BatchStatus:
-        await self._find(name)
+        await self.find(name)
         return await self._host.db.scan(partial(self._summarize, name, self._host.jobs.pauses))
 
     def _summarize(self, name: str, earlier: Collection[Pause], db: Reader) -> BatchStatus:

@@ -48,7 +48,7 @@ async def judge(services: Services, verdict: Verdict | None, request: Judge, cal
     host = services.host
     if not request.pictures:
         raise BadInput("No pictures were named.", "Give their files or their jobs.")
-    named = await find(services, request.pictures)
+    named = await find(services, request.pictures, request.batch)
     named = await host.db.scan(lambda db: [_take(host, db, each, request.take) for each in named])
 
     def mark(some: Sequence[Named], tx: Transaction) -> list[int]:

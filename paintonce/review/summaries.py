@@ -1,0 +1,61 @@
+"""A batch's progress and a redo's price, as the page shows them. Money is worded here, where it is exact."""
+
+from collections.abc import Sequence
+
+from paintonce import BatchStatus, Money, Pause, Redo
+from paintonce.ipc.batches import Balance
+from paintonce.reports.costs import describe_cost
+
+
+def progress(status: BatchStatus | None, pauses: Sequence[Pause]) -> dict[str, object]:
+    """With no status, that of the single paintings, which only a provider's pause holds."""
+    holding = {
+        pause.reason: pause
+        for pause in pauses
+        if (pause.reason in status.paused if status else not pause.batch)
+    }
+    facts: dict[str, object] = {"pauses": list(holding.values())}
+    if status:
+        timeline = status.timeline
+        facts |= {
+            "finished": status.finished,
+            "stalled": status.stalled,
+            "spent": describe_cost(status.spent, "nothing"),
+            "left": _left(status.balances),
+            "trouble": status.trouble,
+            "seconds_left": timeline.seconds_left if timeline else None,
+            "ended_at": timeline.ended_at if timeline else None,
+        }
+    return facts
+
+
+def offer(quote: Redo) -> dict[str, object]:
+    price = quote.price
+    unknown = f"an unknown price for {price.unknown:,}" if price.expected else "unknown"
+    may_run_out = any(
+        worst.currency == balance.left.currency and worst.amount > balance.left.amount
+        for worst in price.worst
+        for balance in quote.balances
+    )
+    return {
+        "quote": quote,
+        "count": len(quote.takes),
+        "paid": bool(price.paid),
+        "price": " + ".join([*map(str, price.expected), *[unknown] * bool(price.unknown)])
+        if price.paid
+        else "free",
+        "worst": "unknown" if price.unbounded else _sum(price.worst) if price.paid else "free",
+        "left": _left(quote.balances),
+        "may_run_out": may_run_out,
+        "skipped": [str(problem) for problem in quote.skipped],
+    }
+
+
+def _left(balances: Sequence[Balance]) -> str:
+    """In each currency, the budget that runs out first."""
+    tightest = {each.left.currency: each for each in sorted(balances, key=lambda each: -each.left.amount)}
+    return ", ".join(f"{each.left} of {each.limit}" for each in tightest.values())
+
+
+def _sum(amounts: Sequence[Money]) -> str:
+    return " + ".join(map(str, amounts))
