@@ -3,7 +3,7 @@ BIN := .venv/bin
 NODE_BIN := tests/browser/node_modules/.bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test check test-browser test-install test-systemd conformance storm money fuzz interop bench
+.PHONY: demo test suite check check-models test-browser test-install test-systemd conformance storm money fuzz interop bench bench-review
 
 demo: .venv/demo.stamp
 	@export PAINTONCE_HOME="$(CURDIR)/demo/home"; \
@@ -17,7 +17,12 @@ demo: .venv/demo.stamp
 	@echo "  $(BIN)/paintonce review posters"
 	@echo "Afterwards, \`$(BIN)/paintonce daemon stop\` stops the demo's daemon."
 
-test: check
+test: .venv/test.stamp
+	$(MAKE) --no-print-directory -j 2 check suite
+
+# The first pass compiles the tests once. Without it, every worker would.
+suite: .venv/test.stamp
+	-PYTHONDONTWRITEBYTECODE= $(PYTEST) --collect-only >/dev/null
 	$(PYTEST) -n 7 --dist worksteal
 
 check: .venv/test.stamp
@@ -49,11 +54,19 @@ money: .venv/test.stamp
 fuzz: .venv/test.stamp
 	$(PYTEST) -m slow tests/daemon/test_frames.py
 
-interop: .venv/test.stamp .venv-interop/stamp .venv-litellm/stamp
-	$(PYTEST) -m slow tests/interop
+interop: .venv/test.stamp .venv-interop/stamp .venv-litellm/stamp tests/interop/apps/node_modules/stamp
+	$(PYTEST) -m slow tests/interop $(ARGS)
 
-bench: .venv/test.stamp .venv-peers/stamp
+bench: .venv/test.stamp .venv-peers/stamp .venv-litellm/stamp
 	$(BIN)/python -m benchmarks.bench $(ARGS)
+
+# Only LiteLLM's table is read, so it is installed afresh and without what it needs to run.
+check-models: .venv/test.stamp
+	$(BIN)/python -m pip install -q --no-deps --upgrade --no-compile --target .venv/litellm-table litellm
+	$(BIN)/python -m tools.check_models .venv/litellm-table
+
+bench-review: .venv/browser.stamp
+	$(BIN)/python -m benchmarks.review $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -72,6 +85,11 @@ $(BIN)/python:
 
 $(NODE_BIN)/stamp: tests/browser/package.json
 	cd tests/browser && npm install --no-audit --no-fund
+	@touch $@
+
+tests/interop/apps/node_modules/stamp: tests/interop/apps/package-lock.json
+	@command -v npm >/dev/null || { echo "This needs Node 20 or later, with npm."; exit 1; }
+	cd $(dir $<) && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
 	@touch $@
 
 .venv-interop/stamp: tests/interop/requirements.txt

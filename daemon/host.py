@@ -23,6 +23,8 @@ from paintonce.daemon.jobs.crashes import Crash
 from paintonce.daemon.jobs.interruptions import daemon_starts
 from paintonce.daemon.jobs.manager import JobManager
 from paintonce.daemon.jobs.recovery import recover
+from paintonce.daemon.kept_variables import KeptVariables
+from paintonce.daemon.machine_watch import MachineWatch
 from paintonce.daemon.memory import Memory
 from paintonce.daemon.registry import HANDLERS, Registry
 from paintonce.daemon.schema import migrate_plugin, open_database
@@ -37,9 +39,16 @@ T = TypeVar("T")
 
 
 class Daemon:
-    def __init__(self, paths: Paths, entry_points: Iterable[EntryPoint], link: Link | None = None) -> None:
+    def __init__(
+        self,
+        paths: Paths,
+        entry_points: Iterable[EntryPoint],
+        link: Link | None = None,
+        kept: KeptVariables | None = None,
+    ) -> None:
         self.paths = paths
         self._link = link or Link()
+        self._kept = kept or KeptVariables()
         self.log: FilteringBoundLogger = structlog.get_logger()
         self.stopping = asyncio.Event()
         self.forced = asyncio.Event()
@@ -50,6 +59,7 @@ class Daemon:
             [kind.settings for kind in self._kinds if kind.settings],
             lenient=any(plugin.problem for plugin in self.registry.plugins),
         )
+        self.reserved_clients: set[str] = set()
         self.extensions: list[Extension] = []
         self._handlers: dict[str, Handler[Any, Any]] = {}
         connection = open_database(paths, {kind.name: kind.migrations for kind in self._kinds})
@@ -61,9 +71,10 @@ class Daemon:
             except (Exception, SystemExit) as error:
                 self._disable(kind, error)
         self._memory = Memory()
-        self.db = Database(connection, on_commit=self._memory.collect_if_grown)
+        self.db = Database(connection, on_commit=self._after_commit)
         self.files = FileStore(paths.files, self.db, self.config)
         self.jobs = JobManager(self.db, self.config, self._handlers)
+        self._machine = MachineWatch(self.db, self.files, self.jobs)
         self.calls = JobCalls(self.db, self.jobs, self.files)
         self.health = health = Health(
             paths, self.config, self.db, self.files, self.jobs, self.registry, self.extensions, self.stopping
@@ -94,7 +105,13 @@ class Daemon:
                 self._disable(type(extension), error)
         await self.db.write(partial(hold_restored, self.jobs))
         self.jobs.start()
-        self._server = Server(self._methods(), Subscriptions(self.db, self.jobs), self.files, self._refresh)
+        self._server = Server(
+            self._methods(),
+            Subscriptions(self.db, self.jobs),
+            self.files,
+            self._refresh,
+            self.reserved_clients,
+        )
         await self._server.listen(listener)
         self._sweeper = asyncio.create_task(sweep_forever(self, self.jobs, self.files))
 
@@ -128,13 +145,15 @@ class Daemon:
 
     @property
     def kept_variables(self) -> Mapping[tuple[str, ...], Mapping[str, str]]:
-        return self._link.kept
+        return self._kept.by_label
 
     def keep_variables(self, label: tuple[str, ...], variables: Mapping[str, str]) -> None:
-        self._link.keep(label, variables)
+        self._kept.keep(label, variables)
 
     async def _stop(self, params: upkeep.Stop, caller: Caller) -> upkeep.Stopping:
         self.stopping.set()
+        # systemd would pass them on if a waiting client had it start the next daemon at once.
+        self._kept.wipe()
         # By then, only the jobs that shield a step are left.
         await asyncio.sleep(0.1)
         contexts = [run.context for run in self.jobs.runs.values() if not run.task.done()]
@@ -146,6 +165,10 @@ class Daemon:
     async def _back_up(self, params: upkeep.Backup, caller: Caller) -> upkeep.BackedUp:
         async with self.files.frozen:
             return await asyncio.to_thread(back_up, self.paths, Path(params.folder))
+
+    def _after_commit(self) -> None:
+        self._memory.collect_if_grown()
+        self._machine.after_commit()
 
     def _methods(self) -> Methods:
         tables = [self._own_methods, *(extension.methods() for extension in self.extensions)]

@@ -21,6 +21,7 @@ from paintonce.ipc.jobs import Affected, Cost, File, History, Job, NextStep, Pau
 from paintonce.ipc.money import Money
 from paintonce.ipc.paintings import (
     Estimate,
+    FoundModel,
     ModelInfo,
     Preview,
     Price,
@@ -55,6 +56,7 @@ __all__ = [
     "DaemonUnavailable",
     "Estimate",
     "File",
+    "FoundModel",
     "History",
     "Job",
     "JobFailed",

@@ -22,7 +22,9 @@ ROWS = [{"sku": f"A{n}", "title": title, "prompt": f"hills {n}"} for n, title in
 def daemon(tmp_path_factory):
     with Daemon(tmp_path_factory.mktemp("review")) as daemon:
         client = daemon.start().client
-        client.batch(ROWS, name="mugs & more", models=["sketch"], size="64x64", out=f"{daemon.out}/{{sku}}.png")
+        client.batch(
+            ROWS, name="mugs & more", models=["sketch"], size="64x64", out=f"{daemon.out}/{{sku}}.png"
+        )
         assert client.batch_status("mugs & more", 120).finished
         yield daemon
 
@@ -31,7 +33,9 @@ def daemon(tmp_path_factory):
 def review(daemon):
     # The "browser" copies its argument and the file that it names.
     opener = daemon.folder / "browser"
-    opener.write_text('#!/bin/sh\nf=${1#file://}; (echo "$1"; stat -c %a "$f"; cat "$f") > part; mv part opened\n')
+    opener.write_text(
+        '#!/bin/sh\nf=${1#file://}; (echo "$1"; stat -c %a "$f"; cat "$f") > part; mv part opened\n'
+    )
     opener.chmod(0o755)
     with reviewing(daemon, "mugs & more", environ={"BROWSER": str(opener)}) as review:
         yield review
@@ -41,7 +45,9 @@ def review(daemon):
 def page(review):
     link = urlsplit(review.link)
     origin = f"http://{link.netloc}"
-    with httpx.Client(base_url=origin + link.path, headers={"Origin": origin}, trust_env=False, timeout=60) as page:
+    with httpx.Client(
+        base_url=origin + link.path, headers={"Origin": origin}, trust_env=False, timeout=60
+    ) as page:
         yield page
 
 

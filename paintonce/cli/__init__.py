@@ -21,9 +21,11 @@ _MODULES = {
     "job_actions": ("cancel", "recover", "resubmit"),
     "pauses": ("pause", "resume"),
     "remove": ("rm",),
-    "providers": ("models", "keys"),
+    "models": ("models",),
+    "providers": ("keys",),
     "maintenance": ("plugins", "doctor", "gc", "backup"),
     "integrations": ("completions", "mcp"),
+    "apps": ("serve", "apps"),
     "daemon": ("daemon",),
     "service": ("service",),
 }

@@ -20,10 +20,18 @@ json_option = click.option(
     callback=lambda context, _, value: context.meta.update(json=value or context.meta.get("json")),
     help="Print one JSON object a line.",
 )
+economy_option = click.option(
+    "--economy/--no-economy",
+    default=None,
+    help="Half the price through the vendor's batch API, within about a day. The batch remembers it.",
+)
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 detach_option = click.option("--detach", is_flag=True, help="Return at once; the daemon carries on.")
 refetch_option = click.option(
     "--refetch", is_flag=True, help="Fetch photos' URLs again, in place of their stored copies."
+)
+price_option = click.option(
+    "--price", metavar='"AMOUNT CURRENCY"', help="The most that one image costs, where that is not known."
 )
 state_option = click.option(
     "--state",
@@ -95,6 +103,7 @@ selection_options = together(
     click.argument("targets", nargs=-1, metavar="[JOB_OR_BATCH]..."),
     batch_option,
     provider_option,
+    client_option,
     state_option,
     code_option,
     json_option,

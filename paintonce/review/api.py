@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from paintonce import BadInput, NotFound, PaintonceError, Pause, Price, Redo
 from paintonce.ipc import gallery, takes
-from paintonce.ipc.batches import BATCH_LAYOUT, BatchRef
+from paintonce.ipc.batches import BATCH_LAYOUT, BATCH_RECIPE, BatchRef
 from paintonce.ipc.gallery import MAX_POSITIONS, Gallery, Places, Search
 from paintonce.ipc.wire import Nothing
 from paintonce.review import summaries
@@ -117,7 +118,10 @@ class Api:
         )
 
     async def quote(self, asked: Quoting) -> object:
-        return summaries.offer(await self._quote(asked.name, asked.add))
+        quote, economy = await self._quote(asked.name, asked.add), False
+        with suppress(BadInput):  # single paintings, and batches from 0.1.0, have no recipe
+            economy = (await self._client.call(BATCH_RECIPE, BatchRef(asked.name))).economy
+        return summaries.offer(quote, economy=economy)
 
     async def redo(self, confirmed: Confirmation) -> int:
         """Buys what was quoted and is rejected still. The daemon buys a quoted take only once."""

@@ -22,6 +22,7 @@ def progress(status: BatchStatus | None, pauses: Sequence[Pause]) -> dict[str, o
             "stalled": status.stalled,
             "spent": describe_cost(status.spent, "nothing"),
             "left": _left(status.balances),
+            "at_vendor": status.at_vendor,
             "trouble": status.trouble,
             "seconds_left": timeline.seconds_left if timeline else None,
             "ended_at": timeline.ended_at if timeline else None,
@@ -29,7 +30,7 @@ def progress(status: BatchStatus | None, pauses: Sequence[Pause]) -> dict[str, o
     return facts
 
 
-def offer(quote: Redo) -> dict[str, object]:
+def offer(quote: Redo, *, economy: bool) -> dict[str, object]:
     price = quote.price
     unknown = f"an unknown price for {price.unknown:,}" if price.expected else "unknown"
     may_run_out = any(
@@ -46,6 +47,7 @@ def offer(quote: Redo) -> dict[str, object]:
         else "free",
         "worst": "unknown" if price.unbounded else _sum(price.worst) if price.paid else "free",
         "left": _left(quote.balances),
+        "economy": economy,
         "may_run_out": may_run_out,
         "skipped": [str(problem) for problem in quote.skipped],
     }

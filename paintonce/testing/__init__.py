@@ -4,6 +4,9 @@ import sys
 
 from paintonce.testing.daemon import Daemon as Daemon
 from paintonce.testing.daemon import until as until
+from paintonce.testing.economy import BatchLine as BatchLine
+from paintonce.testing.economy import EconomySimulator as EconomySimulator
+from paintonce.testing.economy import VendorBatch as VendorBatch
 from paintonce.testing.faults import Cut as Cut
 from paintonce.testing.faults import Drip as Drip
 from paintonce.testing.faults import Drop as Drop
@@ -20,4 +23,4 @@ from paintonce.testing.simulator import route as route
 
 # Pytest explains a failed `assert` only in modules that it hears of before they are imported.
 if _pytest := sys.modules.get("pytest"):
-    _pytest.register_assert_rewrite("paintonce.testing.conformance")
+    _pytest.register_assert_rewrite("paintonce.testing.conformance", "paintonce.testing.economy_conformance")

@@ -5,13 +5,16 @@ import email.parser
 import email.policy
 import io
 import socket
+import ssl
 import struct
 import threading
 import time
 import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
@@ -19,7 +22,7 @@ import msgspec
 from aiohttp import web
 from PIL import Image, PngImagePlugin
 
-from paintonce.testing.faults import Cut, Drip, Drop, Fault, Hold, Refuse, Replace, Reply, Reset
+from paintonce.testing.faults import Cut, Drip, Drop, Fault, Hold, Pieces, Refuse, Replace, Reply, Reset
 
 Step = Literal["submit", "poll", "download", "cancel", "other"]
 Refusal = Literal["busy", "bad_key", "no_credit", "blocked", "bad_request"]
@@ -71,6 +74,7 @@ class Sale:
     cancelled: bool = False
     failed: bool = False  # the run ends in the vendor's failure status
     link_version: int = 0  # raise it to expire the links given so far
+    cost: Decimal | None = None  # where the simulator knows its prices
 
     @property
     def ready(self) -> bool:
@@ -105,7 +109,9 @@ class Simulator:
     masks: ClassVar[Mapping[str, Marking]] = {}  # by model: what the vendor itself says is repainted
     mask_options: ClassVar[Mapping[str, Any]] = {}  # further `options`, if a mask needs any
 
-    def __init__(self, *, seconds: float = 0, image_bytes: int = 0) -> None:
+    def __init__(
+        self, *, seconds: float = 0, image_bytes: int = 0, tls: ssl.SSLContext | None = None
+    ) -> None:
         self.key = f"sk-{uuid.uuid4().hex}"
         self.seconds: float | Callable[[], float] = seconds  # until a sale is ready
         self.image_bytes = image_bytes  # pad each image to about this size
@@ -114,11 +120,13 @@ class Simulator:
         self.calls: list[Call] = []
         self.chaos: Callable[[Call], Fault | None] = lambda call: None
         self._forgotten = 0
+        self._tls = tls
         self._silent: set[web.RequestHandler] = set()
         self._faults: dict[Step, deque[Fault]] = defaultdict(deque)
         self._api, self._files = (socket.create_server(("127.0.0.1", 0), backlog=4096) for _ in range(2))
         self.origin, self.files_origin = (
-            f"http://127.0.0.1:{listener.getsockname()[1]}" for listener in (self._api, self._files)
+            f"http{'s' * bool(tls)}://127.0.0.1:{listener.getsockname()[1]}"
+            for listener in (self._api, self._files)
         )
         self.base_url = self.origin + self.prefix
 
@@ -219,14 +227,14 @@ class Simulator:
         runners = [web.AppRunner(app, access_log=None, shutdown_timeout=0.01) for app in (api, files)]
         for runner in runners:
             await runner.setup()
-        await web.SockSite(runners[1], self._files, backlog=4096).start()
+        await web.SockSite(runners[1], self._files, backlog=4096, ssl_context=self._tls).start()
 
         def connect() -> web.RequestHandler:
             assert runners[0].server
             self._silent.add(connection := runners[0].server())
             return connection
 
-        server = await self._loop.create_server(connect, sock=self._api, backlog=4096)
+        server = await self._loop.create_server(connect, sock=self._api, backlog=4096, ssl=self._tls)
         await self._stop.wait()
         server.close()
         for runner in runners:
@@ -274,14 +282,16 @@ class Simulator:
 
 
 async def _answer(request: web.Request, reply: Reply, fault: Fault | None) -> web.StreamResponse:
-    raw = isinstance(reply.body, bytes)
-    body = reply.body if raw else msgspec.json.encode(reply.body)
-    headers = {"Content-Type": "text/html" if raw else "application/json"} | reply.headers
     if isinstance(fault, Hold):
         fault.reached.set()
         deadline = time.monotonic() + fault.seconds
         while not fault.released.is_set() and (left := deadline - time.monotonic()) > 0:
             await asyncio.sleep(min(left, 0.02))
+    if isinstance(reply.body, Pieces) and not isinstance(fault, Drop):
+        return await _stream(request, reply, fault)
+    raw = isinstance(reply.body, bytes)
+    body = reply.body if raw else b"" if isinstance(reply.body, Pieces) else msgspec.json.encode(reply.body)
+    headers = {"Content-Type": "text/html" if raw else "application/json"} | reply.headers
     response = web.Response(body=body, status=reply.status, headers=headers)
     if isinstance(fault, Drop | Cut | Drip) and (connection := request.transport):
         if isinstance(fault, Reset):
@@ -296,6 +306,22 @@ async def _answer(request: web.Request, reply: Reply, fault: Fault | None) -> we
             connection.write(b" ")
             await asyncio.sleep(0.05)
         connection.close()
+    return response
+
+
+async def _stream(request: web.Request, reply: Reply, fault: Fault | None) -> web.StreamResponse:
+    response, makers = web.StreamResponse(status=reply.status, headers=reply.headers), reply.body.makers
+    with suppress(ConnectionError):
+        await response.prepare(request)
+        for number, make in enumerate(makers):
+            if isinstance(fault, Cut | Drip) and number == len(makers) // 2 and request.transport:
+                await response.write((piece := make())[: len(piece) // 2])
+                while isinstance(fault, Drip):
+                    await response.write(b" ")
+                    await asyncio.sleep(0.05)
+                request.transport.close()
+                break
+            await response.write(make())
     return response
 
 

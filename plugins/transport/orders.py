@@ -1,10 +1,10 @@
 """What a transport is asked for."""
 
-from base64 import b64encode
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import pybase64
 from msgspec import Struct
 
 from paintonce.ipc.money import Money
@@ -32,7 +32,7 @@ class InputImage(Struct, frozen=True):
     data: bytes = b""
 
     def base64(self) -> str:
-        return b64encode(self.data).decode()
+        return pybase64.b64encode_as_string(self.data)
 
     def data_uri(self) -> str:
         return f"data:{self.media_type};base64,{self.base64()}"
@@ -56,6 +56,7 @@ class Order(Struct, frozen=True, kw_only=True):
     mask: InputImage | None = None  # a PNG in the convention that `model.mask` names
     params: dict[str, Any] = {}  # the user's own, to pass through
     token: str = ""  # a UUID for this purchase alone, on disk before anything is sent
+    price: str | None = None  # of one image, from `--price`. paintonce applies it to what `quote` gives
     economy: bool = False  # it goes as a line of a batch at the vendor
 
     @property
@@ -85,6 +86,7 @@ class Quote(Struct, frozen=True, cache_hash=True):
     expected: Money | None = None
     worst: Money | None = None
     free: bool = False
+    stated: str | None = None  # set by paintonce: the `--price` that the worst case comes from
 
 
 @lru_cache(256)  # a batch asks for each of its rows

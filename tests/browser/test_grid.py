@@ -9,6 +9,7 @@ from tests.browser.chromium import PHONE
 from tests.browser.helpers import HOSTILE, fits, is_loaded, press, sketches, tile, until_verdicts
 from tests.painting.conftest import Shop, picture
 from tests.reviewing import reviewing
+from tests.simulators.openai_batches import OpenAIBatchSimulator
 
 
 def test_every_place_says_how_it_stands_and_fills_without_moving(shop, review):
@@ -203,3 +204,14 @@ def test_it_says_when_it_has_lost_the_daemon_and_when_it_is_back(daemon, task_ve
         press(page, "p")
         until_verdicts(shop, plan, "k-")
     expect(page.locator(".notice")).to_contain_text("Lost paintonce review")
+
+
+def test_an_economy_batch_says_since_when_it_is_at_the_vendor(shared_daemon, tmp_path, review):
+    with OpenAIBatchSimulator(seconds=3600) as vendor:
+        shop = Shop(shared_daemon, vendor, tmp_path)
+        page = review(shop.batch(["a fox", "a hen"], economy=True))
+        said = re.compile(r"2 at the vendor since .*\d\d:\d\d, due by .*\d\d:\d\d")
+        expect(page.locator("#figures")).to_contain_text(said)
+        expect(tile(page, 1)).to_contain_text(re.compile(f"at {shop.name} since .* due by"))
+        shop.client.cancel_many(queue=shop.name)
+        shop.client.remove(queue=shop.name)

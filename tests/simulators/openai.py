@@ -27,7 +27,10 @@ def read_form(vendor, call, image_parts=("image", "image[]")):
 
 
 def sell(vendor, fields):
-    """GPT image models answer as OpenAI does. Others answer as gateways do, in the DALL-E dialect."""
+    return answer(vendor, take(vendor, fields))
+
+
+def take(vendor, fields):
     vendor.require(fields.get("model") and fields.get("prompt"), "model and prompt are required")
     gpt = fields["model"].startswith("gpt-image")
     vendor.only(fields, GPT_FIELDS if gpt else GATEWAY_FIELDS)
@@ -38,7 +41,13 @@ def sell(vendor, fields):
         short, long = sorted(map(int, size.split("x")))
         vendor.require(short % 16 == long % 16 == 0 and long <= min(3840, 3 * short), "bad sides")
         vendor.require(655360 <= short * long <= 8294400, "bad area")
-    sale = vendor.charge(fields["prompt"], n, fields)
+    return vendor.charge(fields["prompt"], n, fields)
+
+
+def answer(vendor, sale):
+    """GPT image models answer as OpenAI does. Others answer as gateways do, in the DALL-E dialect."""
+    fields, n = sale.request, sale.n
+    gpt = fields["model"].startswith("gpt-image")
     linked = not gpt and fields.get("response_format") != "b64_json"
     data = [{"url": link} for link in vendor.links(sale)] if linked else inline(vendor, sale)
     body = {"created": int(time.time()), "data": [] if sale.failed else data}
@@ -90,3 +99,29 @@ class OpenAISimulator(Simulator):
             return sell(self, read_form(self, call))
         self.require(call.json.get("images"), "no images")
         return sell(self, {name: v for name, v in call.json.items() if name not in ("images", "mask")})
+
+
+class AzureSimulator(OpenAISimulator):
+    """One deployment, at the URL that the portal shows for it."""
+
+    version = "2025-04-01-preview"
+    prefix = f"/openai/deployments/pics/images/generations?api-version={version}"
+
+    def authorized(self, call):
+        return call.headers.get("api-key") == self.key and "Authorization" not in call.headers
+
+    def refusal(self, kind):
+        status, code, message = {
+            "busy": (429, "429", "You have exceeded the call rate limit. Please retry after 0 seconds."),
+            "bad_key": (401, "401", "Access denied due to invalid subscription key or wrong API endpoint."),
+            "no_credit": (429, "InsufficientQuota", "The subscription has no quota left."),
+            "blocked": (400, "content_filter", "The response was filtered."),
+            "bad_request": (400, "invalid_value", "A parameter is not valid."),
+        }[kind]
+        return Reply({"error": {"code": code, "message": message}}, status)
+
+    @route("POST", "/openai/deployments/pics/images/{action:generations|edits}", "submit")
+    def deployment(self, call):
+        if dict(call.query) != {"api-version": self.version}:
+            return Reply({"error": {"code": "404", "message": "Resource not found"}}, 404)
+        return self.edit(call) if call.match["action"] == "edits" else self.generate(call)

@@ -15,6 +15,9 @@ INPUTS = {
     "google/nano-banana": "prompt aspect_ratio image_input",
 }
 COMMUNITY = "prompt seed negative_prompt width height num_outputs image mask"
+FILE = {"type": "string", "format": "uri"}
+TYPES = {name: {"type": "integer"} for name in ("seed", "width", "height", "num_outputs")}
+TYPES |= {"image": FILE, "mask": FILE}
 
 
 def problem(status, detail):
@@ -27,6 +30,8 @@ class ReplicateSimulator(Simulator):
     masks = {"black-forest-labs/flux-fill-pro": "white", "ideogram-ai/ideogram-v2": "black"}
     finds_tasks = True
     page_size = 100
+    schemas = {}  # the input schemas of community models
+    named = {}  # what those refer to
 
     def refusal(self, kind):
         """Moderation is not among these: it shows as a failed prediction."""
@@ -72,11 +77,31 @@ class ReplicateSimulator(Simulator):
         if call.match.get("kind") == "models" and model not in INPUTS:
             return problem(404, "The requested resource could not be found.")
         inputs = body["input"]
-        self.only(inputs, INPUTS.get(model, COMMUNITY))
+        own = self.schemas.get(model)
+        self.only(inputs, " ".join(own["properties"]) if own else INPUTS.get(model, COMMUNITY))
         self.require(1 <= inputs.get("num_outputs", 1) <= 4, "num_outputs")
         request = {"model": model, "input": inputs}
         sale = self.charge(inputs["prompt"], inputs.get("num_outputs", 1), request, uuid.uuid4().hex[:26])
         return Reply(self.prediction(sale, status="starting", output=None, error=None, logs=""), 201)
+
+    @route("GET", "/v1/models/{owner}/{name}", "other")
+    @route("GET", "/v1/models/{owner}/{name}/versions/{version}", "other")
+    def describe(self, call):
+        model = "{owner}/{name}".format(**call.match)
+        if not (model in INPUTS or model in self.schemas or "version" in call.match):
+            return problem(404, "Not found.")
+        fields = INPUTS.get(model, COMMUNITY).split()
+        usual = {"properties": {name: TYPES.get(name, {"type": "string"}) for name in fields}}
+        named = {"Input": self.schemas.get(model, usual), "Output": FILE, **self.named}
+        version = {"id": "1" * 64, "openapi_schema": {"components": {"schemas": named}}}
+        entry = {"is_official": model in INPUTS, "visibility": "public", "latest_version": version}
+        return Reply(version if "version" in call.match else entry)
+
+    @route("GET", "/v1/search", "other")
+    def search(self, call):
+        found = [name.split("/") for name in self.schemas if call.query["query"] in name]
+        models = [{"model": {"owner": owner, "name": name, "description": "Paints"}} for owner, name in found]
+        return Reply({"query": call.query["query"], "models": models, "collections": [], "pages": []})
 
     @route("GET", "/v1/predictions/{id}", "poll")
     def get(self, call):

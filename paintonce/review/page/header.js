@@ -34,8 +34,9 @@ export function describeCounts(counts) {
 }
 
 /** @param {Progress} progress */
-function describeEnd({ finished, pauses, seconds_left: left, ended_at: ended }) {
+function describeEnd({ finished, pauses, at_vendor: away, seconds_left: left, ended_at: ended }) {
   if (finished) return ended ? `Ended ${when(ended)}` : "";
+  if (away) return `${number(away.count)} at the vendor since ${when(away.since)}, due by ${when(away.due)}`;
   if (left === null || left === undefined) return pauses.length ? "" : "End not known yet";
   if (pauses.length) return `Ends ${duration(left)} after it goes on`;
   return `Ends in ${duration(left)}${left < 60 ? "" : `, around ${when(Date.now() / 1000 + left)}`}`;

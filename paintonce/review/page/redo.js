@@ -64,10 +64,11 @@ function draw(shown, fault = "") {
 }
 
 /** @param {Offer} shown */
-function notesOn({ count: pictures, skipped, may_run_out: mayRunOut }) {
+function notesOn({ count: pictures, skipped, economy, may_run_out: mayRunOut }) {
   const redoing = state.found?.redoing;
   return [
     !pictures && !skipped.length ? "No picture is rejected, so there is nothing to redo." : "",
+    pictures && economy ? "This is an economy batch, so the new takes can be up to a day in coming." : "",
     mayRunOut ? "The budget may not cover them all. The rest wait for a rerun with a higher `--budget`." : "",
     pictures && redoing
       ? `A new take is already on its way for ${count(redoing, "reject")}. None is bought twice.`

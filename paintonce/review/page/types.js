@@ -44,6 +44,7 @@
  * @property {boolean} [stalled]
  * @property {string} [spent]
  * @property {string} [left]
+ * @property {{count: number, since: number, due: number} | null} [at_vendor]
  * @property {string} [trouble]
  * @property {number | null} [seconds_left]
  * @property {number | null} [ended_at]
@@ -57,6 +58,7 @@
  * @property {string} price
  * @property {string} worst
  * @property {string} left
+ * @property {boolean} economy
  * @property {boolean} may_run_out
  * @property {string[]} skipped
  */

@@ -4,13 +4,22 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import chain
 
 from msgspec.structs import replace
 
 from paintonce.ipc.batches import Batch, Plan, Sample
 from paintonce.ipc.paintings import Price
 from paintonce.plugins import BadInput, Reader
-from paintonce.plugins.painting.batches import plan_notes, recipes, redo, sharing, takes
+from paintonce.plugins.painting.batches import (
+    cut_pictures,
+    default_models,
+    plan_notes,
+    recipes,
+    redo,
+    sharing,
+    takes,
+)
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.funding import Funding
@@ -20,6 +29,7 @@ from paintonce.plugins.painting.batches.picture_notes import picture_notes
 from paintonce.plugins.painting.batches.reboot_note import reboot_note
 from paintonce.plugins.painting.batches.rows import Rows
 from paintonce.plugins.painting.batches.tickets import Ticket
+from paintonce.plugins.painting.economy import routes
 from paintonce.plugins.painting.money import budgets, ledger, overruns
 from paintonce.plugins.painting.purchases import claims, conversion
 from paintonce.plugins.painting.requests import destinations
@@ -40,6 +50,8 @@ class Planner:
     ) -> None:
         if not os.path.isabs(request.folder):
             raise BadInput("`folder` must be an absolute path.")
+        if request.economy is None:  # so that leaving the option out never doubles a price
+            request = replace(request, economy=recipes.is_economy(db, ticket.name))
         self.request, self.caller, self.name = request, ticket.caller, ticket.name
         self.fit = conversion.check_fit(request.fit)
         self._services, self._db = services, db
@@ -47,7 +59,8 @@ class Planner:
         self._earlier = set(earlier.values())
         rows, faults = Rows(request), Faults()
         filled, default_out = replace(request, table=rows.table), destinations.safe(self.name)
-        self.expander = Expander(services, db, filled, self.caller, default_out, self._earlier, copies)
+        kept = default_models.kept(db, self.name, request)
+        self.expander = Expander(services, db, filled, self.caller, default_out, self._earlier, copies, kept)
 
         every, chosen = self._expand(rows, faults, ticket), set(rows.chosen)
         repeated = _count_repeated([cell for cell in every if cell.row in chosen])
@@ -75,18 +88,26 @@ class Planner:
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
         self.yielded: set[int] = set()  # bought, and their place has a newer picture
+        stored = (self._known[cell.identity] for cell in cells if self._progress(cell) is Progress.STORED)
+        self._cut = cut_pictures.among(db, services.host.files, (each.painting for each in stored))
         counts = Counter(self._classify(cell) for cell in cells)
         self._require_writable(cells)
         unsent = self._unsent(chosen)
         self.priced = {cell.position for cell in unsent}
         # Redos that wait go on with the batch too, so they are priced and approved with it.
-        redos = redo.unsent(services, db, [each.painting for each in self._known.values()])
-        self.redos = {each.number: (each.provider, services.accounts.quote(db, each)) for each in redos}
+        chosen_takes = [each.painting for each in self._known.values()]
+        self.redos = redos = redo.unsent(
+            services, db, chosen_takes, self.caller, bool(request.economy), request.price
+        )
         paid_to = {cell.provider for cell in unsent}.union(each.provider for each in redos)
         self.providers = [services.providers.get(name) for name in paid_to]
         self.funding = funding = Funding(db, self.name, request, self.cells, self._known)
         self.recipe = recipes.of(request, self.expander)
         price = self._price(unsent)
+        wanted = chain(
+            ((cell.provider, cell.spec, cell.quote) for cell in unsent),
+            ((each.provider, each.spec, each.approved) for each in redos),
+        )
         displaced = (self._outputs.displaced(cell) for cell in cells if cell.position not in self.yielded)
         self.plan = Plan(
             name=self.name,
@@ -109,6 +130,8 @@ class Planner:
             faults=faults.in_words(),
             replaces_kept=takes.count_kept(db, filter(None, displaced)),
             yielded=len(self.yielded),
+            economy=bool(request.economy),
+            routes=routes.compare(services, self.caller, wanted),
         )
 
     def _expand(self, rows: Rows, faults: Faults, ticket: Ticket) -> list[PlannedCell]:
@@ -184,7 +207,7 @@ class Planner:
                 return "unresolved"
             case Progress.STORED:
                 painting, *_, stored = self._known[cell.identity]
-                if self._outputs.count_present(cell, painting, self.fit) < stored:
+                if self._outputs.count_present(cell, painting, self.fit) < stored or painting in self._cut:
                     place = claims.Place(self.name, cell.destination, self.fit)
                     yields = self._outputs.has_picture_at(cell) and claims.newer_at(
                         self._db, painting, place, cell.spec.n
@@ -220,7 +243,7 @@ class Planner:
 
         for cell in unsent:
             cell.quote = settle(cell.provider, cell.spec.model, cell.quote)
-        return ledger.total([*(cell.quote for cell in unsent), *(quote for _, quote in self.redos.values())])
+        return ledger.total([*(cell.quote for cell in unsent), *(each.approved for each in self.redos)])
 
     def _notes(self, unsent: list[PlannedCell], price: Price) -> Iterator[str]:
         services, expander = self._services, self.expander
@@ -231,7 +254,10 @@ class Planner:
                 f"paintonce 0.1.0 read this workbook without its number formats. What it bought stays bought: "
                 f"{count:,} of these pictures. Their prompts had the plain numbers."
             )
+        yield from cut_pictures.note(len(self._cut))
         yield from recipes.differences(recipes.load(self._db, self.name), self.recipe)
+        yield from expander.models.notes
+        yield from plan_notes.price_notes(self.request.price, unsent)
         yield from plan_notes.vendor_notes(services, self.caller, providers, unsent)
         files, own = {cell.destination for cell in unsent}, {each.painting for each in self._known.values()}
         yield from sharing.rival_notes(services.host, self._db, self.name, files, own)

@@ -14,6 +14,7 @@ from yarl import URL
 from paintonce.plugins import BadInput, Caller, Host, Reader, Selection
 from paintonce.plugins.painting.money import overruns
 from paintonce.plugins.painting.providers.credentials import UNFINISHED, Credentials, digest
+from paintonce.plugins.painting.providers.defaults import Defaults
 from paintonce.plugins.painting.providers.endpoint import Account, fingerprint
 from paintonce.plugins.painting.providers.keys import Key, Keys, Variables, account_variables, is_key
 from paintonce.plugins.painting.providers.lent_keys import LentKeys
@@ -58,6 +59,7 @@ class Accounts:
     def __init__(self, host: Host, providers: Providers) -> None:
         self.network = Network(spool_folder=host.paths.data)
         self.keys = Keys(host)
+        self.defaults = Defaults()
         self._host = host
         self.providers = providers
         self.latest: dict[str, Credentials] = {}  # by provider, those that were last authorized
@@ -67,6 +69,7 @@ class Accounts:
 
     def start(self) -> None:
         self._lent.restore(self.providers)
+        self.defaults.load(self._host.db)
         db, jobs = self._host.db, self._host.jobs
         unfinished = jobs.select(db, Selection(type=JOB_TYPE, states=UNFINISHED))
         self._wanting.update(group.queue for group in jobs.groups(db, unfinished))
@@ -149,14 +152,22 @@ class Accounts:
     def checker(self, provider: Provider, caller: Caller) -> Transport:
         return self._keyless(provider, self.brought(provider, caller))
 
+    def for_browsing(self, provider: Provider, caller: Caller) -> Account:
+        """For free calls about models, which some vendors answer with no key."""
+        variables = self.brought(provider, caller)
+        if key := self.keys.find(provider, variables):
+            return self._account(provider, variables, key)
+        return self._open(
+            provider.transport, provider.settings, variables, variables.base_url(provider), None
+        )
+
     def quote(self, db: Reader, painting: Painting) -> Quote:
         """What buying it would cost now."""
         provider = self.providers.get(painting.provider)
         transport = self._keyless(provider, Variables(Credentials.parse(painting.credentials_id).url))
         model = provider.model(painting.spec.model)
-        return overruns.applied(
-            db, provider.name, model, provider.quote(transport, painting.spec.order(model))
-        )
+        order = painting.spec.order(model, price=painting.approved.stated)
+        return overruns.applied(db, provider.name, model, provider.quote(transport, order))
 
     def read(self, provider: Provider, caller: Caller) -> Variables:
         return Variables.read(provider, caller.environ)
@@ -273,7 +284,7 @@ class Accounts:
         if not origin.key_fingerprint:
             return self._open(transport, settings, variables, origin.base_url, None)
         raise BadInput(
-            f"It was bought at {origin.base_url}, and {name} no longer has that host or that key.",
+            f"It was sent to {origin.base_url}, and {name} no longer has that host or that key.",
             "Put the earlier base_url or key back.",
             code="ACCOUNT_CHANGED",
         )
@@ -296,7 +307,7 @@ class Accounts:
     def _vendor(
         self, painting: Painting, provider: Provider, account: Account, token: str, key_source: str = ""
     ) -> Vendor:
-        order = painting.spec.order(provider.model(painting.spec.model), token)
+        order = painting.spec.order(provider.model(painting.spec.model), token, painting.approved.stated)
         order = seeded(order, painting.spec, account.transport)
         return Vendor(
             painting, provider, account, self.providers.traffic[painting.provider], order, key_source

@@ -3,8 +3,8 @@
 import asyncio
 import ipaddress
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from paintonce.plugins.painting.providers.spool import Body, Spool
 from paintonce.plugins.painting.providers.trust import SYSTEM, Trust
 
 BeforeSend = Callable[[], Awaitable[None]]
+Sink = Callable[[bytes], Awaitable[None]]
 
 _before_send: ContextVar[BeforeSend] = ContextVar("before_send")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -30,6 +31,8 @@ _KEEPALIVE = (
     (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 30),
     (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 20),
 )
+_BUFFER_BYTES = 1 << 15
+_FAST_CONNECTIONS = 32
 _TICKS = 10  # in a deadline
 _LATE_SECONDS = 0.1
 
@@ -56,6 +59,11 @@ class Answer(NamedTuple):
     raw_headers: Sequence[tuple[bytes, bytes]]
     body: bytes
 
+    @property
+    def is_framed(self) -> bool:
+        """Without a length or chunks, a broken connection looks like the end of the body."""
+        return "content-length" in self.headers or "transfer-encoding" in self.headers
+
 
 class _Announcing(aiohttp.TCPConnector):
     """Awaits a callback between connecting and sending: if it never ran, no byte of the request has left."""
@@ -66,11 +74,20 @@ class _Announcing(aiohttp.TCPConnector):
             if connection.transport and (channel := connection.transport.get_extra_info("socket")):
                 for option in _KEEPALIVE:
                     channel.setsockopt(*option)
+                if len(self._acquired) > _FAST_CONNECTIONS:
+                    _keep_buffers_small(connection.transport)
             await _before_send.get()()
         except BaseException:
             connection.close()
             raise
         return connection
+
+
+def _keep_buffers_small(transport: asyncio.BaseTransport) -> None:
+    """TLS holds about a megabyte of each reply before the spool sees it. So many replies fill the line anyway."""
+    transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2 * _BUFFER_BYTES)
+    if set_limit := getattr(transport, "set_read_buffer_limits", None):
+        set_limit(_BUFFER_BYTES)
 
 
 @asynccontextmanager
@@ -121,16 +138,20 @@ class Network:
         method: str,
         url: URL,
         headers: Mapping[str, str],
-        body: bytes,
+        body: bytes | AsyncIterable[bytes],
         *,
         proxy: str | None,
         public_only: bool,
         seconds: float,
         max_bytes: int,
         before_send: BeforeSend | None = None,
+        sink: Sink | None = None,
         trust: Trust = SYSTEM,
     ) -> Answer:
-        """Send one request and read the whole answer, within a total deadline. Redirects are not followed."""
+        """Send one request and read the whole answer, within a total deadline. Redirects are not followed.
+
+        The body of a 200 goes to any `sink` as it arrives, and the deadline is then for each piece of it.
+        """
         if public_only and proxy:
             await self._check_name(url)
         if before_send:
@@ -146,8 +167,13 @@ class Network:
                     allow_redirects=False,
                     ssl=trust.context(url, proxy),
                 )
-                async with _deadline(seconds), request as response:
-                    await _receive(response, received, max_bytes)
+                async with AsyncExitStack() as stack:
+                    async with _deadline(seconds):
+                        response = await stack.enter_async_context(request)
+                        if not (sink and response.status == 200):
+                            await _receive(response, received, max_bytes)
+                    while sink and (chunk := await _next_chunk(response, seconds)):
+                        await sink(chunk)
                 # Outside the deadline, as this may wait for memory.
                 return Answer(response.status, response.headers, response.raw_headers, await received.read())
         except Exception as error:
@@ -179,14 +205,10 @@ class Network:
             if public_only:
                 options["socket_factory"] = _public_socket
             if proxy and proxy.startswith("socks"):
-                from aiohttp_socks import ProxyConnector
-
-                class Socks(_Announcing, ProxyConnector): ...
-
-                made = (Socks if paid else ProxyConnector).from_url(proxy, rdns=True, **options)
+                made = _through_socks(URL(proxy), paid, options)
                 proxy = None
             else:
-                made = connector(**options)  # type: ignore[assignment]
+                made = connector(**options)
             self._sessions[key] = aiohttp.ClientSession(
                 connector=made,
                 proxy=proxy,
@@ -194,9 +216,38 @@ class Network:
                 headers={"User-Agent": f"paintonce/{VERSION}"},
                 skip_auto_headers=["Content-Type"],
                 timeout=aiohttp.ClientTimeout(sock_connect=20),
-                read_bufsize=1 << 17,  # each connection may buffer twice this, outside the spool
+                read_bufsize=_BUFFER_BYTES,  # each connection may buffer twice this, outside the spool
             )
         return self._sessions[key]
+
+
+async def _next_chunk(response: aiohttp.ClientResponse, seconds: float) -> bytes:
+    async with _deadline(seconds):
+        return await response.content.readany()
+
+
+class _Latin1(str):
+    """SOCKS takes any bytes for a name or password, but python-socks asks the text for ASCII."""
+
+    def encode(self, encoding: str = "", errors: str = "strict") -> bytes:
+        return super().encode("latin-1")
+
+
+def _through_socks(proxy: URL, paid: bool, options: Mapping[str, Any]) -> aiohttp.TCPConnector:
+    from aiohttp_socks import ProxyConnector, ProxyType
+
+    class Socks(_Announcing, ProxyConnector): ...
+
+    user, password = _Latin1(proxy.user or ""), _Latin1(proxy.password or "")
+    return (Socks if paid else ProxyConnector)(
+        proxy.host or "",
+        proxy.port or 0,
+        ProxyType[proxy.scheme.upper()],
+        user,
+        password,
+        rdns=True,
+        **options,
+    )
 
 
 async def _receive(response: aiohttp.ClientResponse, body: Body, max_bytes: int) -> None:

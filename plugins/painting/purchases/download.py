@@ -12,7 +12,7 @@ from paintonce.plugins import Fail, JobContext
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import Forbidden, NetworkError, OverLimit, Untrusted
-from paintonce.plugins.painting.purchases import replies, wholeness
+from paintonce.plugins.painting.purchases import echoes, replies, wholeness
 from paintonce.plugins.painting.purchases.pictures import Found
 from paintonce.plugins.painting.purchases.poll import look
 from paintonce.plugins.painting.purchases.records import Purchase, Result
@@ -99,6 +99,8 @@ async def _download_one(
 ) -> Purchase:
     data = await _fetch(vendor, link)
     vendor.traffic.outages.answered()
+    if purchase.guess and await echoes.is_copy(data, await echoes.inputs(purchases.files, vendor)):
+        raise _Refused("the link leads to a copy of the input image")
     image, file = await replies.name_image(purchases.files, data)
     return await purchases.save_results(purchase, _amended(purchase, position, image=image), {file: data})
 
@@ -111,7 +113,7 @@ def _amended(purchase: Purchase, position: int, **changes: Any) -> list[Result]:
 
 async def _fetch(vendor: Vendor, link: str) -> bytes:
     try:
-        status, headers, _, data = await vendor.account.download(link)
+        status, _, _, data = answer = await vendor.account.download(link)
     except OverLimit as error:
         raise _Refused(str(error)) from None
     if status >= 500 or status in (408, 409, 425, 429):
@@ -123,9 +125,7 @@ async def _fetch(vendor: Vendor, link: str) -> bytes:
             f"the file host sent something that is not an image: {excerpt(data) or 'an empty body'}"
         )
     if not await spool.in_reader(partial(wholeness.is_whole, data), len(data)):
-        # Without a length or chunks, a broken connection looks like the end of the file.
-        framed = "content-length" in headers or "transfer-encoding" in headers
-        raise (_Refused if framed else NetworkError)("the image was cut short")
+        raise (_Refused if answer.is_framed else NetworkError)("the image was cut short")
     return data
 
 
@@ -137,5 +137,5 @@ def _failure(vendor: Vendor, error: Exception | None) -> Fail:
     if isinstance(error, Forbidden):
         return Fail("LINK_REFUSED", f"The picture was made, but its link was not followed because {words}.")
     if isinstance(error, _Gone):
-        return Fail(Expired.code, f"The picture was made and paid for, but its link has expired: {words}.")
+        return Fail(Expired.code, f"The picture was made, but its link has expired: {words}.")
     return Fail("DOWNLOAD_FAILED", f"The picture was made, but cannot be downloaded: {words}.")

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from paintonce.plugins import Host, Options, Reader, StoredFile, Transaction, job_id
 from paintonce.plugins.painting.requests.spec import Spec, decode_spec
@@ -43,6 +44,10 @@ class Painting(Struct, frozen=True):
     def model(self) -> str:
         return f"{self.provider}/{self.spec.model}"
 
+    def at_price(self, stated: str | None) -> Self:
+        """For quoting it again under a newer `--price`. Without one, its own stands."""
+        return replace(self, approved=replace(self.approved, stated=stated)) if stated else self
+
     @classmethod
     def load(cls, db: Reader, number: int) -> Self | None:
         query = "SELECT job, provider, credentials_id, request, approved, spec FROM painting WHERE number = ?"
@@ -69,9 +74,9 @@ def add_paintings(
     client: str,
     batch: str = "",
 ) -> range:
-    """They must all be for one model, of the provider that `options` names as the queue."""
-    work, model = [Work()] * len(wanted), wanted[0].spec.model
-    numbers = host.jobs.add(tx, JOB_TYPE, work, options, client=client, batch=batch, subqueue=model)
+    """They must all be for one model and route, of the provider that `options` names as the queue."""
+    work, subqueue = [Work()] * len(wanted), wanted[0].spec.subqueue
+    numbers = host.jobs.add(tx, JOB_TYPE, work, options, client=client, batch=batch, subqueue=subqueue)
     added = list(zip(numbers, wanted, strict=True))
     rows = [
         (
@@ -100,6 +105,12 @@ def follow_up(
     new = host.jobs.replace(tx, job, Work(painting, buy), underway=not buy, batch=batch)
     update(tx, "painting", {"number": painting}, job=new)
     return new
+
+
+def change_spec(host: Host, tx: Transaction, painting: Painting, spec: Spec) -> None:
+    """For a painting that is not sent yet."""
+    update(tx, "painting", {"number": painting.number}, spec=spec.encode())
+    host.jobs.move(tx, [painting.job], subqueue=spec.subqueue)
 
 
 def paintings_of(host: Host, db: Reader, jobs: Iterable[int]) -> dict[int, int]:
