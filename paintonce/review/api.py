@@ -120,7 +120,7 @@ class Api:
     async def quote(self, asked: Quoting) -> object:
         quote, economy = await self._quote(asked.name, asked.add), False
         with suppress(BadInput):  # single paintings, and batches from 0.1.0, have no recipe
-            economy = (await self._client.call(BATCH_RECIPE, BatchRef(asked.name))).economy
+            economy = bool((await self._client.call(BATCH_RECIPE, BatchRef(asked.name))).economy)
         return summaries.offer(quote, economy=economy)
 
     async def redo(self, confirmed: Confirmation) -> int:
