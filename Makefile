@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NODE_BIN := tests/browser/node_modules/.bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test suite check check-models test-install test-systemd conformance storm money fuzz interop bench
+.PHONY: demo test suite check check-models test-browser test-install test-systemd conformance storm money fuzz interop bench bench-review
 
 demo: .venv/demo.stamp
 	@export PAINTONCE_HOME="$(CURDIR)/demo/home"; \
 	trap '$(BIN)/paintonce daemon stop >/dev/null' EXIT; \
-	$(BIN)/paintonce paint "a lighthouse at dusk" -m sketch -o demo/
+	$(BIN)/paintonce batch examples/posters.csv -m sketch --size 768x576 \
+		--prompt 'A travel poster of {scene}' --out 'demo/{sku}.png' && \
+	$(BIN)/paintonce sheet posters
+	@echo
+	@echo "Open that contact sheet in a browser. To keep, reject and redo the pictures on a live page:"
+	@echo "  export PAINTONCE_HOME='$(CURDIR)/demo/home'"
+	@echo "  $(BIN)/paintonce review posters"
+	@echo "Afterwards, \`$(BIN)/paintonce daemon stop\` stops the demo's daemon."
 
 test: .venv/test.stamp
 	$(MAKE) --no-print-directory -j 2 check suite
@@ -22,6 +30,11 @@ check: .venv/test.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-browser: .venv/browser.stamp $(NODE_BIN)/stamp
+	$(NODE_BIN)/biome ci --error-on-warnings paintonce/review/page paintonce/reports
+	$(NODE_BIN)/tsc -p tests/browser
+	$(PYTEST) tests/browser
 
 test-install: .venv/test.stamp
 	$(PYTEST) -m slow tests/install
@@ -52,6 +65,9 @@ check-models: .venv/test.stamp
 	$(BIN)/python -m pip install -q --no-deps --upgrade --no-compile --target .venv/litellm-table litellm
 	$(BIN)/python -m tools.check_models .venv/litellm-table
 
+bench-review: .venv/browser.stamp
+	$(BIN)/python -m benchmarks.review $(ARGS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -62,6 +78,14 @@ $(BIN)/python:
 .venv/test.stamp: pyproject.toml requirements-dev.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -r requirements-dev.txt -e .
 	@touch $@ .venv/demo.stamp
+
+.venv/browser.stamp: tests/browser/requirements.txt .venv/test.stamp
+	$(BIN)/python -m pip install -q -r $<
+	@touch $@
+
+$(NODE_BIN)/stamp: tests/browser/package.json
+	cd tests/browser && npm install --no-audit --no-fund
+	@touch $@
 
 tests/interop/apps/node_modules/stamp: tests/interop/apps/package-lock.json
 	@command -v npm >/dev/null || { echo "This needs Node 20 or later, with npm."; exit 1; }
