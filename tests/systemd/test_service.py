@@ -74,7 +74,7 @@ def test_a_lent_key_outlives_a_restart_in_memory_only_and_never_a_stop(service, 
             service.kill_daemon(signal.Signals[end])
         if verb == "stop":
             until(lambda: service.show("NFileDescriptorStore") == "0")
-            until(lambda: "it cannot be fetched" in service.paintonce("show", job))
+            until(lambda: "cannot be fetched" in service.paintonce("show", job))
             service.paintonce("status", SHOP_KEY=vendor.key)
         until(lambda: service.show("MainPID") not in (pid, "0"), 60)
         vendor.finish()
