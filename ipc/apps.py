@@ -13,6 +13,8 @@ from paintonce.ipc.wire import Method, Nothing, Params
 DEFAULT_PORT = 8417
 MAX_PICTURES = 10  # in one request
 LINK_SECONDS = 3600
+# A cap is kept by client name, so an app or an agent with one of these would cap the user's own work.
+OWN_CLIENTS = ("cli", "app", "serve", "review")
 
 Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
 Format = Literal["png", "jpeg", "webp"]

@@ -247,6 +247,9 @@ class Jobs(Protocol):
     async def changed(self) -> None:
         """Wait until a job stops running or a pause begins."""
 
+    async def ended(self, numbers: Collection[int]) -> None:
+        """Wait until these jobs have ended."""
+
 
 class Host(Protocol):
     @property

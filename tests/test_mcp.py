@@ -286,7 +286,7 @@ async def test_a_silent_daemon_does_not_keep_the_agent_waiting(shop, task_vendor
     assert task_vendor.charges == 1
 
 
-@pytest.mark.parametrize(("budget", "name"), [(["5"], "mcp"), (["1 USD", "2 usd"], "mcp"), ([], "cli")])
+@pytest.mark.parametrize(("budget", "name"), [(["5"], "mcp"), (["1 USD", "2 usd"], "mcp"), ([], "review")])
 def test_a_bad_budget_or_name_stops_the_server_from_starting(tmp_path, budget, name):
     with pytest.raises(BadInput):
         serve(budget, str(tmp_path), name)

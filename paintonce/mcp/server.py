@@ -9,6 +9,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from paintonce import AsyncClient, BadInput, DaemonUnavailable, Money, NotFound, PaintonceError, __version__
+from paintonce.ipc.apps import OWN_CLIENTS
 from paintonce.mcp import arguments
 from paintonce.mcp.answers import refusal
 from paintonce.mcp.folder import Folder
@@ -30,8 +31,7 @@ def serve(budget: list[str], folder: str | None, name: str) -> None:
     """Serve until stdin closes. `budget` is a daily cap that all servers called `name` share."""
     if len({Money.parse(amount).currency for amount in budget}) < len(budget):
         raise BadInput("--budget names one currency twice.", "Give one amount per currency.")
-    # The daemon keeps a budget by client name, so these would put the agent's cap on the user's own work.
-    if name in ("", "cli", "app"):
+    if name in ("", *OWN_CLIENTS):
         raise BadInput(f"The name {name!r} is not free for a server.", "Choose another --name.")
 
     async def run() -> None:

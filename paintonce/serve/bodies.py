@@ -14,7 +14,7 @@ from aiohttp.http import HttpProcessingError
 from paintonce.serve import fields
 from paintonce.serve.fields import BadField, Fields
 from paintonce.serve.uploads import Uploads
-from paintonce.web import Refusal
+from paintonce.web import Refusal, too_large
 
 MAX_EDIT_BYTES = 64 << 20
 MAX_TEXT_BYTES = 1 << 20  # a whole generation, or a form's fields
@@ -104,4 +104,4 @@ async def _form(request: web.Request, uploads: Uploads | None, limit: int) -> di
 
 def _require_within(size: int, limit: int) -> None:
     if size > limit:
-        raise Refusal(413, "too_large", f"The request is larger than the limit of {limit:,} bytes.")
+        raise too_large(limit)

@@ -93,8 +93,8 @@ class Images:
         ]
         headers = reply.response.headers
         headers["x-request-id"] = ",".join(job.id for job in outcome.jobs)
-        if outcome.problem:
-            headers["x-paintonce-problem"] = errors.one_line(outcome.problem.message)
+        if problem := errors.one_line(outcome.problem.message if outcome.problem else ""):
+            headers["x-paintonce-problem"] = problem
         with ExitStack() as files:
             contents = []
             for picture in pictures:
@@ -102,7 +102,7 @@ class Images:
                 files.callback(content.file.close)
             if fields.stream:
                 kind = "image_edit.completed" if is_edit else "image_generation.completed"
-                await reply.send(*replies.as_events(pictures, contents, kind))
+                await reply.send(*replies.as_events(pictures, contents, kind, problem))
             elif fields.response_format == "url":
                 await reply.send(
                     *replies.as_links(pictures, f"http://{request.host}{access.LINKS}/{one.secret}")

@@ -92,11 +92,13 @@ def as_links(pictures: Sequence[AppPicture], base: str) -> tuple[list[Piece], by
 
 
 def as_events(
-    pictures: Sequence[AppPicture], contents: Sequence[Content], kind: str
+    pictures: Sequence[AppPicture], contents: Sequence[Content], kind: str, problem: str
 ) -> tuple[list[Piece], bytes]:
+    """The problem is in each event, as the headers may have gone long ago."""
+    head = {"type": kind, "problem": problem} if problem else {"type": kind}
     pieces: list[Piece] = []
     for picture, content in zip(pictures, contents, strict=True):
-        facts = _open_object({"type": kind, **_facts(picture, "created_at")})
+        facts = _open_object({**head, **_facts(picture, "created_at")})
         pieces += [b'event: %s\ndata: %s"b64_json":"' % (kind.encode(), facts), content, b'"}\n\n']
     return pieces[:-1], b'"}\n\n'
 

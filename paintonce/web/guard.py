@@ -23,6 +23,10 @@ class Refusal(Exception):
         self.status, self.code, self.message = status, code, message
 
 
+def too_large(limit: int) -> Refusal:
+    return Refusal(413, "too_large", f"The request is larger than the limit of {limit:,} bytes.")
+
+
 @dataclass(frozen=True)
 class Guard:
     check_secret: Callable[[web.Request], Awaitable[None]]
@@ -31,7 +35,7 @@ class Guard:
     word: Callable[[web.Request, Refusal], web.StreamResponse]
     max_body: int
     """In bytes. A body of unstated length is cut off by `request.read()` and `request.post()`. A handler that
-    streams one must count for itself, and raise `too_large()`."""
+    streams one must count for itself, and raise `too_large`."""
     own_origin: bool = False
     """Whether the server's own pages may call it. Any other Origin is always refused."""
     hosts: Collection[str] = ()
@@ -49,14 +53,11 @@ class Guard:
         except Refusal as refusal:
             return self._refuse(request, refusal)
         except web.HTTPRequestEntityTooLarge:
-            return self._refuse(request, self.too_large())
+            return self._refuse(request, too_large(self.max_body))
         except web.HTTPClientError as error:  # The router's, such as for an unknown path.
             code = error.reason.lower().replace(" ", "_")
             message = f"{error.reason}: {request.method} {request.rel_url.raw_path[:100]}"
             return self._refuse(request, Refusal(error.status, code, message))
-
-    def too_large(self) -> Refusal:
-        return Refusal(413, "too_large", f"The request is larger than the limit of {self.max_body:,} bytes.")
 
     def _check_host(self, request: web.Request) -> None:
         # The port is not compared, because a tunnel or a container may forward from another.
@@ -72,7 +73,7 @@ class Guard:
 
     def _check_body(self, request: web.Request) -> None:
         if (request.content_length or 0) > self.max_body:
-            raise self.too_large()
+            raise too_large(self.max_body)
         if request.headers.get(hdrs.CONTENT_ENCODING, "identity").lower() != "identity":
             raise Refusal(415, "compressed_body", "Send the request without compressing it.")
 

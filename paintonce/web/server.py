@@ -5,11 +5,13 @@ import contextlib
 import dataclasses
 import functools
 import ipaddress
+import logging
 import os
 import signal
 from collections.abc import AsyncIterator, Iterable
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from paintonce import BadInput
 from paintonce.web.guard import Guard
@@ -17,6 +19,10 @@ from paintonce.web.guard import Guard
 LOOPBACK = "127.0.0.1"
 IDLE_SECONDS = 75
 STOP_SECONDS = 1
+
+# aiohttp would log a malformed request with the line at fault, which may be the one that holds the secret.
+_log = logging.getLogger(__name__)
+_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 
 @contextlib.asynccontextmanager
@@ -46,6 +52,7 @@ async def listen(
         auto_decompress=False,
         handler_cancellation=True,
         keepalive_timeout=IDLE_SECONDS,
+        logger=_log,
         shutdown_timeout=STOP_SECONDS,
     )
     await runner.setup()

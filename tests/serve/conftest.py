@@ -7,14 +7,14 @@ from tests.serve.harness import Serve
 from tests.simulators.openai import OpenAISimulator
 
 _numbers = itertools.count()
-# No test can wait the half minute after which an unsent request that nobody waits for is cancelled.
+# No test can wait the half minute after which an unsent request that nobody waits for, or that is stuck, is cancelled.
 SHORT_GRACE = """
 import sys
 
 if "daemon" in sys.orig_argv:
-    from paintonce.plugins.painting.apps import orphans
+    from paintonce.plugins.painting.apps import orphans, outcomes
 
-    orphans.GRACE_SECONDS = 0.3
+    orphans.GRACE_SECONDS = outcomes.PATIENCE_SECONDS = 0.3
 """
 
 

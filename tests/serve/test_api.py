@@ -2,6 +2,7 @@
 
 import json
 import select
+import socket
 from base64 import b64decode, b64encode
 from io import BytesIO
 from pathlib import Path
@@ -15,14 +16,19 @@ from paintonce.contrib_transports.dashscope import DashScope
 from paintonce.contrib_transports.fal import Fal
 from paintonce.contrib_transports.openai import OpenAI
 from paintonce.ipc.apps import CHANGE_APP, REMOVE_APP, AppRef, ChangeApp
-from paintonce.plugins.painting.apps import nearest
+from paintonce.ipc.paintings import Paint
+from paintonce.plugins.painting.apps import nearest, translation
 from paintonce.plugins.painting.requests import sizes
 from paintonce.plugins.transport import Model
 from paintonce.serve.bodies import MAX_EDIT_BYTES, MAX_TEXT_BYTES
 from paintonce.serve.tries import MAX_WAITING
-from paintonce.testing import Refuse, until
+from paintonce.testing import Refuse, masks, until
 from tests.painting.conftest import only_sale, picture
 from tests.serve.harness import ONE_AT_A_TIME, App, held, until_waiting
+from tests.simulators.comfyui import ComfyUISimulator
+from tests.simulators.openai import OpenAISimulator
+from tests.simulators.ppio import PpioSimulator
+from tests.simulators.replicate import ReplicateSimulator
 
 
 def data_uri(data):
@@ -87,6 +93,8 @@ def test_n_is_bought_in_parts_all_within_the_cap_and_what_succeeds_is_given(open
     answer = app.ask(n=4)
     assert (len(set(answer.pictures)), vendor.charges) == (3, 3)
     assert "blocked" in answer.headers["x-paintonce-problem"]
+    vendor.inject("submit", Refuse(vendor.refusal("blocked")))
+    assert "blocked" in json.loads(app.ask(n=2, stream=True).body.partition(b"data: ")[2])["problem"]
 
 
 def test_an_edit_comes_as_a_form_or_as_json_and_transparency_marks_its_mask(app, vendor):
@@ -108,8 +116,31 @@ def test_an_edit_comes_as_a_form_or_as_json_and_transparency_marks_its_mask(app,
     assert list((app.serve.daemon.paths.data / "uploads").iterdir()) == []
 
 
-def test_a_mask_that_is_all_transparent_repaints_everything(app):
-    assert app.send_form([("image", picture()), ("mask", picture(colour=0, mode="RGBA"))]).answer().pictures
+@pytest.mark.parametrize(
+    ("simulator", "model"),
+    [
+        (OpenAISimulator, "gpt-image-2.6-flare"),
+        (ReplicateSimulator, "ideogram-ai/ideogram-v2"),
+        # These two take no size with a mask.
+        (PpioSimulator, "sd_xl_base_1.0.safetensors"),
+        (ComfyUISimulator, "auto"),
+    ],
+)
+def test_a_mask_that_is_all_transparent_repaints_everything(open_app, simulator, model):
+    with simulator() as vendor:
+        options = {**vendor.options, **vendor.mask_options}
+        app = open_app(vendor, model=model, options=options, prices={model: "0.05 USD"})
+        Image.new("RGB", (512, 512)).save(photo := BytesIO(), "JPEG")
+        files = [("image", photo.getvalue()), ("mask", picture(size=(512, 512), colour=0, mode="RGBA"))]
+        assert app.send_form(files, size="256x256").answer().image.size == (256, 256)
+        (sent,) = masks.pngs_in(vendor.calls)
+        assert masks.repainted(sent, vendor.masks[model]).getextrema() == (255, 255)
+
+
+def test_a_transparent_background_is_never_dropped():
+    asked = Paint(prompt="a fox", params={"background": "transparent"})
+    with pytest.raises(BadInput, match="transparent"):
+        translation.as_sent(asked, Model(name="gpt-image-1", params={}))
 
 
 def test_bad_input_is_refused_in_openais_shape_with_nothing_spent(app, vendor, tmp_path):
@@ -200,6 +231,22 @@ def test_a_pause_is_a_402_and_leaves_nothing_queued(app, vendor):
     vendor.inject("submit", Refuse(vendor.refusal("no_credit")))
     assert [app.ask().status, app.ask().status] == [402, 402]
     assert ([job.state for job in app.jobs], vendor.charges) == (["cancelled"], 0)
+
+
+def test_a_vendor_that_cannot_be_reached_ends_the_wait_and_leaves_nothing_queued(open_app, vendor):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        app = open_app(vendor, base_url=f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
+        answer = app.ask()
+    assert (answer.error, "refused the connection" in answer.reason) == ((422, "unreachable"), True)
+    assert [(job.state, job.billed) for job in app.jobs] == [("cancelled", "no")]
+
+
+def test_a_token_with_a_stray_line_ending_is_not_logged(app, serve):
+    with socket.create_connection(("127.0.0.1", serve.port)) as raw:
+        raw.sendall(f"GET /v1/models HTTP/1.1\r\nAuthorization: Bearer {app.token}\r\r\n\r\n".encode())
+        assert raw.recv(12, socket.MSG_WAITALL).endswith(b" 400")
+    assert app.token not in serve.log.read_text()
 
 
 def test_removing_an_app_takes_effect_at_once_and_loses_no_paid_picture(open_app, vendor, serve):

@@ -5,7 +5,10 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from paintonce.ipc.apps import AppPaint
+from paintonce.ipc.paintings import Paint
 from paintonce.plugins import BadInput, Caller, PaintonceError, Transaction
 from paintonce.plugins.painting.apps import registry, repeats, translation
 from paintonce.plugins.painting.apps.tries import Servers, Try, jobs_of
@@ -33,15 +36,25 @@ async def buy_or_join(services: Services, servers: Servers, request: AppPaint, s
         await asyncio.to_thread(checks.as_asked, asked, model.name, inputs)  # this reads the files
     digest = identity(provider.name, checks.as_asked(asked, model.name, inputs))
 
+    async def prepare(wanted: Paint) -> list[admission.Admit]:
+        own_seed, parts = wanted.seed is None, translation.as_sent(wanted, model)
+        try:
+            return [
+                (await admission.prepare(services, part, caller, provider, model, inputs, own_seed=own_seed))[
+                    0
+                ]
+                for part in parts
+            ]
+        except BadInput as error:
+            if not wanted.size or error.code != BadInput.default_code:
+                raise
+        # Apps always send a size, but some edits and workflows take none. The picture is fitted all the same.
+        return await prepare(replace(wanted, size=None))
+
     # A repeat is answered even if it could not be bought now, as when its first try used up the cap.
-    parts: list[admission.Admit] = []
-    refusal = None
+    parts, refusal = [], None
     try:
-        for part in translation.as_sent(asked, model):
-            admit, _ = await admission.prepare(
-                services, part, caller, provider, model, inputs, own_seed=part.seed is None
-            )
-            parts.append(admit)
+        parts = await prepare(asked)
     except PaintonceError as error:
         refusal = error
 

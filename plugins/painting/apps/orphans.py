@@ -4,7 +4,7 @@ import asyncio
 import time
 from functools import partial
 
-from paintonce.plugins import Host, Selection, as_json
+from paintonce.plugins import Host, Selection, Transaction, as_json
 from paintonce.plugins.painting.apps.outcomes import cancel_if_unsent
 from paintonce.plugins.painting.apps.tries import Servers
 from paintonce.plugins.painting.providers.credentials import UNFINISHED
@@ -39,8 +39,12 @@ class OrphanWatch:
             awaited = self._servers.awaited(db)
             alone = [job for job, request in unfinished.items() if request not in awaited]
             alone_since = {job: alone_since.get(job, now) for job in alone}
-            if due := [job for job, since in alone_since.items() if now - since >= GRACE_SECONDS]:
-                db.write(partial(cancel_if_unsent, self._host, due), patient=True)
+            if due := {job: unfinished[job] for job in alone if now - alone_since[job] >= GRACE_SECONDS}:
+                db.write(partial(self._cancel, due), patient=True)
+
+    def _cancel(self, due: dict[int, int], tx: Transaction) -> None:
+        awaited = self._servers.awaited(tx)  # a retry may have come since
+        cancel_if_unsent(self._host, [job for job, request in due.items() if request not in awaited], tx)
 
     def _unfinished(self) -> dict[int, int]:
         """Job to request. A painting has the number of its first job, so one that the user resubmitted is left out."""

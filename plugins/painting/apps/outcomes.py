@@ -7,35 +7,41 @@ from functools import partial
 from pathlib import Path
 
 from paintonce.ipc.apps import LINK_SECONDS, AppPicture, Outcome, PictureRef
-from paintonce.plugins import Host, Job, NotFound, Problem, State, Transaction
+from paintonce.plugins import Host, Job, JobRow, NotFound, Problem, State, Transaction
 from paintonce.plugins.painting.apps.tries import Servers, Try, jobs_of
 from paintonce.plugins.painting.money import budgets, ledger
 from paintonce.plugins.painting.purchases import conversion
 from paintonce.plugins.painting.requests import sizes
 from paintonce.plugins.painting.requests.paintings import Painting, paintings_of
 
-_RECHECK_SECONDS = 1  # whether the app has been removed
+PATIENCE_SECONDS = 30.0  # with a vendor that cannot be reached or a full disk. Some apps have no timeout
+_RECHECK_SECONDS = 0.5  # for an obstacle, and whether the app has been removed
+_UNREACHABLE = "UNREACHABLE"
+_DISK_FULL = Problem(
+    "STORAGE_FAILED", "The disk is nearly full or cannot be written.", "Run `paintonce doctor`."
+)
 
 
 async def wait(host: Host, try_id: str) -> Outcome:
     """Until every job has ended. One that cannot go on is cancelled, or it would spend when nobody expects it."""
-    stopped = None
+    obstacle = None
     while True:
         wanted = Try.load(host.db, try_id)
         numbers = jobs_of(host.db, wanted.request)
         rows = host.jobs.rows(host.db, numbers)
         if all(job.finished for job in rows.values()):
-            return _outcome(host.jobs.view(host.db, numbers), stopped)
+            return _outcome(host.jobs.view(host.db, numbers), obstacle)
         for number, job in rows.items():
-            may_be_held = job.is_waiting and (host.jobs.pauses or job.state is State.DELAYED)
-            if may_be_held and not job.cancel_requested and (obstacle := _obstacle(host, number, wanted.app)):
-                stopped = obstacle
+            if (
+                job.is_waiting
+                and not job.cancel_requested
+                and (found := _obstacle(host, number, job, wanted))
+            ):
+                obstacle = found
                 await host.db.write(partial(cancel_if_unsent, host, [number]), use_spare=True)
-                break
-        else:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_RECHECK_SECONDS):
-                    await host.jobs.changed()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RECHECK_SECONDS):
+                await host.jobs.ended(numbers)
 
 
 def cancel_if_unsent(host: Host, numbers: list[int], tx: Transaction) -> None:
@@ -60,27 +66,41 @@ async def picture(host: Host, servers: Servers, request: PictureRef) -> AppPictu
     return AppPicture(file.media_type, size, path=file.path)
 
 
-def _obstacle(host: Host, number: int, app: str) -> Problem | None:
-    """A pause, or a cap that has come to be too small since the job was admitted."""
+def _obstacle(host: Host, number: int, row: JobRow, wanted: Try) -> Problem | None:
+    """Why an unsent job will not be sent soon."""
+    long_ago = time.time() - PATIENCE_SECONDS
+    has_waited = wanted.touched_at < long_ago
+    if not (host.jobs.pauses or row.state is State.DELAYED or has_waited):
+        return None
     (job,) = host.jobs.view(host.db, [number])
-    painting = Painting.load(host.db, paintings_of(host, host.db, [number])[number])
-    if job.paused or job.state is not State.DELAYED or not painting or not (worst := painting.approved.worst):
-        return job.paused
+    problem = job.paused or (_over_the_cap(host, number, wanted.app) if job.state is State.DELAYED else None)
+    if problem or not has_waited:
+        return problem
+    for outage in host.jobs.interruptions(host.db, time.time()):
+        if (outage.queue, outage.code) == (job.queue, _UNREACHABLE) and outage.began_at < long_ago:
+            return Problem(outage.code, f"{outage.message}.", "Try again when it is back.")
+    return None if host.files.has_room else _DISK_FULL
+
+
+def _over_the_cap(host: Host, job: int, app: str) -> Problem | None:
+    """The cap may have come to be too small since the job was admitted."""
+    painting = Painting.load(host.db, paintings_of(host, host.db, [job])[job])
+    if not painting or not (worst := painting.approved.worst):
+        return None
     (cap,) = budgets.of_client(host.db, app)
     if worst.currency not in cap.amounts:
         return Problem("NO_BUDGET", f"{app} no longer has a budget in {worst.currency}.")
-    return (
-        cap.reached(host.db, worst.currency)
-        if ledger.units(worst) > cap.left(host.db, worst.currency)
-        else None
-    )
+    if ledger.units(worst) > cap.left(host.db, worst.currency):
+        return cap.reached(host.db, worst.currency)
+    return None
 
 
-def _outcome(jobs: list[Job], stopped: Problem | None) -> Outcome:
+def _outcome(jobs: list[Job], obstacle: Problem | None) -> Outcome:
     errors = [job.error for job in sorted(jobs, key=lambda job: job.billed == "no") if job.error]
     pictures = sum(len(job.files) for job in jobs)
     # The user must hear of a failure that was paid for, before anything else.
-    if stopped and not any(job.error and job.billed != "no" for job in jobs):
-        return Outcome(jobs, pictures, stopped, paused=True)
+    if obstacle and errors and not any(job.error and job.billed != "no" for job in jobs):
+        problem = Problem(obstacle.code, f"{obstacle.message} Nothing is left queued.", obstacle.next_step)
+        return Outcome(jobs, pictures, problem, paused=obstacle.code not in (_UNREACHABLE, _DISK_FULL.code))
     gone = None if jobs else Problem("NOT_FOUND", "Its job was removed.")
     return Outcome(jobs, pictures, errors[0] if errors else gone, paused=False)

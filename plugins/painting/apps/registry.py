@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from paintonce.ipc.apps import AddApp, App, AppRef, ChangeApp, Token
+from paintonce.ipc.apps import OWN_CLIENTS, AddApp, App, AppRef, ChangeApp, Token
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import BadInput, Caller, NotFound, Reader, Selection, Transaction
 from paintonce.plugins.painting.money import budgets, ledger
@@ -17,7 +17,6 @@ from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import column, first, update
 
-_OWN_CLIENTS = ("cli", "app", "mcp", "serve", "review")
 _LIVE = "FROM app WHERE token_sha256 IS NOT NULL"
 _MOST_ALIASES = 200
 
@@ -40,7 +39,7 @@ async def add(services: Services, request: AddApp, caller: Caller) -> App:
         has_spent = budgets.of_client(tx, name) or first(
             tx, "SELECT 1 FROM spent WHERE client = ? LIMIT 1", (name,)
         )
-        if not earlier and (name in (*_OWN_CLIENTS, caller.client) or has_jobs or has_spent):
+        if not earlier and (name in (*OWN_CLIENTS, "mcp", caller.client) or has_jobs or has_spent):
             said = f"Another client has the name {name}, and an app would share its jobs and its cap."
             raise BadInput(said, "Choose another name.", code="NAME_TAKEN")
         row = name, request.token_sha256, msgspec.json.encode(aliases).decode(), time.time()

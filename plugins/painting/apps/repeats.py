@@ -16,7 +16,7 @@ from paintonce.plugins.painting.requests.paintings import paintings_of
 from paintonce.plugins.painting.sql import column, first
 
 ORPHAN_SECONDS = 86_400
-RETRY_SECONDS = 120
+RETRY_SECONDS = 900  # OpenAI's SDKs wait ten minutes for a reply that was lost on its way
 FAILURE_SECONDS = 600
 
 _IDENTICAL = """SELECT number, retry_count FROM app_request INDEXED BY app_request_identity

@@ -63,6 +63,8 @@ def as_sent(asked: Paint, model: Model) -> list[Paint]:
     params = {
         name: value for name, value in asked.params.items() if model.params is None or name in model.params
     }
+    if asked.params.get("background") == "transparent" and "background" not in params:
+        raise _no_transparency(model.name)
     return [
         replace(
             asked,
@@ -89,6 +91,11 @@ def _params(request: AppPaint, model: str) -> dict[str, Any]:
         else:
             params["output_format"] = request.format
     elif request.options.get("background") == "transparent":
-        said = f"{model} cannot be asked for a transparent background."
-        raise BadInput(said, "Leave `background` out, or use a GPT image model.")
+        raise _no_transparency(model)
     return params
+
+
+def _no_transparency(model: str) -> BadInput:
+    """Other options are dropped where they mean nothing, but without this one the picture would be of no use."""
+    said = f"{model} cannot be asked for a transparent background."
+    return BadInput(said, "Leave `background` out, or use another model.")
