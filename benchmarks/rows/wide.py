@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import random
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -72,7 +73,12 @@ def small_cases(system, stack, scale):
     return [
         painting_case("paint, until delivered", system, model),
         Case("paint, detached", lambda c, x: c.paint(x, model=HELD), f"paint {{}} -m {HELD} --detach"),
-        Case("estimate", lambda c, x: c.estimate(x), None, lambda x: ("estimate", {"prompt": x})),
+        Case(
+            "estimate",
+            lambda c, x: c.estimate(x),
+            "paint {} --dry-run",
+            lambda x: ("estimate", {"prompt": x}),
+        ),
         Case("enqueue", lambda c, x: c.enqueue(ECHO, {"message": x})),
         Case("get", lambda c, x: c.get(id)),
         Case("show, history", lambda c, x: c.history(id), f"show {id}"),
@@ -91,6 +97,7 @@ def small_cases(system, stack, scale):
         Case("keys, providers", lambda c, x: c.providers(), "keys"),
         Case("keys set", lambda c, x: c.set_key("fal", x), "keys set fal"),
         Case("plugins", lambda c, x: c.plugins(), "plugins"),
+        Case("apps add", command="apps add {}"),
         Case("batch_names", lambda c, x: c.batch_names()),
         Case("daemon status", command="daemon status"),
         Case("completions", command="completions bash"),
@@ -107,16 +114,27 @@ def table_cases(count, model, system, stack, scale):
         return client.batch(rows, models=[model], out=system.out / name, **options)
 
     def ended():
-        assert model == HELD or system.client.batch_status(name, 300).states == {"completed": count}
+        assert model == HELD or set(system.client.batch_status(name, 300).states) == {"completed"}
 
+    def picture():
+        ended()
+        return random.choice(system.client.jobs(batch=name, limit=100)).id
+
+    judging = [
+        Case("keep", lambda c, x: c.keep(x), "keep {}", given=picture),
+        Case("reject", lambda c, x: c.reject(x), "reject {}", given=picture),
+        Case("redo", lambda c, x: c.redo(x).ids[0], "redo {} -y --detach", given=picture),
+    ]
     cases = [
         Case("batch, planned", partial(batch, dry_run=True), f"{words} --dry-run"),
         Case("batch, admitted", batch, socket=False),
         Case("batch, run again", batch, f"{words} --detach", given=ended),
+        Case("rerun", lambda c, x: c.rerun(name), f"rerun {name} -y --detach"),
         Case("status of a batch", lambda c, x: c.batch_status(name), f"status {name}"),
         Case("ls --all", lambda c, x: c.jobs(batch=name, limit=None), f"ls --all --batch {name}"),
         Case("export, batch_results", lambda c, x: c.batch_results(name), f"export {name}"),
         Case("sheet", command=f"sheet {name} -o {{}}.html"),
+        *(judging if model != HELD else []),
         Case("spend", lambda c, x: c.spend(by=["day", "model"]), "spend --by day --by model"),
         Case("doctor", lambda c, x: c.doctor(), "doctor", exit_code=1),  # it reports the pause
         Case("gc", lambda c, x: c.gc(), "gc"),

@@ -90,6 +90,7 @@ class Quote(Struct, frozen=True, cache_hash=True):
 
 
 @lru_cache(256)  # a batch asks for each of its rows
+@lru_cache(256)  # a batch asks for the same price for each of its rows
 def _at_each(price: str | None, count: Decimal) -> Quote:
     total = Money.parse(price).times(count) if price else None
     return Quote(total, total)

@@ -52,7 +52,7 @@ class _Options(NamedTuple):
 
     choice: _Choice
     asked: Spec
-    checked: Spec
+    to_send: Spec
     fault: BadInput | None  # why the model would not take them today
     earlier_forms: list[Spec]  # how 0.1.0 may have known them
 
@@ -108,14 +108,7 @@ class Expander:
         for number in rows:
             on_row(number)
             row, line = table.rows[number], table.lines[number]
-            if empty := [table.columns[index] for index in form.required_columns if not row[index].strip()]:
-                for name in empty:
-                    faults.add(line, f"The {name!r} cell is empty.", _ways_past_empty(name))
-                continue
-            if failed := [index for index in form.read_columns if row[index] in _FORMULA_ERRORS]:
-                for index in failed:
-                    said = f"The {table.columns[index]!r} cell holds {row[index]}, from a failed formula."
-                    faults.add(line, said, "Correct the formula, and save the file again.")
+            if not self._has_its_cells(row, line, faults):
                 continue
             for_options = form.with_plain_numbers(row, table.as_read_by_0_1.get(number))
             for variant in range(len(self._variants)):
@@ -168,21 +161,31 @@ class Expander:
         provider, chosen, _ = self._choose(self._form.fill(model, ()))
         return f"{provider.name}/{chosen.name}"
 
+    def _has_its_cells(self, row: Sequence[str], line: int, faults: Faults) -> bool:
+        columns, is_whole = self._batch.table.columns, True
+        for index in self._form.read_columns:
+            name, cell = columns[index], row[index]
+            if cell in _FORMULA_ERRORS:
+                said = f"The {name!r} cell holds {cell}, from a failed formula."
+                faults.add(line, said, "Correct the formula, and save the file again.")
+                is_whole = False
+            elif not cell.strip() and index in self._form.required_columns:
+                faults.add(line, f"The {name!r} cell is empty.", _ways_past_empty(name))
+                is_whole = False
+        return is_whole
+
     def _cell(self, number: int, row: Sequence[str], variant: int, options: _Options) -> PlannedCell:
         provider, model, transport = options.choice
         position, repeat = number * len(self._variants) + variant, self._variants[variant][2]
-        spec = replace(options.asked, prompt=self._prompt(row))
-        kept_as = self._identity(spec.prompt, options, repeat)
+        prompt = self._prompt(row)
+        kept_as = self._identity(prompt, options, repeat)
         if earlier_row := self._batch.table.as_read_by_0_1.get(number):
             kept_as = self._bought_as_read_then(position, earlier_row, variant, kept_as)
-        economy = bool(self._batch.economy)
+        spec = replace(options.to_send, prompt=prompt)
         try:
             if options.fault:
                 raise options.fault.with_traceback(None)
-            spec = replace(
-                options.checked, prompt=spec.prompt, own_seed=self._batch.repeat > 1, economy=economy
-            )
-            checks.check_prompt(spec.prompt, provider, model)
+            checks.check_prompt(prompt, provider, model)
             transport.check(order := spec.order(model, price=self._batch.price))
             quote = provider.quote(transport, order)
         except BadInput as fault:
@@ -237,7 +240,9 @@ class Expander:
             earlier = (
                 [checked, *as_sent_by_0_1(self._db, choice.provider.name, asked)] if asked.aspect else []
             )
-            self._checked[key] = _Options(choice, asked, checked, fault, earlier)
+            own_seed, economy = self._batch.repeat > 1, bool(self._batch.economy)
+            to_send = asked if fault else replace(checked, own_seed=own_seed, economy=economy)
+            self._checked[key] = _Options(choice, asked, to_send, fault, earlier)
         return self._checked[key]
 
     def _choose(self, wanted: str | None) -> _Choice:

@@ -53,14 +53,14 @@ class Outputs:
             else:
                 fresh.append(cell)
         spare = self._spare_repeats(Counter(cell.identity for cell in fresh), taken)
-        repeats: Counter[str] = Counter()
+        repeats: dict[str, int] = {}
         for cell in fresh:
             digest = cell.identity
             if spare.get(digest):
                 cell.identity = spare[digest].pop()
                 taken.add(cell.identity)
                 continue
-            repeat = repeats[digest]
+            repeat = repeats.get(digest, 0)
             while (identity := f"{digest}.{repeat}") in taken:
                 repeat += 1
             cell.identity = identity
@@ -126,7 +126,7 @@ class Outputs:
                 elif first is not cell:
                     clash = "Every model or seed gets the same file name. Put {model} and {seed} in --out."
                     faults.add(lines[cell.row], clash)
-                elif cell.position in unsent:
+                elif cell.position in unsent and self._listing(name.rpartition("/")[0]):
                     doubtful += [(lines[cell.row], *file) for file in self._unrecorded(name)]
         for name, cell in claimed.items():
             # "a" may yet become "a.png".
@@ -140,10 +140,10 @@ class Outputs:
     def _unrecorded(self, name: str) -> Iterator[tuple[str, str | None]]:
         """The files that a picture of this name could meet, with their SHA-256, but for our recorded ones."""
         folder, _, base = name.rpartition("/")
-        if present := self._listing(folder):
-            for path in (name + ending for ending in destinations.endings(name) if base + ending in present):
-                if (sha := destinations.content_of(path)) is None or sha != self._ours.get(path):
-                    yield path, sha
+        present = self._listing(folder)
+        for path in (name + ending for ending in destinations.endings(name) if base + ending in present):
+            if (sha := destinations.content_of(path)) is None or sha != self._ours.get(path):
+                yield path, sha
 
     def _judge(self, files: Sequence[tuple[int, str, str | None]], faults: Faults, db: Reader) -> None:
         for line, path, sha in files:

@@ -20,27 +20,27 @@ _SHORT_FIELD = 20  # about the length of a model's name, a seed, a take or a row
 class Template:
     def __init__(self, text: str, columns: Mapping[str, int]) -> None:
         self.text = text
-        self._parts = split_template(text)
-        fields = [_field(each, columns) for each in self._parts[1::2]]
+        parts = split_template(text)
+        self._literals = parts[::2]
+        self._pattern = "%s".join(literal.replace("%", "%%") for literal in self._literals)
+        fields = [_field(each, columns) for each in parts[1::2]]
         self.names = [name for name, _ in fields]
         self._paddings = [(place, digits) for place, (_, digits) in enumerate(fields) if digits]
         self.indexes = [columns[column_key(name)] for name in self.names]
 
     def fill(self, row: Sequence[str], clean: Callable[[str], str] = str) -> str:
-        if not self.indexes:
-            return self._parts[0]
-        parts = self._parts.copy()
-        cells = [row[index] for index in self.indexes]
-        for place, digits in self._paddings:
-            cells[place] = _padded(cells[place], digits, self.names[place])
-        parts[1::2] = map(clean, cells)
-        if len(text := "".join(parts)) > MAX_TEMPLATE_CHARACTERS:
+        cells: Iterable[str] = map(row.__getitem__, self.indexes)
+        if self._paddings:
+            cells = padded = list(cells)
+            for place, digits in self._paddings:
+                padded[place] = _padded(padded[place], digits, self.names[place])
+        if len(text := self._pattern % tuple(map(clean, cells))) > MAX_TEMPLATE_CHARACTERS:
             raise _too_long(self.text, "comes to")
         return text
 
     def length(self, rows: int, totals: Mapping[int, int]) -> int:
         """Filled in for all rows together. `totals` has each column's characters."""
-        return rows * sum(map(len, self._parts[::2])) + sum(totals[index] for index in self.indexes)
+        return rows * sum(map(len, self._literals)) + sum(totals[index] for index in self.indexes)
 
 
 class RowTemplates:

@@ -47,8 +47,10 @@ def split(destination: str) -> tuple[str, str]:
 
 
 def numbered(destination: str, position: int, count: int) -> str:
+    if count == 1:
+        return destination
     stem, ending = split(destination)
-    return f"{stem}-{position + 1}{ending}" if count > 1 else destination
+    return f"{stem}-{position + 1}{ending}"
 
 
 def endings(destination: str) -> tuple[str, ...]:
