@@ -1,9 +1,10 @@
-"""`serve` beside a LiteLLM proxy. Each passes on the same 2 MB picture from a vendor that answers at once."""
+"""`serve` beside a LiteLLM proxy. Each passes on the same 2 MB picture from an HTTPS vendor that answers at once."""
 
 import asyncio
 import json
 import secrets
 import socket
+import ssl
 import subprocess
 import tempfile
 import time
@@ -54,6 +55,7 @@ def litellm(vendor):
         Path(folder, "config.yaml").write_text(json.dumps(config))
         command = [LITELLM, *f"--config config.yaml --host 127.0.0.1 --port {port} --telemetry False".split()]
         environ = OFFLINE | {"HOME": folder, "LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR"}
+        environ["SSL_CERT_FILE"] = address.certificate
         with subprocess.Popen(command, cwd=folder, env=environ, stdout=subprocess.DEVNULL) as proxy:
             try:
                 until(lambda: time.sleep(0.2) or proxy.poll() is not None or is_up(origin), 180)
@@ -62,15 +64,16 @@ def litellm(vendor):
                 proxy.kill()
 
 
-async def load(base_url, key, model, count, at_once):
+async def load(base_url, key, address, count, at_once):
     """The mean time from sending a request to the last byte of its reply, in ms."""
     times, numbers = [], iter(range(count))
+    trust = ssl.create_default_context(cafile=address.certificate)
 
     async def app(session):
         for number in numbers:
             began, size = time.perf_counter(), 0
-            body = {"model": model, "prompt": f"fox{number}"}
-            async with session.post(f"{base_url}/images/generations", json=body) as reply:
+            body = {"model": address.model, "prompt": f"fox{number}"}
+            async with session.post(f"{base_url}/images/generations", json=body, ssl=trust) as reply:
                 async for chunk in reply.content.iter_any():
                     size += len(chunk)
             assert reply.status == 200 and size > PICTURE_BYTES, (reply.status, reply.reason)
@@ -86,17 +89,17 @@ async def load(base_url, key, model, count, at_once):
 def measure(gateway, vendor, count, at_once):
     address = vendor.address()
     with gateway(vendor) as (base_url, key, pids):
-        uvloop.run(load(base_url, key, address.model, WARM_UP, at_once))
-        alone = uvloop.run(load(address.base_url, address.key, address.model, count, at_once))
+        uvloop.run(load(base_url, key, address, WARM_UP, at_once))
+        alone = uvloop.run(load(address.base_url, address.key, address, count, at_once))
         cpu, charges = usage.cpu_seconds(pids), len(vendor.sales())
-        through = uvloop.run(load(base_url, key, address.model, count, at_once))
+        through = uvloop.run(load(base_url, key, address, count, at_once))
         assert len(vendor.sales()) - charges == count
         return (usage.cpu_seconds(pids) - cpu) / count * 1000, through - alone, usage.peak_megabytes(pids)
 
 
 def serving(at_once, system, scale):
     count = max(scaled(320, scale), at_once)
-    with selling(Terms(seconds=(0, 0), image_bytes=PICTURE_BYTES, inline=True)) as vendor:
+    with selling(Terms(seconds=(0, 0), image_bytes=PICTURE_BYTES, inline=True, real=True)) as vendor:
         mine, theirs = (measure(gateway, vendor, count, at_once) for gateway in (ours, litellm))
     labels = f"{at_once} at a time, CPU a picture, ms", "added latency, ms", "peak memory, MB"
     for label, value, other, share in zip(labels, mine, theirs, (0.5, 0.5, 0.25), strict=True):

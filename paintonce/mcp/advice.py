@@ -16,7 +16,7 @@ _NEEDS_USER = {
 }
 _SHELL_WORDS = {
     "`paintonce models`": "the models tool",
-    "use `batch` with --seeds or --take": "raise `variation`",
+    "use `batch` with --repeat": "raise `variation`",
     "with --image": "in `images`",
     "--image": "`images`",
     "with -m": "with `model`",
