@@ -109,11 +109,13 @@ KINDS: dict[str, type[PaintonceError]] = {
 }
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
+def suggest(name: str, known: Iterable[str], label: str = "Known") -> str:
     """What to say after an unknown name."""
     import difflib
 
-    names = sorted(known)
+    if not (names := sorted(known)):
+        return "There are none."
     close = difflib.get_close_matches(name[:200], names, 1)
+    close = close or [each for each in names if name.lower() in each.lower().split()]
     guess = f"Did you mean {close[0]!r}? " if close else ""
-    return f"{guess}Known: {', '.join(names[:30]) or 'none'}{', ...' if len(names) > 30 else '.'}"
+    return f"{guess}{label}: {', '.join(names[:30])}{', ...' if len(names) > 30 else '.'}"

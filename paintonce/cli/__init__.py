@@ -12,24 +12,31 @@ import click
 from paintonce import BadInput, PaintonceError, __version__
 from paintonce.cli import output
 
-_MODULES = {
-    "paint": ("paint", "wait"),
-    "batch": ("batch", "rerun"),
-    "takes": ("keep", "reject", "redo"),
-    "reports": ("review", "export", "sheet"),
-    "job_listing": ("status", "ls", "show", "spend"),
-    "job_actions": ("cancel", "recover", "resubmit"),
-    "pauses": ("pause", "resume"),
-    "remove": ("rm",),
-    "models": ("models",),
-    "providers": ("keys",),
-    "maintenance": ("plugins", "doctor", "gc", "backup"),
-    "integrations": ("completions", "mcp"),
-    "apps": ("serve", "apps"),
-    "daemon": ("daemon",),
-    "service": ("service",),
+# By heading in the help, then by module.
+_SECTIONS = {
+    "Make pictures": {
+        "paint": ("paint", "wait"),
+        "batch": ("batch", "rerun"),
+        "models": ("models",),
+        "providers": ("keys",),
+    },
+    "Choose and hand over": {"takes": ("keep", "reject", "redo"), "reports": ("review", "export", "sheet")},
+    "See how it stands": {"job_listing": ("status", "ls", "show", "spend")},
+    "Stop and repair": {
+        "job_actions": ("cancel", "recover", "resubmit"),
+        "pauses": ("pause", "resume"),
+        "remove": ("rm",),
+    },
+    "Connect other programs": {"apps": ("serve", "apps"), "integrations": ("mcp", "completions")},
+    "Look after it": {
+        "maintenance": ("doctor", "plugins", "gc", "backup"),
+        "daemon": ("daemon",),
+        "service": ("service",),
+    },
 }
-_MODULE_OF = {command: module for module, commands in _MODULES.items() for command in commands}
+_MODULE_OF = {
+    name: module for modules in _SECTIONS.values() for module, names in modules.items() for name in names
+}
 
 
 class _LazyGroup(click.Group):
@@ -47,12 +54,27 @@ class _LazyGroup(click.Group):
         _keep_summary_whole(command)
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULE_OF))
+        for heading, modules in _SECTIONS.items():
+            commands = {name: self.get_command(ctx, name) for names in modules.values() for name in names}
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), each.get_short_help_str())
+                        for name, each in commands.items()
+                        if each
+                    ]
+                )
+
     def invoke(self, ctx: click.Context) -> Any:
         # A usage error can come before --json is parsed.
         asked_for_json = "--json" in ctx.args
         try:
             return super().invoke(ctx)
         except click.UsageError as error:
+            if "unexpected extra argument" in error.message:
+                error.message += '.\nA value with spaces needs quotes, as in --budget "20 USD".'
             if asked_for_json:
                 output.emit([{"error": BadInput(error.format_message(), "See --help.").problem}])
             raise

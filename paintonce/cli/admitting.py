@@ -34,9 +34,9 @@ def run_batch(client: Client, run: Callable[..., Plan]) -> Plan:
         outcome = client.call(BATCH_PROGRESS, Ticket(ticket=ticket, abandon=True))
         if outcome.admitted:
             name = shlex.quote(outcome.batch)
-            output.note(f"\nIt had just been admitted, and goes on. To stop it: `paintonce cancel {name}`.")
+            output.note(f"\nThe batch had just started, and goes on. To stop it: `paintonce cancel {name}`.")
         else:
-            output.note("\nStopped before the batch was admitted. This run buys nothing.")
+            output.note("\nStopped before the batch started. This run buys nothing.")
         click.get_current_context().exit(130)
 
 

@@ -20,10 +20,10 @@ _budget = click.option(
     "--budget",
     multiple=True,
     metavar='"5.00 USD"',
-    help="A daily cap, once per currency. Without one, only free providers serve.",
+    help="The most that it may spend in a day, once per currency. Without it, only free providers can be used.",
 )
 _alias = click.option(
-    "--alias", "aliases", multiple=True, metavar="NAME=MODEL", help="The app's name for one of our models."
+    "--alias", "aliases", multiple=True, metavar="NAME=MODEL", help="When the app asks for NAME, use MODEL."
 )
 
 
@@ -74,6 +74,8 @@ def serve(port: int | None, address: str | None, hosts: tuple[str, ...]) -> None
             output.note(
                 "There is no app yet, so every request is refused. Add one: `paintonce apps add NAME`."
             )
+        names = f" {', '.join(app.name for app in known)}" if known else ""
+        output.note(f"Serving{names} at that base URL. Press Ctrl-C to stop.")
 
     server.serve(DEFAULT_PORT if port is None else port, address, hosts, ready)
 
@@ -132,7 +134,9 @@ def add(name: str, budget: tuple[str, ...], aliases: tuple[str, ...]) -> None:
 @apps.command("set")
 @click.argument("name")
 @_budget
-@click.option("--no-budget", is_flag=True, help="Take the cap away, so that only free providers serve.")
+@click.option(
+    "--no-budget", is_flag=True, help="Take the budget away, so that it can use only free providers."
+)
 @_alias
 @options.json_option
 def change(name: str, budget: tuple[str, ...], no_budget: bool, aliases: tuple[str, ...]) -> None:
@@ -191,5 +195,5 @@ def _aliases(app: App) -> str:
 
 
 def _summary(app: App) -> str:
-    may = f"may spend {_cap(app)} a day" if app.budget else "has no cap, so only free providers serve it"
+    may = f"may spend {_cap(app)} a day" if app.budget else "has no budget, so it can use only free providers"
     return f"{app.name} {may}." + (f" Aliases: {_aliases(app)}." if app.aliases else "")

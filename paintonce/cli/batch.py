@@ -22,9 +22,16 @@ _run_options = options.together(
         "--sample", type=option_types.COUNT, metavar="N", help="Only N rows, spread over the sheet."
     ),
     click.option("--skip-faults", is_flag=True, help="Paint the good rows, and list the others."),
-    click.option("--budget", multiple=True, metavar='"1.00 USD"', help="A hard limit. Once per currency."),
     click.option(
-        "--new-budget", is_flag=True, help="End the budget that it would continue, and count from nothing."
+        "--budget",
+        multiple=True,
+        metavar='"1.00 USD"',
+        help="The most that the batch may spend, over all its runs. Repeat it for another currency.",
+    ),
+    click.option(
+        "--new-budget",
+        is_flag=True,
+        help="Start the budget afresh, so that what was spent before no longer counts.",
     ),
     options.economy_option,
     click.option("--dry-run", is_flag=True, help="Show the plan and stop."),
@@ -35,24 +42,31 @@ _run_options = options.together(
 
 @click.command()
 @click.argument("file", type=click.Path(allow_dash=True))
-@click.option("--prompt", default="{prompt}", metavar="TEMPLATE", help="Default: the column called prompt.")
-@options.model_option("models", multiple=True, help="`paintonce models` lists them. Repeat it for a grid.")
+@click.option(
+    "--prompt",
+    default="{prompt}",
+    metavar="TEMPLATE",
+    help="Text with {column} names in it. Default: {prompt}.",
+)
+@options.model_option(
+    "models", multiple=True, help="`paintonce models` lists them. Repeat it to compare several."
+)
 @click.option(
     "--out",
     "-o",
     type=option_types.DESTINATION,
     metavar="DIR_OR_TEMPLATE",
-    help="Default: a folder named after the batch.",
+    help="A folder, or a name such as 'shots/{sku}.png'. Default: a folder named after the batch.",
 )
 @click.option("--name", type=option_types.TEXT, metavar="NAME", help="The batch's name. Default: the file's.")
-@click.option("--seeds", "--seed", metavar="1,2,3", help="One picture for each.")
+@click.option("--seeds", "--seed", metavar="1,2,3", help="Paint each row once with each of these seeds.")
 @click.option("-n", default="1", metavar="N", help="Images from each request.")
 @click.option(
     "--take",
     type=option_types.COUNT,
     default=1,
     metavar="N",
-    help="Fresh variations of every picture.",
+    help="With 2 or more, buy every picture anew, as NAME-takeN. `redo` replaces only the bad ones.",
 )
 @click.option(
     "--repeat", type=option_types.REPEAT, default=1, metavar="N", help="N pictures a row from each model."
@@ -63,22 +77,32 @@ _run_options = options.together(
     "--where",
     multiple=True,
     metavar="COLUMN=VALUE",
-    help="Only these rows. != also works, and no value means blank.",
+    help="Only the rows that match. COLUMN!=VALUE leaves them out, and no VALUE means blank.",
 )
-@click.option("--html", type=click.Choice(["strip", "keep"]), help="What to do with HTML in a prompt's cell.")
+@click.option(
+    "--html",
+    type=click.Choice(["strip", "keep"]),
+    help="Remove HTML from the cells in a prompt, or send it as it is.",
+)
 @options.priority_option(default=-1, help="Higher goes first; a single paint has 0.")
 @click.option(
     "--encoding", metavar="NAME", help="The file's encoding, such as cp1252, if the guess is wrong."
 )
 @click.option("--format", type=click.Choice(FORMATS), help="The file's format, if its ending misleads.")
-@click.option("--worksheet", metavar="NAME", help="Default: the first that has the columns in use.")
+@click.option(
+    "--worksheet",
+    metavar="NAME",
+    help="Which one of a workbook. Default: the first that has the columns that you name.",
+)
 @_run_options
 @options.picture_options
 def batch(file: str, dry_run: bool, yes: bool, detach: bool, **rest: Any) -> None:
-    """Paint every row of a sheet, a JSON or text file (- is stdin), or a folder of photos.
+    """Paint every row of a spreadsheet or file.
 
-    A rerun buys only what changed. Options may name columns as {column}.
-    --out also knows {prompt}, {model}, {seed}, {take}, {repeat} and {row}.
+    FILE is CSV, TSV, XLSX, JSON, text with one prompt a line, a folder of photos or of prompt files,
+    or - for stdin. It shows the price and asks. Run again, it buys only what is new or changed.
+
+    Options may name columns as {column}. --out also knows {prompt}, {model}, {seed}, {take}, {repeat} and {row}.
 
     \b
     Examples:
@@ -99,7 +123,7 @@ def batch(file: str, dry_run: bool, yes: bool, detach: bool, **rest: Any) -> Non
     # Read once, so that what is bought is what the plan showed.
     table, client = read_rows(_file_or_stdin(file), recipe), options.connect()
     run = partial(client.batch, table, source=None if file == "-" else file, **rest)
-    _plan_and_buy(client, run, dry_run=dry_run, yes=yes, detach=detach)
+    _plan_and_buy(client, run, rest["sample"] or rest["limit"], dry_run=dry_run, yes=yes, detach=detach)
 
 
 @click.command()
@@ -110,7 +134,9 @@ def batch(file: str, dry_run: bool, yes: bool, detach: bool, **rest: Any) -> Non
 @options.detach_option
 @options.json_option
 def rerun(name: str, file: str | None, dry_run: bool, yes: bool, detach: bool, **rest: Any) -> None:
-    """Run a batch again with its own options, from its file or a newer one. It buys only what is new or changed.
+    """Run a batch again, and buy only what is new or changed.
+
+    It keeps its options, except --limit and --sample, and reads its own file unless you name a newer one.
 
     \b
     Examples:
@@ -123,7 +149,7 @@ def rerun(name: str, file: str | None, dry_run: bool, yes: bool, detach: bool, *
         option: value for option, value in rest.items() if value or (option, value) == ("economy", False)
     }
     run = partial(client.rerun, name, table, source=None if file == "-" else file, **given)
-    _plan_and_buy(client, run, dry_run=dry_run, yes=yes, detach=detach)
+    _plan_and_buy(client, run, rest["sample"] or rest["limit"], dry_run=dry_run, yes=yes, detach=detach)
 
 
 def _file_or_stdin(file: str) -> str | bytes:
@@ -137,7 +163,7 @@ def _file_or_stdin(file: str) -> str | bytes:
 
 
 def _plan_and_buy(
-    client: Client, run: Callable[..., Plan], *, dry_run: bool, yes: bool, detach: bool
+    client: Client, run: Callable[..., Plan], most_rows: int | None, *, dry_run: bool, yes: bool, detach: bool
 ) -> None:
     plan = admitting.run_batch(client, partial(run, dry_run=dry_run or not yes))
     json = output.wants_json()
@@ -152,7 +178,10 @@ def _plan_and_buy(
         output.note(f"Follow it with `paintonce wait {shlex.quote(plan.name)}`.")
         output.verbatim(plan.name)
     elif not dry_run:
-        click.get_current_context().exit(waiting.wait_for_batch(client, plan.name))
+        code = waiting.wait_for_batch(client, plan.name, run=plan)
+        if plan.left_out and plan.rows == most_rows:
+            output.note(f"\nFor the other rows: `paintonce rerun {shlex.quote(plan.name)}`.")
+        click.get_current_context().exit(code)
 
 
 def _describe(plan: Plan, write: Callable[[str], None]) -> None:
@@ -161,10 +190,10 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
     write(f"  {plan.new:,} new, {plan.changed:,} changed, {plan.bought:,} already bought")
     for number, what in (
         (plan.queued, "queued earlier, and not sent yet"),
-        (plan.redeliver, "to deliver again from the store, for free"),
+        (plan.redeliver, "already bought and missing from the folder, to be put back for free"),
         (
             plan.unresolved,
-            "paid or perhaps paid, with no picture: a rerun never buys these again",
+            "paid or perhaps paid, with no picture: a rerun never buys these again, and `status` says what can",
         ),
         (
             plan.replaces_kept,
@@ -174,7 +203,7 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
             plan.yielded,
             "not delivered, as another batch has put a newer picture in their file; `keep JOB` puts one back",
         ),
-        (plan.dropped, "unsent that left the sheet, to be dropped"),
+        (plan.dropped, "queued for rows that have changed or gone, to be dropped before they cost anything"),
         (plan.repeated, "repeated from an earlier row: each gets a picture of its own"),
     ):
         if number:
@@ -184,8 +213,11 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
         write(f"  {output.routes(plan.routes, plan.price)}")
     for balance in plan.balances:
         write(f"  Budget: {balance}")
-    for sample in plan.samples:
-        write(f"  - {sample.model}: {layout.cut(' '.join(sample.prompt.split()), 80)}\n    {sample.path}")
+    if plan.samples and plan.bought < plan.paintings:
+        write("For example:")
+        for sample in plan.samples:
+            write(f'  "{layout.cut(" ".join(sample.prompt.split()), 76)}"')
+            write(f"    {sample.model} -> {output.from_here(sample.path)}")
     for fault in plan.faults:
         write(f"Skipped: {fault}")
     for note in plan.notes:

@@ -3,7 +3,7 @@
 import shlex
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from paintonce import BatchStatus, State
 from paintonce.cli import output
@@ -35,11 +35,11 @@ def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
         write("\n".join(["", *map(str, status.shortfalls)]))
         write(f"  To see which rows: the notes in `paintonce export {shlex.quote(status.name)}`.")
     for cause in status.failures:
-        write(
-            f"\n{cause.count:,} x {cause.problem.code}: {cause.problem.message}\n  {cause.problem.next_step}"
-        )
+        write(f"\n{cause.count:,} x {cause.problem.code}: {cause.problem.message}")
+        write(output.steps(cause.problem.next_step, "  "))
     for reason in status.paused:
-        write(f"\nPaused ({reason.code}): {reason.message}\n  {reason.next_step}")
+        write(f"\nPaused ({reason.code}): {reason.message}")
+        write(output.steps(reason.next_step, "  "))
 
 
 def at_vendor(waiting: AtVendor) -> str:
@@ -48,13 +48,15 @@ def at_vendor(waiting: AtVendor) -> str:
     return f"At the vendor: {output.count(waiting.count, 'picture')} since {since}, due by {due}.{late}"
 
 
-def counts(status: BatchStatus) -> list[str]:
+def counts(status: BatchStatus, leave_out: Collection[State] = ()) -> list[str]:
     # The jobs of pictures at the vendor are delayed, which says too little.
     away = min(status.at_vendor.count if status.at_vendor else 0, status.states.get(State.DELAYED, 0))
     states = Counter(status.states) - Counter({State.DELAYED: away})
     others = [f"{away:,} at the vendor"] * bool(away)
     others += [
-        f"{states[state]:,} {state}" for state in State if states[state] and state is not State.COMPLETED
+        f"{states[state]:,} {state}"
+        for state in State
+        if states[state] and state not in (State.COMPLETED, *leave_out)
     ]
     return [f"{status.states.get(State.COMPLETED, 0):,} of {status.paintings:,} done", *others]
 
@@ -77,9 +79,10 @@ def _times(status: BatchStatus, timeline: Timeline) -> Iterator[str]:
     yield f"Started {output.when(timeline.started_at)}{ended}."
     if status.at_vendor:  # they come all at once, so a rate says nothing
         return
-    if rate := timeline.per_minute:
+    if status.states.get(State.COMPLETED) and (rate := timeline.per_minute):
         rate, unit = (rate, "a minute") if rate >= 1 else (60 * rate, "an hour")
-        yield f"Rate: {rate:,.{int(rate < 10)}f} pictures {unit}, when nothing holds it up."
+        held = ", when nothing holds it up" * bool(timeline.interruptions)
+        yield f"Rate: {rate:,.{int(rate < 10)}f} pictures {unit}{held}."
     if status.finished:
         return
     if timeline.seconds_left is None:

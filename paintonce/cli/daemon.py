@@ -58,9 +58,13 @@ def start() -> None:
 
 
 @daemon.command()
-@click.option("--now", is_flag=True, help="Do not wait for requests that have left.")
+@click.option(
+    "--now",
+    is_flag=True,
+    help="Do not wait for answers to requests that were sent, whose pictures may then be lost.",
+)
 def stop(now: bool) -> None:
-    """Stop the daemon once the requests that have left are answered. Jobs resume at the next start.
+    """Stop the daemon, once the requests that it has sent are answered. Jobs resume at the next start.
 
     \b
     Example:
@@ -163,7 +167,7 @@ def stop_daemon(paths: Paths, *, now: bool = False) -> bool:
         jobs = output.count(len(stopping.busy), "job")
         if now:
             output.note(
-                f"Cutting off {jobs}. A request that had left may be billed, and its picture lost:\n  {busy}"
+                f"Cutting off {jobs}. A request that was already sent may be billed, and its picture lost:\n  {busy}"
             )
         else:
             output.note(

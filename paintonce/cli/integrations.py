@@ -27,7 +27,7 @@ def completions(context: click.Context, shell: str) -> None:
     "--budget",
     multiple=True,
     metavar='"5.00 USD"',
-    help="A daily cap, once per currency. Without it, only free providers serve.",
+    help="The most that agents may spend in a day, once per currency. Without it, only free providers can be used.",
 )
 @click.option(
     "--folder",
@@ -36,7 +36,7 @@ def completions(context: click.Context, shell: str) -> None:
 )
 @click.option("--name", default="mcp", help="Servers with one name share their jobs and their daily cap.")
 def mcp(budget: tuple[str, ...], folder: str | None, name: str) -> None:
-    """Serve agents over the Model Context Protocol, on stdin and stdout.
+    """Serve agents over the Model Context Protocol. It uses stdin and stdout.
 
     \b
     Example:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from paintonce import BadInput, Client
+from paintonce import BadInput, Client, State
 from paintonce.cli import options, output, selection, waiting
 from paintonce.ipc.jobs import Affected
 
@@ -12,7 +12,7 @@ from paintonce.ipc.jobs import Affected
 @click.command()
 @options.selection_options
 def cancel(**selected: Any) -> None:
-    """Stop jobs. It says what was saved only where the vendor confirms it.
+    """Stop jobs or a batch. What was not sent yet costs nothing; for the rest, it says what may be billed.
 
     \b
     Examples:
@@ -30,7 +30,7 @@ def cancel(**selected: Any) -> None:
     for job in affected.jobs:
         if not job.finished:
             output.say(
-                f"{job.id}: it is in a step that must finish, such as a request that has left. It ends after that."
+                f"{job.id}: it ends after a step that must finish, such as waiting for the vendor's answer."
             )
         elif ids or job.billed not in (None, "no"):
             output.say(f"{job.id}: {job.error or 'It had just completed.'}")
@@ -42,7 +42,7 @@ def cancel(**selected: Any) -> None:
 @click.option("--task", "task_id", metavar="ID", help="The task's id, from the vendor's dashboard.")
 @options.detach_option
 def recover(task_id: str | None, detach: bool, **selected: Any) -> None:
-    """Fetch and deliver what was paid for. It is always free.
+    """Fetch pictures that were paid for and never arrived. It is always free.
 
     \b
     Examples:
@@ -96,4 +96,9 @@ def finish(client: Client, affected: Affected, detach: bool, verb: str) -> None:
     if detach:
         output.emit(affected.jobs) if output.wants_json() else output.say("\n".join(affected.ids))
     else:
-        click.get_current_context().exit(waiting.report_jobs(waiting.wait_for_jobs(client, affected.ids)))
+        jobs = waiting.wait_for_jobs(client, affected.ids)
+        # What a recovered picture cost when it was bought would read as a new charge.
+        code = waiting.report_jobs(jobs, with_cost=verb != "recover")
+        if verb == "recover" and (done := sum(job.state is State.COMPLETED for job in jobs)):
+            output.note(f"Recovered {output.count(done, 'picture')}, for free.")
+        click.get_current_context().exit(code)

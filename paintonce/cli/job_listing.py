@@ -14,7 +14,7 @@ import msgspec
 from paintonce import BadInput, Client, Job, NotFound, State
 from paintonce.cli import options, output, selection
 from paintonce.cli.batch_summary import describe_batch
-from paintonce.ipc.jobs import TERMINAL
+from paintonce.ipc.jobs import TERMINAL, File
 from paintonce.ipc.paintings import SpendKey
 from paintonce.reports.costs import describe_cost
 
@@ -27,7 +27,9 @@ _COLLECT_QUEUE = "painting.collect"  # its jobs go on looking for pictures whose
 @click.argument("batch", required=False)
 @options.json_option
 def status(batch: str | None) -> None:
-    """Show the queues and whatever needs you, or one batch: its cost, its end, what held it up and what failed.
+    """Show how all the work stands, or one batch.
+
+    For a batch it gives the cost, when it ends, what held it up, what failed and what to do about it.
 
     \b
     Examples:
@@ -40,12 +42,11 @@ def status(batch: str | None) -> None:
     now = client.status()
     if output.wants_json():
         return output.emit([now])
-    if now.queues:
-        rows = (
-            [name, *(counts.get(state, 0) for state in State)] for name, counts in sorted(now.queues.items())
-        )
-        output.table(["queue", *State], rows)
-        if any(counts.get(State.FAILED) for name, counts in now.queues.items() if name != _COLLECT_QUEUE):
+    # paintonce's own background jobs are no pictures, and the lines below say what they are doing.
+    if queues := {name: counts for name, counts in now.queues.items() if not name.startswith("painting.")}:
+        rows = ([name, *(counts.get(state, 0) for state in State)] for name, counts in sorted(queues.items()))
+        output.table(["jobs at", *State], rows)
+        if any(counts.get(State.FAILED) for counts in queues.values()):
             output.say("\n`paintonce ls --state failed` shows why jobs failed, and which may be billed.")
     else:
         output.say('No jobs yet. Try: paintonce paint "a lighthouse at dusk"')
@@ -79,7 +80,7 @@ def status(batch: str | None) -> None:
 @options.provider_option
 @options.client_option
 @options.code_option
-@click.option("--all", "everything", is_flag=True, help=f"Not only the last {_LISTED}.")
+@click.option("--all", "everything", is_flag=True, help=f"List every job, not only the last {_LISTED}.")
 @options.json_option
 def ls(everything: bool, provider: str | None, **filters: Any) -> None:
     """List jobs, with the newest last.
@@ -97,22 +98,9 @@ def ls(everything: bool, provider: str | None, **filters: Any) -> None:
     if output.wants_json():
         output.emit(jobs)
     elif jobs:
-        output.table(
-            ["id", "state", "billed", "model", "time", "file", "prompt"],
-            (
-                [
-                    job.id,
-                    "paused" if job.paused else job.state,
-                    job.billed or "",
-                    job.model or job.type,
-                    _short_time(job.finished_at or job.created_at),
-                    _short_path(job),
-                    job.prompt or "",
-                ]
-                for job in jobs
-            ),
-            excerpt=True,
-        )
+        rows = [_row(job) for job in jobs]
+        header = [name for name in rows[0] if name != "error" or any(row[name] for row in rows)]
+        output.table(header, ([row[name] for name in header] for row in rows), excerpt=True)
     else:
         output.note("No jobs.")
     if len(jobs) == limit:
@@ -123,7 +111,7 @@ def ls(everything: bool, provider: str | None, **filters: Any) -> None:
 @click.argument("target", metavar="JOB_OR_FILE", type=click.Path())
 @options.json_option
 def show(target: str) -> None:
-    """Show a job with its request, cost and attempts. A picture leads back to its job.
+    """Show a job with its request, cost and attempts. Name the job, or a picture's file.
 
     \b
     Examples:
@@ -171,7 +159,7 @@ def show(target: str) -> None:
 @options.client_option
 @options.json_option
 def spend(by: tuple[SpendKey, ...], **filters: Any) -> None:
-    """Show what was spent. Sure and possible charges stay apart, and so do currencies.
+    """Show what was spent. Charges that may not have been made are listed apart, as is each currency.
 
     \b
     Examples:
@@ -215,6 +203,19 @@ def _show_batch(client: Client, name: str) -> None:
     return output.emit([summary]) if output.wants_json() else describe_batch(summary, output.say)
 
 
+def _row(job: Job) -> dict[str, str]:
+    return {
+        "id": job.id,
+        "state": "paused" if job.paused else job.state,
+        "error": job.error.code if job.error and job.state is State.FAILED else "",
+        "billed": job.billed or "",
+        "model": job.model or job.type,
+        "time": _short_time(job.finished_at or job.created_at),
+        "file": _short_path(job),
+        "prompt": job.prompt or "",
+    }
+
+
 def _short_time(timestamp: float) -> str:
     day, clock = output.when(timestamp).split()
     return clock if day == time.strftime("%Y-%m-%d") else f"{day} {clock[:5]}"
@@ -225,12 +226,15 @@ def _short_path(job: Job) -> str:
     paths = [file.path for file in job.files if file.delivered]
     if not paths:
         return ""
-    path = paths[0]
-    with suppress(OSError):  # the working folder may have been deleted
-        path = path.removeprefix(os.getcwd() + os.sep)
+    path = output.from_here(paths[0])
     if sys.stdout.isatty() and len(path) > _PATH_COLUMNS:
         path = "…" + path[1 - _PATH_COLUMNS :]
     return path + (f" (+{len(paths) - 1})" if len(paths) > 1 else "")
+
+
+def _describe_file(file: File) -> str:
+    seed = "" if file.seed is None else f", seed {file.seed}"
+    return f"{file.path} (painted at {file.width}x{file.height}{seed})"
 
 
 def _facts(job: Job) -> list[tuple[str, object]]:
@@ -241,19 +245,14 @@ def _facts(job: Job) -> list[tuple[str, object]]:
         ("type", None if job.model else job.type),
         ("model", job.model),
         ("prompt", job.prompt),
-        *job.request.items(),
+        *(item for item in job.request.items() if item[0] != "images"),
+        *(("image", path) for path in job.request.get("images", ())),
         ("take", job.take if job.take > 1 else None),
         ("verdict", job.verdict),
         ("billed", job.billed),
         ("cost", describe_cost(job.costs, "")),
         ("task", job.task_id),
-        *(
-            (
-                "file",
-                f"{file.path} ({file.width}x{file.height}{'' if file.seed is None else f', seed {file.seed}'})",
-            )
-            for file in job.files
-        ),
+        *(("file", _describe_file(file)) for file in job.files),
         *(("flagged", file.path) for file in job.flagged),
         *(("note", note) for note in job.notes),
         ("output", job.output),

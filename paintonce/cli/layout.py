@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 # A `command` stays on one line, so that it can be copied.
 _WORD = r"( *)((?:`[^`]*`|[^ ])+)"
-_NARROWEST_COLUMN = 24
+_NARROWEST_EXCERPT = 24
+_NARROWEST_WRAPPED = 16
 
 
 def wrap(line: str, columns: float, indent: int | None = None) -> str:
@@ -30,7 +31,7 @@ def table(
     *widths, last_width = (max(map(width, column)) for column in zip(header, *rows, strict=True))
     indent = sum(widths) + 2 * len(widths)
     room = int(min(columns - indent, last_width))
-    if room < min(last_width, _NARROWEST_COLUMN):
+    if room < min(last_width, _NARROWEST_EXCERPT if excerpt else _NARROWEST_WRAPPED):
         for row in rows:
             yield _stacked(header, row, int(columns), excerpt)
         return

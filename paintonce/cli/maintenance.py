@@ -10,7 +10,7 @@ from paintonce.ipc.upkeep import Check
 @click.command()
 @options.json_option
 def plugins() -> None:
-    """List the installed plugins, what each provides, and why any is broken.
+    """List the installed plugins. It says what each provides, or why it is broken.
 
     \b
     Example:
@@ -29,7 +29,9 @@ def plugins() -> None:
 @options.json_option
 @click.pass_context
 def doctor(context: click.Context) -> None:
-    """Check config, socket, database, disk, store, plugins, keys and proxy as the daemon sees them. It spends nothing.
+    """Look for problems with the setup. It spends nothing.
+
+    It checks the config, socket, database, disk, stored pictures, plugins, keys and proxy.
 
     \b
     Example:
@@ -49,10 +51,12 @@ def doctor(context: click.Context) -> None:
 
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
-@click.option("--now", is_flag=True, help="Also take files that are still within the grace period.")
+@click.option(
+    "--now", is_flag=True, help="Also remove unused files that are new (by default, under an hour old)."
+)
 @options.json_option
 def gc(dry_run: bool, now: bool) -> None:
-    """Remove stored files that nothing refers to, and old jobs that are not paintings.
+    """Free the disk space of stored files that nothing uses. Old jobs of other kinds than pictures go too.
 
     \b
     Example:
@@ -67,7 +71,7 @@ def gc(dry_run: bool, now: bool) -> None:
 @click.argument("folder", type=click.Path())
 @options.json_option
 def backup(folder: str) -> None:
-    """Copy the database and the stored images to a new folder, while the daemon runs. Keys are left out.
+    """Copy the database and stored pictures to a new folder. The daemon keeps running, and keys are left out.
 
     \b
     Example:

@@ -6,6 +6,7 @@ import click
 
 from paintonce import BadInput, Client, NotFound
 from paintonce.cli import layout, option_types, options, output
+from paintonce.ipc.errors import suggest
 from paintonce.ipc.paintings import ModelInfo
 
 
@@ -19,7 +20,9 @@ from paintonce.ipc.paintings import ModelInfo
     type=click.Choice(["text", "image", "mask", "seed", "negative", "economy"]),
     help="Only models that take this. Repeat it for more.",
 )
-@click.option("--survives-crash", is_flag=True, help="Only models whose requests survive a crash.")
+@click.option(
+    "--survives-crash", is_flag=True, help="Only models at which a crash cannot lose a paid picture."
+)
 @click.option(
     "--search", type=option_types.TEXT, metavar="WORDS", help="Search that provider's own catalogue."
 )
@@ -32,9 +35,10 @@ def models(
     survives_crash: bool,
     search: str | None,
 ) -> None:
-    """List the models of the providers that are set up. TEXT, or a filter, looks among all providers.
+    """List the models that you can use, with their prices.
 
-    TEXT is a provider, part of a name, or a whole name. For a model that is not listed, the vendor's schema is read.
+    TEXT is a provider, part of a model's name, or a whole name, which shows that model in detail.
+    With TEXT or a filter, providers that are not set up are included.
 
     \b
     Examples:
@@ -62,21 +66,26 @@ def models(
         found = [m for m in found if not m.retired] or found
     is_overview = not (text or every or supports or survives_crash)
     shown = [m for m in found if m.ready or not is_overview]
-    _show(sorted(shown, key=lambda m: (not m.ready, m.name.startswith("sketch/"))))
-    if is_overview and (others := dict.fromkeys(m.name.partition("/")[0] for m in found if not m.ready)):
-        output.note(
-            f"\nNot set up: {', '.join(others)}.\n"
-            "`paintonce models PROVIDER` or --all shows their models, and `paintonce keys` says what each needs."
-        )
+    if not shown:
+        output.note("No model matches all of that.")
+    elif len(shown) == 1 and not is_overview:
+        _describe(shown[0])
+    else:
+        _list(sorted(shown, key=lambda m: (not m.ready, m.name.startswith("sketch/"))))
+    if others := dict.fromkeys(_provider(m) for m in found if not m.ready):
+        more = " `paintonce models PROVIDER` shows their models." * is_overview
+        output.note(f"\nNot set up: {', '.join(others)}.\n`paintonce keys` says what each needs.{more}")
     return None
+
+
+def _provider(model: ModelInfo) -> str:
+    return model.name.partition("/")[0]
 
 
 def _named(client: Client, text: str) -> list[ModelInfo]:
     every, wanted = client.models(), text.lower()
-    providers = {model.name.partition("/")[0] for model in every}
-    if of_provider := [
-        model for model in every if model.name.lower().partition("/")[0] == wanted.rstrip("/")
-    ]:
+    providers = set(map(_provider, every))
+    if of_provider := [model for model in every if _provider(model).lower() == wanted.rstrip("/")]:
         return of_provider
     named = [model for model in every if wanted in " ".join([model.name, *model.aliases]).lower()]
     is_listed = any(model.name == text and model.facts in ("list", "config") for model in named)
@@ -87,7 +96,10 @@ def _named(client: Client, text: str) -> list[ModelInfo]:
             if not named:  # otherwise it was part of a name
                 raise
     if not named:
-        raise NotFound.among(wanted, providers, "provider or model")
+        raise NotFound(
+            f"There is no provider or model called {wanted[:200]!r}.",
+            f"{suggest(wanted, providers, 'Providers')} Part of a model's name works too, such as flux.",
+        )
     return named
 
 
@@ -103,43 +115,76 @@ def _search(client: Client, provider: str, words: str) -> None:
         output.note(f"{provider} has no image model for those words.")
 
 
-def _show(found: Sequence[ModelInfo]) -> None:
-    output.table(["model", "ready", "crash", "price", "n", "takes"], map(_row, found))
-    notes = ["\nPrices are per image; * varies with the request. --json gives their dates."]
-    if any(m.estimated for m in found):
-        notes.append("A price with ~ is an estimate, so a budget needs --price.")
-    notes.append(
-        "crash: safe models answer with a task that outlives a crash; with the others, a request in flight is lost."
-    )
-    notes += [_safe_route(m) for m in found if m.safe_routes and len(found) > 1]
-    if len(found) == 1:
-        notes += _details(found[0])
-    output.note("\n".join(notes))
-
-
-def _row(model: ModelInfo) -> list[object]:
-    takes = "not known" if model.facts == "none" else f"{', '.join(model.supports)}; {model.sizes}"
-    if model.retires:
-        successor = f", use {model.successor}" if model.successor else ""
-        notice = f"{'retired' if model.retired else 'retires'} on {model.retires}{successor}"
-        takes = notice if model.retired else f"{takes}; {notice}"
-    return [
-        f"{model.name}{' (default)' * model.default}",
-        "yes" if model.ready else "no",
-        "safe" if model.survives_crash else "risk",
-        "free" if model.free else f"{'~' * model.estimated}{model.price or 'unknown'}",
-        "?" if model.facts == "none" else model.max_count,
-        takes,
+def _list(found: Sequence[ModelInfo]) -> None:
+    """One line a model. The rest is in `_describe`."""
+    has_choice = {_provider(m) for m in found if not m.default}
+    rows = [
+        [m.name + " (default)" * (m.default and _provider(m) in has_choice), _price(m), _summary(m)]
+        for m in found
     ]
+    output.table(["model", "an image", "takes"], rows)
+    notes = _price_notes(found)
+    if risky := dict.fromkeys(_provider(m) for m in found if not (m.survives_crash or m.free)):
+        notes.append(
+            f"A crash can lose a paid request to some or all of the models at {', '.join(risky)}. "
+            "--survives-crash leaves those out."
+        )
+    output.note("\n".join(["", *notes, "`paintonce models NAME` shows a model's sizes and limits."]))
 
 
-def _safe_route(model: ModelInfo) -> str:
-    _, *others = dict.fromkeys(route.partition("/")[0] for route in model.safe_routes)
-    also = f" (also at {', '.join(others)})" if others else ""
-    return f"A safe route to {model.name}: {model.safe_routes[0]}{also}"
+def _describe(model: ModelInfo) -> None:
+    is_known = model.facts != "none"
+    dated = f", as of {model.price_date}" if model.price_date else ""
+    facts = {
+        "model": model.name,
+        "aliases": ", ".join(f"{_provider(model)}/{alias}" for alias in model.aliases),
+        "price": _price(model) + f" an image{dated}" * bool(model.price and not model.free),
+        "takes": _takes(model),
+        "sizes": model.sizes * is_known,
+        "-n": f"at most {model.max_count}" * is_known,
+        "-p": ", ".join(model.params or ()),
+        "crash": _crash(model),
+        "retires": _retirement(model),
+    }
+    for name, text in facts.items():
+        if text:
+            output.say(f"{name:<9}{text}", indent=9)
+    from_schema = ["These facts are from the vendor's schema, and your config."] * (model.facts == "vendor")
+    if notes := _price_notes([model]) + from_schema:
+        output.note("\n".join(["", *notes]))
 
 
-def _details(model: ModelInfo) -> list[str]:
-    lines = ["These facts are from the vendor's schema, and your config."] * (model.facts == "vendor")
-    lines += [f"-p can set: {', '.join(model.params)}."] if model.params else []
-    return lines + ([f"Safe routes to it: {', '.join(model.safe_routes)}."] if model.safe_routes else [])
+def _price(model: ModelInfo) -> str:
+    return "free" if model.free else f"{'~' * model.estimated}{model.price or 'unknown'}"
+
+
+def _price_notes(found: Sequence[ModelInfo]) -> list[str]:
+    meanings = {
+        "*": "* The price varies with the request, such as its size or quality.",
+        "~": "~ The price is an estimate, so a budget needs --price.",
+    }
+    return [meaning for mark, meaning in meanings.items() if any(mark in _price(m) for m in found)]
+
+
+def _takes(model: ModelInfo) -> str:
+    return "not known" if model.facts == "none" else ", ".join(model.supports)
+
+
+def _summary(model: ModelInfo) -> str:
+    return "; ".join(filter(None, ["" if model.retired else _takes(model), _retirement(model)]))
+
+
+def _retirement(model: ModelInfo) -> str:
+    if not model.retires:
+        return ""
+    successor = f", use {model.successor}" if model.successor else ""
+    return f"{'retired' if model.retired else 'retires'} on {model.retires}{successor}"
+
+
+def _crash(model: ModelInfo) -> str:
+    if model.free:
+        return "safe: a request that is lost is sent again, for free"
+    if model.survives_crash:
+        return "safe: if the daemon dies, the vendor keeps the picture for it to collect"
+    routes = f" The same model is safe as: {', '.join(model.safe_routes)}." if model.safe_routes else ""
+    return f"risk: if the daemon dies before the answer, the picture is lost and may be billed.{routes}"

@@ -23,15 +23,17 @@ json_option = click.option(
 economy_option = click.option(
     "--economy/--no-economy",
     default=None,
-    help="Half the price through the vendor's batch API, within about a day. The batch remembers it.",
+    help="At OpenAI and Gemini, pay half and wait up to a day. The batch remembers it.",
 )
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 detach_option = click.option("--detach", is_flag=True, help="Return at once; the daemon carries on.")
 refetch_option = click.option(
     "--refetch", is_flag=True, help="Fetch photos' URLs again, in place of their stored copies."
 )
 price_option = click.option(
-    "--price", metavar='"AMOUNT CURRENCY"', help="The most that one image costs, where that is not known."
+    "--price",
+    metavar='"AMOUNT CURRENCY"',
+    help="The most that one image costs, for a model whose price paintonce does not know.",
 )
 state_option = click.option(
     "--state",
@@ -91,10 +93,17 @@ picture_options = together(
         type=click.Path(),
         help="An input image: a file or URL. Repeat it for more.",
     ),
-    click.option("--mask", type=click.Path(), help="White marks the area to repaint."),
+    click.option(
+        "--mask", type=click.Path(), help="A black and white image, whose white marks the area to repaint."
+    ),
     refetch_option,
     click.option(
-        "--param", "-p", "params", multiple=True, metavar="NAME=VALUE", help="Passed on to the vendor."
+        "--param",
+        "-p",
+        "params",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="One of the vendor's own parameters. Repeat it for more.",
     ),
     detach_option,
     json_option,

@@ -6,7 +6,8 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from decimal import ROUND_UP, Decimal
 from typing import TextIO
 
 import click
@@ -14,10 +15,13 @@ import msgspec
 
 from paintonce import Job, PaintonceError, Problem
 from paintonce.cli import layout
+from paintonce.ipc.money import Money
 from paintonce.ipc.paintings import Price, Routes
 
 _UNSAFE = "[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _COLOURS = {"completed": "green", "failed": "red", "paused": "yellow", "running": "cyan"}
+_JOB_ID = r"\b[0-9a-f]{12}\b"
+_NAMED_JOBS = 5
 _erasers: list[Callable[[], object]] = []
 
 
@@ -62,8 +66,28 @@ def note(text: str) -> None:
 
 
 def note_problems(problems: Iterable[Problem], label: str = "") -> None:
+    """Problems that differ only in their job are said once."""
+    groups: dict[str, list[Problem]] = {}
     for problem in problems:
-        note(f"{label}{problem.message}" + (f"\n{problem.next_step}" if problem.next_step else ""))
+        groups.setdefault(re.sub(_JOB_ID, "", str(problem)), []).append(problem)
+    for first, *others in groups.values():
+        note(f"{label}{first.message}")
+        if first.next_step:
+            note(steps(first.next_step))
+        if ids := [found[0] for each in others if (found := re.search(_JOB_ID, each.message))]:
+            more = " and others" * (len(ids) > _NAMED_JOBS)
+            note(f"The same goes for {', '.join(ids[:_NAMED_JOBS])}{more}.")
+
+
+def steps(advice: str, indent: str = "") -> str:
+    """Each sentence that leads to a command starts a line."""
+    return indent + re.sub(r"(?<=\.) (?=(?:To|If) [^.`]*: `)", f"\n{indent}", advice)
+
+
+def from_here(path: str) -> str:
+    with suppress(OSError):  # the working folder may have been deleted
+        return path.removeprefix(os.getcwd() + os.sep)
+    return path
 
 
 def wants_json() -> bool:
@@ -129,12 +153,20 @@ def price(price: Price) -> str:
     if not price.paid:
         return "nothing"
     expected = [
-        *map(str, price.expected),
+        *map(_rounded_up, price.expected),
         *[f"an unknown price for {count(price.unknown, 'picture')}"] * bool(price.unknown),
     ]
-    worst = "no known worst case" if price.unbounded else f"at worst {' + '.join(map(str, price.worst))}"
+    worst = (
+        "no known worst case" if price.unbounded else f"at worst {' + '.join(map(_rounded_up, price.worst))}"
+    )
     is_plain = price.unknown == price.paid or (not price.unbounded and price.worst == price.expected)
     return " + ".join(expected) + ("" if is_plain else f" ({worst})")
+
+
+def _rounded_up(money: Money) -> str:
+    """To the cent or, for a small amount, to three digits. A price by the token has seven decimals."""
+    step = Decimal(1).scaleb(min(money.amount.adjusted() - 2, -2))
+    return str(Money(money.amount.quantize(step, ROUND_UP), money.currency))
 
 
 def routes(both: Routes, chosen: Price) -> str:

@@ -29,7 +29,7 @@ class _OnePrompt(click.Command):
 
 @click.command(cls=_OnePrompt)
 @click.argument("prompt")
-@options.model_option(help="`paintonce models` lists them. Default: the one that is set up.")
+@options.model_option(help="`paintonce models` lists them. Default: that of the one vendor that is set up.")
 @click.option(
     "--out",
     "-o",
@@ -48,9 +48,9 @@ class _OnePrompt(click.Command):
     "--key",
     type=option_types.KEY,
     metavar="KEY",
-    help="The same key gives the same job, and buys nothing more.",
+    help="A name of your own for this request, not an API key. Repeating it gives the same job, and buys nothing more.",
 )
-@options.priority_option(default=0, help="Higher goes first.")
+@options.priority_option(default=0, help="Higher goes first. Default: 0.")
 @click.option("--dry-run", is_flag=True, help="Show the price and the request, and send nothing.")
 @options.price_option
 @options.picture_options
@@ -148,7 +148,7 @@ def _show_request(client: Client, prompt: str, key: str | None, priority: int, *
 @options.json_option
 @click.pass_context
 def wait(context: click.Context, targets: tuple[str, ...], timeout: float | None) -> None:
-    """Wait for jobs or batches, and print their results. It outlives a daemon restart.
+    """Wait for jobs or batches, and print their results. It goes on waiting through a restart of the daemon.
 
     \b
     Examples:

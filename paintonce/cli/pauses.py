@@ -23,7 +23,7 @@ _scope_options = options.together(
 @click.command()
 @_scope_options
 def pause(**given: str | None) -> None:
-    """Send nothing more for a provider or a batch. Paid tasks are still collected.
+    """Send nothing more for a provider or a batch. Pictures that are paid for still arrive.
 
     \b
     Example:
@@ -39,7 +39,9 @@ def pause(**given: str | None) -> None:
 @click.command()
 @_scope_options
 def resume(**given: str | None) -> None:
-    """Lift the pauses on a provider or a batch, or the one after a restore. Queued work is then sent.
+    """Let a paused provider or batch go on. Its queued work is then sent.
+
+    After a backup was restored, `resume` with no name allows spending again.
 
     \b
     Example:

@@ -9,9 +9,11 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from paintonce.cli import output
+from paintonce.cli import layout, output
 
-_WIDE_COLUMNS = 80
+_USUAL_COLUMNS = 80
+_BAR_COLUMNS = len("|| ") + 16
+_CLOCK_COLUMNS = len("23:59:59 left: ")
 
 
 @contextmanager
@@ -26,12 +28,15 @@ def progress_bar() -> Iterator[Callable[[str, float, float | None], None]]:
         nonlocal started
         if total and not started:
             bar.initial, started = done, True  # what was done before we looked must not count as speed
-        columns = os.get_terminal_size(sys.stderr.fileno()).columns or _WIDE_COLUMNS
+        columns = os.get_terminal_size(sys.stderr.fileno()).columns or _USUAL_COLUMNS
         # A line that reaches the last column wraps on some terminals.
         bar.ncols = max(columns - 1, 1)
-        bar.bar_format = f"{next(spinner)} {_gauges(columns, total, done > bar.initial)}{{desc}}"
+        room = bar.ncols - len("| ")
+        words = layout.cut(output.clean(description).replace("\n", " "), room)
+        gauges = _gauges(room - layout.width(words), total, done > bar.initial)
+        bar.bar_format = f"{next(spinner)} {gauges}{{desc}}"
         bar.n, bar.total = done, total
-        bar.set_description_str(output.clean(description).replace("\n", " "))
+        bar.set_description_str(words)
 
     with (
         tqdm(file=sys.stderr, leave=False, bar_format="{desc}", nrows=2) as bar,
@@ -40,10 +45,9 @@ def progress_bar() -> Iterator[Callable[[str, float, float | None], None]]:
         yield draw
 
 
-def _gauges(columns: int, total: float | None, has_moved: bool) -> str:
-    # On a narrow terminal the words, which say what was spent, get the room.
-    if columns < _WIDE_COLUMNS:
-        return ""
-    if not total:
-        return "{elapsed} "
-    return "|{bar:16}| {elapsed}, {remaining} left: " if has_moved else "|{bar:16}| {elapsed} "
+def _gauges(room: int, total: float | None, has_moved: bool) -> str:
+    """As many as fit in the room that the words, which say what was spent, have left."""
+    clock = "{remaining} left: " if total and has_moved else "{elapsed} "
+    if total and room >= _BAR_COLUMNS + _CLOCK_COLUMNS:
+        return "|{bar:16}| " + clock
+    return clock if room >= _CLOCK_COLUMNS else ""

@@ -13,7 +13,7 @@ from paintonce.ipc.paintings import ProviderInfo
 @options.json_option
 @click.pass_context
 def keys(context: click.Context) -> None:
-    """Show where each provider's key comes from, or store one. Keys are never printed.
+    """Store a vendor's key, or show which are set up. Keys are never printed.
 
     \b
     Examples:
@@ -36,17 +36,20 @@ def list_keys() -> None:
     providers = options.connect().providers()
     if output.wants_json():
         return output.emit(providers)
-    output.table(
-        ["provider", "url", "key"],
-        (
-            [
-                p.name,
-                "" if p.base_url.endswith(".invalid") else p.base_url,
-                f"from {p.key_source}" if p.key_source else f"none. {p.advice}" if p.advice else "needs none",
-            ]
-            for p in providers
-        ),
+    ready = [p for p in providers if p.key_source or (p.ready and not p.advice)]
+    rows = (
+        [
+            p.name,
+            "" if p.base_url.endswith(".invalid") else p.base_url,
+            f"from {p.key_source}" if p.key_source else "needs none",
+        ]
+        for p in ready
     )
+    output.table(["provider", "url", "key"], rows)
+    if others := [p for p in providers if p not in ready]:
+        output.say("")
+        needs = ([p.name, p.advice or f"No key: a server of your own, at {p.base_url}."] for p in others)
+        output.table(["not set up", "what it needs"], needs)
     return _add_notes(*providers)
 
 

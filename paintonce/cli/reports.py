@@ -15,9 +15,9 @@ from paintonce.cli import option_types, options, output
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free one.")
 @options.json_option
 def review(name: str | None, no_open: bool, port: int) -> None:
-    """Watch a batch fill in your browser, judge its pictures, and redo the rejects.
+    """Watch, judge and redo a batch's pictures in your browser.
 
-    With no batch, the page lists the batches and the recent single paintings.
+    With no batch, the page lists the batches and the recent single pictures.
 
     \b
     Example:
@@ -56,7 +56,9 @@ def review(name: str | None, no_open: bool, port: int) -> None:
 @click.option("--url-prefix", metavar="URL", help="For --fill: where you will upload the pictures' folder.")
 @options.json_option
 def export(name: str, out: Path | None, format: str | None, **choices: Any) -> None:
-    """Write a batch's own rows, with each one's file, take, verdict, cost and error.
+    """Write a batch's rows and results as CSV or JSON.
+
+    Each row gets its file, take, verdict, cost and error.
 
     \b
     Examples:
@@ -82,7 +84,9 @@ def export(name: str, out: Path | None, format: str | None, **choices: Any) -> N
 @click.option("--out", "-o", type=option_types.REPORT, help="Default: beside the pictures.")
 @options.json_option
 def sheet(name: str, out: Path | None) -> None:
-    """Write an offline HTML contact sheet: prompts down, models, seeds and repeats across.
+    """Write a batch's pictures as one offline HTML page.
+
+    Prompts go down the page, and models, seeds and repeats across it.
 
     \b
     Example:

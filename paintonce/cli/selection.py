@@ -22,7 +22,7 @@ def split_targets(client: Client, targets: Sequence[str]) -> tuple[list[str], li
                 )
             raise NotFound(
                 f"{target!r} was not found: it is no job id and no batch.",
-                suggest(target, names).replace("Known", "Batches"),
+                suggest(target, names, "Batches"),
             )
     return ids, [target for target in targets if target in names]
 

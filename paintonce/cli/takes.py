@@ -7,7 +7,7 @@ from paintonce.cli import job_actions, option_types, options, output, waiting
 
 _pictures = click.argument("pictures", nargs=-1, required=True, metavar="FILE_OR_JOB...", type=click.Path())
 _take = click.option(
-    "--take", type=option_types.COUNT, metavar="N", help="That take. Default: the one that is named."
+    "--take", type=option_types.COUNT, metavar="N", help="Another take of that picture, counting from 1."
 )
 
 
@@ -16,7 +16,9 @@ _take = click.option(
 @_take
 @options.json_option
 def keep(pictures: tuple[str, ...], take: int | None) -> None:
-    """Mark pictures as kept, and put that take in its file. It is free.
+    """Mark pictures as good, or go back to an earlier take. It is free.
+
+    Each `redo` makes a new take of a picture. The take that you keep is put in the picture's file.
 
     \b
     Examples:
@@ -29,7 +31,7 @@ def keep(pictures: tuple[str, ...], take: int | None) -> None:
     _report("Kept", jobs)
     if any(not file.delivered for job in jobs for file in job.files):
         output.note(
-            "A take stays in the store if no row asks for it now. `paintonce show JOB` says where it is."
+            "A take whose row has changed or gone is not put in a file. `paintonce show JOB` says where it is stored."
         )
 
 
@@ -59,7 +61,7 @@ def reject(pictures: tuple[str, ...], take: int | None) -> None:
 def redo(
     targets: tuple[str, ...], add: str, economy: bool | None, dry_run: bool, yes: bool, detach: bool
 ) -> None:
-    """Buy a new take of a batch's rejected pictures, or of those that you name. It states the price and asks.
+    """Buy a new take of rejected pictures, or of those you name. It states the price and asks.
 
     \b
     Examples:
@@ -73,6 +75,10 @@ def redo(
     output.note_problems(quote.skipped)
     if not quote.takes:
         output.note("Nothing to redo, so nothing was bought.")
+        if not quote.skipped:
+            output.note(
+                "First mark the pictures to redo, with `paintonce reject FILE` or `paintonce review`."
+            )
         click.get_current_context().exit(int(bool(quote.skipped)))
     output.note(
         f"A new take of {output.count(len(quote.takes), 'picture')} costs {output.price(quote.price)}."
@@ -98,6 +104,6 @@ def _report(verb: str, jobs: list[Job]) -> None:
     if output.wants_json():
         return output.emit(jobs)
     for job in jobs:
-        places = [file.path for file in job.files if file.delivered] or ["in the store"]
+        places = [output.from_here(file.path) for file in job.files if file.delivered] or ["in the store"]
         output.say(f"{verb} take {job.take}: {', '.join(places)}")
     return None

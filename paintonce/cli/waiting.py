@@ -9,8 +9,9 @@ from contextlib import contextmanager
 
 import click
 import msgspec
+from msgspec.structs import replace
 
-from paintonce import Client, Job, Paused, State, WaitTimeout
+from paintonce import Client, Job, Paused, Plan, Problem, State, WaitTimeout
 from paintonce.cli import output
 from paintonce.cli.batch_summary import at_vendor, counts, describe_batch
 from paintonce.ipc.jobs import TERMINAL
@@ -47,10 +48,11 @@ def wait_for_jobs(client: Client, ids: Sequence[str], deadline: float = math.inf
                 draw(f"{job.id[:8]} {detail}", percent or 0, None if percent is None else 100)
 
 
-def report_jobs(jobs: Sequence[Job]) -> int:
+def report_jobs(jobs: Sequence[Job], *, with_cost: bool = True) -> int:
     """Print the results, and give the exit code."""
     if output.wants_json():
         output.emit(jobs)
+    shared = [note for job in jobs[:1] for note in job.notes if all(note in each.notes for each in jobs)]
     for job in jobs:
         if not output.wants_json():
             for file in job.files:
@@ -58,23 +60,38 @@ def report_jobs(jobs: Sequence[Job]) -> int:
             if job.output is not None:
                 output.verbatim(msgspec.json.encode(job.output, enc_hook=repr).decode())
         for note in job.notes:
-            output.note(note)
-        billed = f", billed: {job.billed}" if job.billed else ""
-        if job.finished and job.error:
-            output.note_problems([job.error], f"Job {job.id} {job.state} ({job.error.code}{billed}). ")
-        elif job.paused:
-            output.note_problems([job.paused], f"Job {job.id} is paused. ")
-        elif not job.finished:
-            output.note(
-                f"Job {job.id} is still {job.state}. It goes on; come back with `paintonce wait {job.id}`."
-            )
-        elif job.costs:
-            output.note(f"Job {job.id}: {job.model}, cost {describe_cost(job.costs)}.")
+            if note not in shared:
+                output.note(note)
+    for note in shared:
+        output.note(note)
+    output.note_problems(filter(None, map(_problem, jobs)))
+    if with_cost and (paid := [job for job in jobs if job.costs and job.state is State.COMPLETED]):
+        output.note(_cost(paid))
     return max(map(_exit_code, jobs), default=0)
 
 
-def wait_for_batch(client: Client, name: str, deadline: float = math.inf) -> int:
-    """Wait for a batch, print how it stands, and give the exit code."""
+def _problem(job: Job) -> Problem | None:
+    if job.finished and job.error:
+        billed = f", billed: {job.billed}" if job.billed else ""
+        said = f"Job {job.id} {job.state} ({job.error.code}{billed}). {job.error.message}"
+        return replace(job.error, message=said)
+    if job.paused:
+        return replace(job.paused, message=f"Job {job.id} is paused. {job.paused.message}")
+    if not job.finished:
+        said = f"Job {job.id} is still {job.state}. It goes on; come back with `paintonce wait {job.id}`."
+        return Problem(WaitTimeout.default_code, said)
+    return None
+
+
+def _cost(jobs: Sequence[Job]) -> str:
+    costs = [cost for job in jobs for cost in job.costs]
+    who = f"Job {jobs[0].id}: {jobs[0].model}," if len(jobs) == 1 else f"These {len(jobs):,} pictures"
+    earlier = ", counting what failed earlier" * (len(costs) > len(jobs))
+    return f"{who} cost {describe_cost(costs)}{earlier}."
+
+
+def wait_for_batch(client: Client, name: str, deadline: float = math.inf, run: Plan | None = None) -> int:
+    """Wait for a batch, print how it stands, and give the exit code. `run` is the run that has just begun."""
     with _progress(shlex.quote(name)) as draw:
         frame, printed, told = 0.0 if draw else 1.0, set[str](), 0.0
         while True:
@@ -92,13 +109,16 @@ def wait_for_batch(client: Client, name: str, deadline: float = math.inf) -> int
                     output.note(f"{at_vendor(status.at_vendor)} The computer can be off meanwhile.")
             if draw:
                 ended = sum(status.states.get(state, 0) for state in TERMINAL)
-                # What a narrow terminal cuts off is the end.
-                done, *others = counts(status)
+                done, *others = counts(status, leave_out=(State.PENDING, State.RUNNING))
                 spent = f"spent {describe_cost(status.spent, 'nothing')}"
                 draw(", ".join([done, spent, *others]), ended, status.paintings)
     if output.wants_json():
         output.emit(cell.job for cell in client.batch_results(name)[1])
-    describe_batch(client.batch_status(name), output.note if output.wants_json() else output.say)
+    write = output.note if output.wants_json() else output.say
+    if run and (status.paintings > run.paintings or run.bought or run.changed):
+        covered = f"This run covered {run.paintings:,} of the batch's {status.paintings:,} pictures. "
+        write(f"\n{covered * (status.paintings > run.paintings)}With its earlier runs:")
+    describe_batch(client.batch_status(name), write)
     if not status.finished:
         return Paused.exit_code if status.stalled else WaitTimeout.exit_code
     return int(bool(status.failures))

@@ -12,7 +12,9 @@ from paintonce.ipc.paintings import Spent
 def describe_cost(costs: Sequence[Cost | Spent], none: str = "no charge") -> str:
     """Sure and possible charges stay apart, and so do currencies."""
     sums: dict[tuple[bool, str], Decimal] = defaultdict(Decimal)
-    estimated = {cost.money.currency for cost in costs if cost.money and cost.estimated}
+    estimated = {
+        cost.money.currency for cost in costs if cost.money and cost.estimated and cost.billed != "maybe"
+    }
     for cost in costs:
         if cost.money:
             sums[cost.billed == "maybe", cost.money.currency] += cost.money.amount

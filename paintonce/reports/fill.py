@@ -17,7 +17,7 @@ def find_column(table: Table, name: str) -> int:
     keys = [column_key(column) for column in table.columns]
     if column_key(name) not in keys:
         said = f"The file has no column called {name!r}, which --fill names."
-        raise BadInput(said, suggest(name, table.columns), code="NO_COLUMN")
+        raise BadInput(said, suggest(name, table.columns, "Its columns"), code="NO_COLUMN")
     return keys.index(column_key(name))
 
 
@@ -61,7 +61,7 @@ def addresses(
     notes = [f"Filled {len(filled):,} of {rows:,} rows. Upload what is in {folder} to {prefix}"]
     if len(filled) < rows:
         why = "no kept picture" if only_kept else "no picture, or a rejected one,"
-        notes.append(f"Rows with {why} keep their own value: {rows - len(filled):,}.")
+        notes.append(f"Rows with {why} are left as they were: {rows - len(filled):,}.")
     if undecided:
         notes.append(
             f"Rows with several pictures got the first: {len(undecided):,}, such as line {min(undecided)}. "

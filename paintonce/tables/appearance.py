@@ -80,10 +80,10 @@ class Appearance:
                 cell for cell in self._doubts[column] if cell[0] > header.line and cell[0] not in self.hidden
             ]:
                 line, doubt = cells[0]
-                more = f" Its column has {len(cells) - 1:,} more in doubt." if len(cells) > 1 else ""
+                more = f" Its column has {len(cells) - 1:,} more like it." if len(cells) > 1 else ""
                 notes.append(
                     f"Cell {markup.cell_name(line, column + self._first_column)} {doubt}. It reads "
-                    f"{self.shown[line][column]!r}; store it as text to have it otherwise.{more}"
+                    f"{self.shown[line][column]!r}; if that is wrong, store the cell as text.{more}"
                 )
         del notes[max(_MOST_NOTED, len(wanted)) :]
         if headings := sorted(set(self._headings) - self.hidden):

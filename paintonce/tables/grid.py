@@ -73,7 +73,7 @@ def tabulate(
             f"Line {header.line} was taken for the header. If every line is a prompt, use --format lines."
         )
     elif rows[0][0] < header.line:
-        notes.append(f"The header is on line {header.line}; what stands above it was left out.")
+        notes.append(f"The header is on line {header.line}; what is above it was left out.")
     if repeats := [line for line, cells in rows if line > header.line and cells == header.cells]:
         notes.append(f"Repeats of the header were left out, the first on line {repeats[0]}.")
     body = [row for row in rows if row[0] > header.line and row[1] != header.cells]

@@ -33,7 +33,7 @@ def load(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+        raise BadInput(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
 
 
 def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:

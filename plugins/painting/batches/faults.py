@@ -30,7 +30,7 @@ class Faults:
         """The commonest first."""
         found = sorted(self._lines.items(), key=lambda item: (-len(item[1]), min(item[1])))
         listed = [
-            f"{message} ({_span(sorted(lines))}) {self._ways_past[message]}".rstrip()
+            f"{message} ({_span(sorted(lines))})\n    {self._ways_past[message]}".rstrip()
             for message, lines in found[:_MOST_FAULTS]
         ]
         return listed + [f"And {len(found) - _MOST_FAULTS:,} more faults."] * (len(found) > _MOST_FAULTS)

@@ -11,7 +11,7 @@ from paintonce.plugins.painting.requests.inputs import Inputs
 
 _MOST_KINDS = 5
 _CREDENTIALS = (
-    "It keeps its AI label, but any signed content credentials (C2PA) stay with the original in the store."
+    "It keeps its AI label but loses any signed content credentials (C2PA), which the stored original keeps."
 )
 
 
@@ -42,7 +42,7 @@ def _going_out(
 def _coming_back(unsent: Sequence[PlannedCell], providers: Mapping[str, Provider], fit: str) -> Iterator[str]:
     painted = [cell for cell in unsent if providers[cell.provider].transport_name != "sketch"]
     if fit and painted:
-        yield f"A picture of another size or format is saved anew, fitted to {fit}. {_CREDENTIALS}"
+        yield f"A picture that comes in another size is fitted to {fit}. {_CREDENTIALS}"
         return
     asked = {
         (
@@ -61,5 +61,5 @@ def _coming_back(unsent: Sequence[PlannedCell], providers: Mapping[str, Provider
     if endings:
         yield (
             f"A picture that comes in another format is converted to {' or '.join(sorted(endings))}. "
-            f"{_CREDENTIALS} Leave the ending out to keep them."
+            f"{_CREDENTIALS} To avoid that, leave the ending out of --out."
         )

@@ -43,8 +43,8 @@ def budget_notes(balances: Sequence[Balance], price: Price, economy: bool) -> It
             usual = next((each.amount for each in price.expected if each.currency == worst.currency), None)
             if economy and usual and (rounds := _rounds(left.amount, usual, worst.amount, price.paid)) > 1:
                 yield (
-                    f"It holds each picture's worst case until that picture comes, so they go in about {rounds:,} "
-                    "rounds, and each round can take a day. A higher --budget makes fewer."
+                    f"Each picture counts at its worst case until it comes, so they are sent in about {rounds:,} "
+                    "rounds, and each round can take a day. A higher --budget needs fewer rounds."
                 )
 
 

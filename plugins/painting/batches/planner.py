@@ -125,7 +125,7 @@ class Planner:
             price=price,
             budget=budgets.lowest_limits(funding.balances),
             balances=funding.balances,
-            samples=[_sample(cell) for cell in (unsent or cells)[:_SAMPLES]],
+            samples=[self._sample(cell) for cell in (unsent or cells)[:_SAMPLES]],
             notes=list(self._notes(unsent, price)),
             left_out=len(rows.table.rows) - len(chosen),
             faults=faults.in_words(),
@@ -246,6 +246,12 @@ class Planner:
             cell.quote = settle(cell.provider, cell.spec.model, cell.quote)
         return ledger.total([*(cell.quote for cell in unsent), *(each.approved for each in self.redos)])
 
+    def _sample(self, cell: PlannedCell) -> Sample:
+        spec, model = cell.spec, self.expander.providers[cell.provider].model(cell.spec.model)
+        comes_as = str(spec.params.get("output_format") or model.output_format)
+        path = destinations.expected_path(cell.destination, spec.n, comes_as)
+        return Sample(spec.prompt, f"{cell.provider}/{spec.model}", path)
+
     def _notes(self, unsent: list[PlannedCell], price: Price) -> Iterator[str]:
         services, expander = self._services, self.expander
         providers = {provider.name: provider for provider in self.providers}
@@ -273,7 +279,3 @@ class Planner:
 
 def _count_repeated(cells: list[PlannedCell]) -> int:
     return len(cells) - len({cell.identity for cell in cells})
-
-
-def _sample(cell: PlannedCell) -> Sample:
-    return Sample(cell.spec.prompt, f"{cell.provider}/{cell.spec.model}", cell.destination)

@@ -69,7 +69,7 @@ def _index(table: Table, name: str, option: str) -> int:
     keys = [column_key(column) for column in table.columns]
     if column_key(name) not in keys:
         said = f"The file has no column called {name!r}, which {option} names."
-        raise BadInput(said, suggest(name, table.columns), code="NO_COLUMN")
+        raise BadInput(said, suggest(name, table.columns, "Its columns"), code="NO_COLUMN")
     return keys.index(column_key(name))
 
 

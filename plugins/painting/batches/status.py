@@ -29,7 +29,7 @@ from paintonce.plugins.painting.sql import AMONG, column, first
 
 _PAGE = 2000
 _AFTER_REDO = (
-    "A rerun does not repeat a redo: `redo` tries again, and `keep FILE` settles for the take that you have."
+    "A rerun does not repeat a redo: `redo` tries again, and `keep FILE` stays with the take that you have."
 )
 _PASSING = (HELD.code, CANCELLING)  # pauses that lift by themselves
 _CELLS = "cell CROSS JOIN painting ON number = painting WHERE batch = ?"

@@ -182,7 +182,7 @@ def _too_long(template: str, verb: str) -> BadInput:
 
 
 def _no_column(table: Table, name: str) -> BadInput:
-    advice = suggest(name, table.columns)
+    advice = suggest(name, table.columns, "Its columns")
     if ":" in name:
         advice += f" To pad a number with zeros, write {{{name.rpartition(':')[0]}:05}}."
     if column_key(name) == "prompt":

@@ -43,7 +43,7 @@ class Ticket:
                 tx.execute("INSERT OR IGNORE INTO stopped_ticket VALUES (?)", (self.id,))
 
     def stopped(self) -> BadInput:
-        said = f"The batch {self.name} was stopped before it was admitted, and this run has bought nothing."
+        said = f"The batch {self.name} was stopped before it started, and this run has bought nothing."
         return BadInput(said, "Run it again if you want it.", code="BATCH_STOPPED")
 
 

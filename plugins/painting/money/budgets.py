@@ -73,13 +73,13 @@ class Budget(NamedTuple):
             return
         if not self.amounts:
             raise BadInput(
-                f"{provider} costs money, and {self.name} has no budget, so only free providers serve.",
+                f"{provider} costs money, and {self.name} has no budget, so it can use only free providers.",
                 'The user can allow spending with --budget "5.00 USD".',
                 code="NO_BUDGET",
             )
         if not quote.worst:
             raise BadInput(
-                f"{provider}/{model} has no known worst-case price, so {self.title} cannot hold it.",
+                f"{provider}/{model} has no known worst-case price, so {self.title} cannot be enforced.",
                 "Look up the most that one image costs at the vendor. Give it with --price 'AMOUNT CURRENCY', or under "
                 f'[providers.{provider}] in the config: prices = {{ "{model}" = "AMOUNT CURRENCY" }}.',
                 code="PRICE_UNKNOWN",
@@ -95,11 +95,11 @@ class Budget(NamedTuple):
     def reached(self, db: Reader, currency: str) -> Problem:
         next_step = {
             "day": "Work goes on after midnight, or when you raise daily_budget.",
-            "batch": "Rerun it with a higher --budget, or with --new-budget to count from nothing. "
+            "batch": "Rerun it with a higher --budget, or with --new-budget to start it afresh. "
             f"To drop the rest: `paintonce cancel {shlex.quote(self.name)}`.",
             "client": "It starts afresh at midnight. Only the user can raise it.",
         }[self.kind]
-        said = f"Buying more could pass {self.title}, {self.balance(db, currency)}."
+        said = f"Buying more could exceed {self.title}, {self.balance(db, currency)}."
         return Problem("BUDGET_REACHED", said, next_step)
 
 

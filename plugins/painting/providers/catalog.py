@@ -44,7 +44,13 @@ def checks(services: Services, caller: Caller) -> list[Check]:
         except BadInput as error:
             found.append(Check(f"provider {name}", False, str(error)))
     if not found:
-        found.append(Check("providers", True, "no vendor is set up, so the offline sketch serves"))
+        found.append(
+            Check(
+                "providers",
+                True,
+                "no vendor is set up, so pictures come from the offline sketch. `paintonce keys` says what each needs",
+            )
+        )
     try:
         if settings.default_model:
             choose_model(services.host, services.accounts, None, caller)

@@ -139,7 +139,8 @@ class Keys:
             empty = [f"{name} is set, but empty. " for name in names if variables.keys.get(name) == ""]
             return f"{''.join(empty)}Run {store}, or set {names[0]}."
         if unused := [name for name, value in variables.keys.items() if value]:
-            return f"{unused[0]} is not for this host. Run {store}, or set api_key_env in the config."
+            said = f"{unused[0]} is not used, as it goes only to the vendor's own address."
+            return f"{said} Run {store}, or set api_key_env in the config."
         return f"Run {store}."
 
     async def store(self, provider: Provider, key: str | None, variables: Variables) -> None:

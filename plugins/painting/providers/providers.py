@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from paintonce.plugins import BadInput, Capacity, Host, NotFound, suggest
 from paintonce.plugins.painting.money import stated_prices
-from paintonce.plugins.painting.providers.fetched import Fetched, FetchedFacts
+from paintonce.plugins.painting.providers.fetched import NO_SUCH_MODEL, Fetched, FetchedFacts
 from paintonce.plugins.painting.providers.gate import Gate
 from paintonce.plugins.painting.providers.outage_watch import OutageWatch
 from paintonce.plugins.painting.providers.pacing import Limits, Pacer
@@ -101,7 +101,9 @@ class Provider:
         if self.lists(name) or self.model(name).fetched:
             return ""
         said = f"{self.name}/{name} is not a listed model, so its options go out unchecked."
-        if why := self.why_unread(name):
+        if (why := self.why_unread(name)) == NO_SUCH_MODEL:
+            said = f"{self.name}/{name} is not a listed model, and the vendor's catalogue does not have it."
+        elif why:
             said += f" Its schema could not be read: {why}."
         return said + self.close_match(name)
 

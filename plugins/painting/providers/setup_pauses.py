@@ -190,5 +190,5 @@ def _is_of_one_command(credentials_id: str, code: str) -> bool:
 
 def _other_way(batch: str, job: int) -> str:
     if batch:
-        return "Or run the batch again: it then takes that command's variables."
+        return "Or run the batch again with another key or proxy in the environment."
     return f"Or correct the variables and ask again; if job {job_id(job)} is still queued, cancel it first."

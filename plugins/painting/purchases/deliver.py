@@ -120,9 +120,11 @@ async def _place(host: Host, painting: int, image: Image, wanted: str, fit: str)
             break
     notes = [content.note]
     if replaced:
-        notes.append("It took the place of an earlier picture, which is still in the store.")
+        notes.append("It replaced an earlier picture, which is still in the store.")
     if number > 1:
-        notes.append(f"{stem}{content.ending} is someone else's file, so the picture went beside it.")
+        notes.append(
+            f"{stem}{content.ending} is not a picture that paintonce put there, so the picture went beside it."
+        )
     return path, content.sha256, " ".join(note for note in notes if note)
 
 

@@ -29,7 +29,7 @@ class Failure(NamedTuple):
 
 
 NOT_RUN, STOPPED_AT_VENDOR = "NOT_RUN", "STOPPED_AT_VENDOR"
-_CHANGE = "Change the request and paint again."
+_CHANGE = "The same request will probably be refused again, so change it first."
 _RERUN = "A rerun of its batch paints it."
 _TRUST = (
     "If you trust it, as behind a VPN or proxy with made-up addresses, set allow_private_results = true "
@@ -68,7 +68,7 @@ _VERDICTS: dict[type[VendorError], str] = {
     Expired: "no longer has the result",
 }
 _WORDS: dict[Verb, str] = {
-    "recover": "To get it, or to look again: `paintonce recover {target}` (free).",
+    "recover": "To fetch it: `paintonce recover {target}` (free).",
     "attach": "If its task is on the vendor's dashboard: `paintonce recover {job} --task TASK_ID` (free).",
     "resubmit": "To buy it again: `paintonce resubmit {target}` (costs money; asks first).",
 }

@@ -81,7 +81,7 @@ def _reopen(services: Services, tx: Transaction, one: Selected) -> Problem | Non
 def _attach(services: Services, tx: Transaction, one: Selected, task_id: str) -> Problem | None:
     unknown = [purchase for purchase in one.purchases if purchase.needs_task_id]
     if not unknown:
-        return one.skip("has no purchase whose task is unknown", "recover")
+        return one.skip("needs no --task: its task is known, or it was not charged", "recover")
     if not services.providers.has_tasks(one.painting.provider, one.painting.spec.model):
         return one.skip(f"was sent to {one.painting.spec.model}, which has no tasks", "resubmit")
     purchase = unknown[-1]

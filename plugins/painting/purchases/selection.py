@@ -69,7 +69,9 @@ def select(host: Host, selection: Selection, usual: list[State], db: Reader) -> 
     selected = host.jobs.select(db, selection)
     paintings = list(paintings_of(host, db, selected).values())
     if selection.ids and len(paintings) < len(selected):
-        raise BadInput("Only paintings can be recovered or resubmitted.", "Enqueue other jobs again.")
+        raise BadInput(
+            "Only jobs that make pictures can be recovered or resubmitted.", "Enqueue other jobs again."
+        )
     if selection.batch and not selection.ids:
         # Rows that have left the sheet are no longer wanted.
         wanted = set(column(db, "SELECT painting FROM cell_standing WHERE batch = ?", (selection.batch,)))

@@ -112,7 +112,7 @@ def _cancelled(best: Purchase | None, *, free: bool) -> str:
         return "Cancelled. The vendor did not say whether it had painted it, so it may be billed."
     if best.billed == "maybe":
         return "Cancelled after the request went out unanswered, so it may be billed."
-    return "Cancelled here, but the vendor had taken it and has not confirmed any saving."
+    return "Cancelled here, but the vendor had already accepted it, and may still charge for it."
 
 
 def _add_files(job: Job, purchase: Purchase, deliveries: _Deliveries, files: Files) -> None:

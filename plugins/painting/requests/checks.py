@@ -197,7 +197,7 @@ def _simple_faults(request: Request, provider: Provider, model: Model, name: str
     for reserved in sorted(request.params.keys() & provider.transport.reserved):
         yield BadInput(
             f"-p cannot set {reserved!r}, as that would get around the checks and the price.",
-            "Use the option for it.",
+            "Use paintonce's own option for it, which --help lists.",
         )
     try:
         if len(msgspec.json.encode(request.params)) > MAX_PARAMS_BYTES:

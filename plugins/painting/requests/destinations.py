@@ -63,6 +63,14 @@ def possible_paths(destination: str, count: int) -> list[str]:
     return [name + ending for name in names for ending in endings(destination)]
 
 
+def expected_path(destination: str, count: int, comes_as: str) -> str:
+    """Where the first image will be. An ending that only the vendor's answer will tell is shown as `.*`."""
+    ending = f".{comes_as.lower().replace('jpeg', 'jpg')}"
+    if ending not in _VENDORS_ENDINGS:
+        ending = ".*"
+    return numbered(destination, 0, count) + ("" if split(destination)[1] else ending)
+
+
 def is_folder(out: str) -> bool:
     """Whether `out` means a folder. Raises if it names a kind of file that we do not write."""
     if not os.path.isabs(out) or "\0" in out:
@@ -73,7 +81,7 @@ def is_folder(out: str) -> bool:
     if ending[1:].lower() not in WRITABLE:
         raise BadInput(
             f"Pictures cannot be saved as {ending}.",
-            "End the name in .png, .jpg or .webp, or a folder's in /.",
+            "End the name in .png, .jpg or .webp. If it is a folder, end it in /.",
         )
     return False
 

@@ -54,7 +54,8 @@ async def confirm(services: Services, vendor: Vendor) -> None:
             raise checks.unread(provider, model, lacking)
         if lacking:
             raise BadInput(
-                f"{vendor.painting.model} does not take this {' or '.join(lacking)}.", "Ask again without."
+                f"{vendor.painting.model} does not take this {' or '.join(lacking)}.",
+                "Leave that out, and ask again.",
             )
         checks.check_params(spec.params, model, vendor.painting.model)
         vendor.account.transport.check(vendor.order)

@@ -133,7 +133,8 @@ def _read_file(path: str) -> bytes:
         # Said of the folder, so that a whole batch's rows share one message.
         if not os.access(file.parent, os.X_OK):
             raise BadInput(
-                f"The folder {file.parent} of the input image is missing or closed.", "Check the path."
+                f"The folder {file.parent} of the input image is missing or cannot be opened.",
+                "Check the path.",
             ) from None
         cause = getattr(error, "strerror", error)
         raise BadInput(f"The input image {path} cannot be read: {cause}.", "Check the path.") from None
