@@ -13,7 +13,7 @@ from paintonce import BadInput, PaintonceError, __version__
 from paintonce.cli import output
 
 # By heading in the help, then by module.
-_SECTIONS = {
+_SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Make pictures": {
         "paint": ("paint", "wait"),
         "batch": ("batch", "rerun"),
@@ -73,10 +73,11 @@ class _LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except click.UsageError as error:
-            if "unexpected extra argument" in error.message:
-                error.message += '.\nA value with spaces needs quotes, as in --budget "20 USD".'
             if asked_for_json:
                 output.emit([{"error": BadInput(error.format_message(), "See --help.").problem}])
+            if "unexpected extra argument" in error.message:
+                advice = 'A value with spaces needs quotes, as in --budget "20 USD".'
+                raise click.UsageError(f"{error.message}.\n{advice}", error.ctx) from None
             raise
         except PaintonceError as error:
             output.report_error(error)

@@ -119,11 +119,11 @@ def _list(found: Sequence[ModelInfo]) -> None:
     """One line a model. The rest is in `_describe`."""
     has_choice = {_provider(m) for m in found if not m.default}
     rows = [
-        [m.name + " (default)" * (m.default and _provider(m) in has_choice), _price(m), _summary(m)]
+        [m.name + " (default)" * (m.default and _provider(m) in has_choice), _price(m), _takes(m)]
         for m in found
     ]
     output.table(["model", "an image", "takes"], rows)
-    notes = _price_notes(found)
+    notes = _price_notes(found) + [f"{m.name} {_retirement(m)}." for m in found if m.retires]
     if risky := dict.fromkeys(_provider(m) for m in found if not (m.survives_crash or m.free)):
         notes.append(
             f"A crash can lose a paid request to some or all of the models at {', '.join(risky)}. "
@@ -144,7 +144,7 @@ def _describe(model: ModelInfo) -> None:
         "-n": f"at most {model.max_count}" * is_known,
         "-p": ", ".join(model.params or ()),
         "crash": _crash(model),
-        "retires": _retirement(model),
+        "note": model.retires and f"It {_retirement(model)}.",
     }
     for name, text in facts.items():
         if text:
@@ -170,15 +170,9 @@ def _takes(model: ModelInfo) -> str:
     return "not known" if model.facts == "none" else ", ".join(model.supports)
 
 
-def _summary(model: ModelInfo) -> str:
-    return "; ".join(filter(None, ["" if model.retired else _takes(model), _retirement(model)]))
-
-
 def _retirement(model: ModelInfo) -> str:
-    if not model.retires:
-        return ""
-    successor = f", use {model.successor}" if model.successor else ""
-    return f"{'retired' if model.retired else 'retires'} on {model.retires}{successor}"
+    successor = f"; use {model.successor}" if model.successor else ""
+    return f"{'was retired' if model.retired else 'retires'} on {model.retires}{successor}"
 
 
 def _crash(model: ModelInfo) -> str:

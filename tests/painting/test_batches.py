@@ -107,7 +107,7 @@ def test_all_faults_are_reported_by_line_before_anything_is_sent(direct):
     with pytest.raises(BadInput) as refusal:
         table = [dict(zip(("sku", "title", "photo"), row, strict=True)) for row in rows]
         run_products(direct, table, images=[f"{direct.folder}/{{photo}}.png"])
-    lines = refusal.value.message.splitlines()[1:]
+    lines = [line for line in refusal.value.message.splitlines() if "(line" in line]
     for line, (number, words) in zip(
         lines, enumerate(["is empty", "gone.png", "file of line 1", "exists"], 2), strict=True
     ):

@@ -14,11 +14,13 @@ import click
 import pytest
 from PIL import Image
 
-from paintonce.cli import cli
+from paintonce.cli import cli, output
+from paintonce.ipc.money import Money
+from paintonce.ipc.paintings import Price
 from paintonce.testing import Drop, Refuse, until
 from tests.daemon import probe
 from tests.daemon.harness import finished, install, start
-from tests.painting.conftest import objects
+from tests.painting.conftest import objects, only_sale
 from tests.simulators.openai import error
 from tests.terminal import Terminal
 
@@ -265,3 +267,32 @@ def test_status_mentions_pictures_that_are_still_looked_for_and_not_searches_tha
     for _ in range(2):
         start(daemon, queue="painting.collect", start_at=9e9)
     assert "still looking for 2 pictures" in daemon.run("status").stdout
+
+
+def test_a_free_recover_names_no_cost_and_says_a_shared_reason_once(tasks):
+    tasks.vendor.inject("submit", Drop(), *[Refuse(tasks.vendor.refusal("bad_request"))] * 2)
+    lost, first, second = (tasks.paint(prompt) for prompt in "abc")
+    said = tasks.cli("recover", lost.id, "--task", only_sale(tasks.vendor).id).stderr
+    assert said.endswith("Recovered 1 picture, for free.\n")
+    assert "cost" not in said
+    said = tasks.cli("recover", first.id, second.id).stderr
+    assert (said.count("was not charged"), first.id in said, second.id in said) == (1, True, True)
+    assert first.error.code in tasks.cli("ls", "--provider", tasks.name, "--state", "failed").stdout
+
+
+def test_a_limited_run_says_what_it_covered_and_its_examples_have_endings(direct):
+    (sheet := direct.folder / f"{direct.name}.txt").write_text("a fox\nan owl\na hare\n")
+    batch = "batch", sheet, "-m", direct.model, "--out", direct.out, "--yes"
+    assert re.search(r"an-owl-\w+\.(png|\*)$", direct.cli(*batch).stderr, re.MULTILINE)
+    limited = direct.cli(*batch, "--limit", "1")
+    assert "This run covered 1 of the batch's 3 pictures." in limited.stdout
+    assert f"`paintonce rerun {direct.name}`" in limited.stderr
+
+
+@pytest.mark.parametrize(
+    ("exact", "shown"),
+    [("1.4236775", "1.43"), ("0.42157", "0.422"), ("0.00595", "0.00595"), ("120", "120.00")],
+)
+def test_a_quoted_price_is_rounded_up(exact, shown):
+    amounts = [Money.parse(f"{exact} USD")]
+    assert output.price(Price(1, amounts, amounts)) == f"{shown} USD"

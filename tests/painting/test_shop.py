@@ -143,7 +143,7 @@ def test_faults_name_their_way_past_and_skipped_rows_keep_their_queued_work(dire
     rows = [{"prompt": "x", "photo": "a"}, {"prompt": "y", "photo": "b"}, *[{"prompt": "", "photo": "a"}] * 9]
     options = {"images": [f"{direct.folder}/{{photo}}.png"]}
     with pytest.raises(
-        BadInput, match=r"is empty. \(lines 3-11\) --fill-down prompt.*--skip-faults"
+        BadInput, match=r"is empty. \(lines 3-11\)\s+--fill-down prompt.*--skip-faults"
     ) as refusal:
         direct.batch(rows, **options)
     assert "\n" not in refusal.value.next_step
@@ -169,7 +169,7 @@ def test_a_failed_formula_is_a_fault_of_its_row_alone(direct):
 
 def test_html_in_a_cell_is_sent_only_as_the_user_says(direct):
     rows = ["<p>Red&nbsp;<b>mug</b></p><style>p {}</style><p>Tall</p>", "a <lora:mug:1> sign, 1 < 2"]
-    with pytest.raises(BadInput, match=r"holds HTML. \(line 1\) --html strip"):
+    with pytest.raises(BadInput, match=r"holds HTML. \(line 1\)\s+--html strip"):
         direct.batch(rows)
     for html, sent in ("strip", "Red mug Tall"), ("keep", rows[0]):
         assert [each.prompt for each in direct.batch(rows, html=html, dry_run=True).samples] == [

@@ -173,7 +173,7 @@ def test_cancel_says_that_a_request_has_left_and_the_waiting_command_ends(tasks)
         assert hold.reached.wait(30)
         (job,) = tasks.client.jobs(queue=tasks.name)
         with Terminal(tasks.daemon, "cancel", job.id) as terminal:
-            assert (terminal.wait(), "It ends after that" in terminal.screen) == (0, True)
+            assert (terminal.wait(), "it ends after a step" in terminal.screen) == (0, True)
         hold.release()
         assert (waiting.wait(), f"Job {job.id} cancelled" in waiting.screen) == (1, True)
 

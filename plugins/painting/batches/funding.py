@@ -63,7 +63,7 @@ class Funding:
         for budget in self._continued:
             was = " + ".join(map(str, budget.amounts.values()))
             if budget not in self._own:
-                yield f"This run continues earlier work, so it spends from that budget of {was}. --new-budget starts another."
+                yield f"It continues earlier work, and spends from that budget of {was}. --new-budget starts another."
             if self._given and self._given.amounts != budget.amounts:
                 now = " + ".join(map(str, self._given.amounts.values()))
                 yield f"--budget changes the limit from {was} to {now}."

@@ -108,5 +108,5 @@ def _hold(batch: str) -> Pause:
 
 
 def _goes_on(batch: str, count: int) -> Problem:
-    said = f"The batch {batch} needs {count:,} of these pictures too, so they go on."
+    said = f"The batch {batch} wants {count:,} of these pictures too, so they go on."
     return Problem("SHARED", said, f"To stop them: `paintonce cancel {shlex.quote(batch)}`.")

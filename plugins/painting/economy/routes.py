@@ -19,9 +19,9 @@ NO_ECONOMY = "NO_ECONOMY"
 
 def require(provider: Provider, model: Model, transport: Transport) -> None:
     if not (model.economy and transport.economy()):
-        said = f"{provider.name}/{model.name} cannot be bought with --economy, as it is not sold through a half-price batch API."
+        said = f"{provider.name}/{model.name} cannot be bought with --economy, as it has no half-price batch API."
         others = _known_to_work(provider, model) if transport.economy() else ""
-        others = others or "`paintonce models --supports economy` lists the models that are."
+        others = others or "`paintonce models --supports economy` lists the models that have one."
         raise BadInput(said, f"{others} For the full price, give --no-economy.", code=NO_ECONOMY)
 
 
