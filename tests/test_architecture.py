@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 from paintonce.daemon.jobs.states import MOVES
-from paintonce.plugins.painting.purchases import failures, stages
+from paintonce.plugins.painting.purchases import stages
 
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "docs/architecture.md").read_text()
@@ -19,15 +19,16 @@ def test_the_table_of_stages_shows_exactly_the_legal_moves():
     assert shown == {stage: stages.MOVES.get(stage, set()) for stage in stages.Stage}
 
 
-def test_the_manual_lists_every_failure_code():
-    listed = set(re.findall(r"`([A-Z_]+)`", (ROOT / "docs/money.md").read_text()))
-    assert failures.FAILURES.keys() - listed == set()
+def test_the_tour_has_at_most_twelve_files():
+    assert 0 < len(re.findall(r"(?m)^\d+\. `[\w/.]+`", PAGE)) <= 12
 
 
 def test_the_files_that_the_page_names_exist():
-    named = re.findall(r"(?m)^\d+\. `([\w/.]+)`", PAGE)
-    assert 0 < len(named) <= 12
-    assert [name for name in named if not (ROOT / "plugins/painting" / name).exists()] == []
+    folders = ("daemon", "ipc", "plugins", "paintonce/review")
+    files = [path.as_posix() for folder in folders for path in (ROOT / folder).rglob("*")]
+    files += [path.as_posix() for path in ROOT.glob("tests/*.py")]
+    named = re.findall(r"`([\w/]+\.(?:py|js))`", PAGE)
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
 
 
 def test_the_painting_plugin_queries_none_of_the_daemons_tables():

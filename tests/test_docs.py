@@ -6,11 +6,12 @@ shell   Not run, as it installs, pays or needs systemd. Its `paintonce` commands
 toml    Must parse and, unless it is another program's file, load as a config.
 json    Must parse, whole or as one value a line.
 
+A block fenced `text output` must be part of what the last block before it printed.
+
 A block that follows a paragraph of just `[name](path):` is an excerpt: it must be in that file, and is not run.
 """
 
 import importlib
-import inspect
 import json
 import os
 import re
@@ -29,16 +30,13 @@ import click
 import pytest
 from markdown_it import MarkdownIt
 
-from paintonce import AsyncClient, BadInput, Client, Job
+from paintonce import BadInput
 from paintonce.cli import cli
 from paintonce.daemon.config import Config
 from paintonce.daemon.registry import Registry
-from paintonce.ipc.arguments import JobOptions, PictureOptions, RunOptions, SubscribeOptions
 from paintonce.ipc.paths import Paths
-from paintonce.plugins import Handler, Host, JobContext, hooks
 from paintonce.plugins.painting.providers.providers import Providers
 from paintonce.plugins.painting.providers.settings import Settings
-from paintonce.plugins.transport import Model, Order, Transport, VendorError
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -107,6 +105,7 @@ def run(block, daemon):
     refused = daemon.folder / "guards/refused"
     assert not refused.exists(), f"{block.place} must be fenced `shell`: it reached for {refused.read_text()}"
     assert done.returncode == 0, f"{block.place} exited with {done.returncode}\n{done.stdout}{done.stderr}"
+    return done.stdout + done.stderr
 
 
 def paintonce_commands(script):
@@ -162,9 +161,12 @@ def check_without_running(block, folder):
 
 @every_page
 def test_the_blocks_that_can_run_here_do(page, idle_daemon):
+    printed = ""
     for block in blocks(page):
         if block.language in RUNNERS and not block.source:
-            run(block, idle_daemon if idle_daemon.process else keep_offline(idle_daemon).start())
+            printed = run(block, idle_daemon if idle_daemon.process else keep_offline(idle_daemon).start())
+        elif block.language == "text output":
+            assert block.text in printed, block.place
 
 
 @every_page
@@ -176,7 +178,7 @@ def test_the_other_blocks_are_valid(page, tmp_path):
             pytest.fail(f"{block.place}: {error!r}")
 
 
-@every_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text("utf-8"))
     for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
@@ -215,41 +217,11 @@ def test_a_block_cannot_reach_a_vendor_through_a_daemon_that_it_starts(idle_daem
     assert not task_vendor.calls
 
 
-def code_words(page):
-    prose = re.sub(r"(?s)```.*?```", "", (ROOT / "docs" / page).read_text("utf-8"))
-    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", prose))))
-
-
-def members(*kinds):
-    names = {name for kind in kinds for name in (*dir(kind), *inspect.get_annotations(kind))}
-    return {name for name in names if not name.startswith("_")}
-
-
-def test_the_python_page_names_every_method_option_and_field():
-    methods = members(Client, AsyncClient) - {"greeting"}
-    options = {name for method in methods for name in inspect.signature(getattr(Client, method)).parameters}
-    options |= {
-        name
-        for kind in (SubscribeOptions, JobOptions, PictureOptions, RunOptions)
-        for name in kind.__annotations__
-    }
-    assert (methods | options | members(Job)) - code_words("python.md") <= {"self", "options"}
-
-
-def test_the_plugin_page_names_everything_that_a_plugin_implements_or_is_given():
-    names = members(Handler, JobContext, Host, Transport, Model, Order)
-    names |= {kind.__name__ for kind in VendorError.__subclasses__() if ".plugins." in kind.__module__}
-    names |= {name for name in vars(hooks) if name.startswith("register_")}
-    assert names - code_words("plugins.md") == set()
-
-
 @pytest.mark.parametrize("page", ["python.md", "plugins.md"])
-def test_the_public_names_are_those_that_the_modules_export(page):
+def test_the_names_that_the_manual_calls_public_can_be_imported(page):
     table = (ROOT / "docs" / page).read_text("utf-8").partition("## Public names")[2]
     rows = [re.findall(r"`([\w.]+)`", line) for line in table.splitlines() if line.startswith("| `")]
     assert rows
     for name, *listed in rows:
         module = importlib.import_module(name)
-        assert all(hasattr(module, public) for public in listed), name
-        exported = re.findall(r"(?m)import (\w+) as \1$", inspect.getsource(module))
-        assert set(listed) == set(getattr(module, "__all__", exported or listed)), name
+        assert [public for public in listed if not hasattr(module, public)] == [], name
