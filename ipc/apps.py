@@ -62,6 +62,7 @@ class AppPaint(Params, kw_only=True):
     server: Name  # new for each process of `serve`
     key: Key | None = None
     retry_count: Annotated[int, Meta(ge=0, le=1000)] = 0
+    user: str | None = None  # the app's name for a person. Two people's requests are never the same one
     prompt: str
     model: str | None = None
     n: Annotated[int, Meta(ge=1, le=MAX_PICTURES)] = 1

@@ -25,6 +25,7 @@ class Fields(Struct, kw_only=True):
     response_format: Literal["b64_json", "url"] = "b64_json"
     output_format: Format = "png"
     stream: bool = False
+    user: str | int | None = None
     quality: Word | None = None
     style: Word | None = None
     background: Word | None = None
@@ -51,7 +52,7 @@ def parse(given: Mapping[str, Any]) -> Fields:
     known = {}
     for name, value in given.items():
         if name not in Fields.__struct_fields__:
-            if name != "user" and _carries_a_picture(name, value):
+            if _carries_a_picture(name, value):
                 raise misplaced_picture(name)
         elif name in ("prompt", "negative_prompt") or value not in (None, "", "auto"):
             known[name] = "jpeg" if (name, value) == ("output_format", "jpg") else value

@@ -57,6 +57,7 @@ class Images:
                 server=self._tries.server,
                 key=key,
                 retry_count=int(retry_count[:3]) if retry_count.isascii() and retry_count.isdigit() else 0,
+                user=str(fields.user) if fields.user else None,
                 prompt=fields.prompt,
                 model=fields.model,
                 n=fields.n,

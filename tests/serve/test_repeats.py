@@ -57,15 +57,16 @@ def test_a_key_decides_alone_and_belongs_to_its_app(app, vendor, serve):
     assert vendor.charges == 3
 
 
-def test_another_app_or_another_request_does_not_get_an_orphan(app, vendor, serve):
+def test_another_app_person_or_request_does_not_get_an_orphan(app, vendor, serve):
     (sent,), release = held(vendor, 1, app.send)
     sent.close()
     release()
     other = serve.add_app(f"{app.name}b", aliases={"painter": f"{app.name}/{vendor.model}"})
     assert other.ask(headers=RETRY).pictures and app.ask(quality="low").pictures
-    assert vendor.charges == 3
-    assert app.ask(model=f"{app.name}/{vendor.model}", size="auto", user="ann").pictures
-    assert vendor.charges == 3
+    assert app.ask(user="ann", headers=RETRY).pictures
+    assert vendor.charges == 4
+    assert app.ask(model=f"{app.name}/{vendor.model}", size="auto").pictures
+    assert vendor.charges == 4
 
 
 def test_a_failure_that_may_be_billed_is_repeated_until_the_user_resubmits(app, vendor, serve):

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from paintonce.ipc.apps import AppPaint
+from paintonce.ipc.apps import AppPaint, digest
 from paintonce.ipc.paintings import Paint
 from paintonce.plugins import BadInput, Caller, PaintonceError, Transaction
 from paintonce.plugins.painting.apps import registry, repeats, translation
@@ -34,7 +34,8 @@ async def buy_or_join(services: Services, servers: Servers, request: AppPaint, s
     model = provider.model(model.name)
     if request.images or request.mask:
         await asyncio.to_thread(checks.as_asked, asked, model.name, inputs)  # this reads the files
-    digest = identity(provider.name, checks.as_asked(asked, model.name, inputs))
+    unscoped = identity(provider.name, checks.as_asked(asked, model.name, inputs))
+    scoped = digest(f"{unscoped} {request.user}") if request.user else unscoped
 
     async def prepare(wanted: Paint) -> list[admission.Admit]:
         own_seed, parts = wanted.seed is None, translation.as_sent(wanted, model)
@@ -71,7 +72,7 @@ async def buy_or_join(services: Services, servers: Servers, request: AppPaint, s
         if server.has_left():
             raise BadInput("The server has gone, and the app's retry may have been bought by now.")
         tried = {"tried_at": time.time(), "retry_count": request.retry_count}
-        number = joined = repeats.find(host, tx, app, digest, request, servers.awaited(tx))
+        number = joined = repeats.find(host, tx, app, scoped, request, servers.awaited(tx))
         if number:
             update(tx, "app_request", {"number": number}, **tried)
             missing = repeats.missing_parts(host, tx, number)
@@ -81,7 +82,7 @@ async def buy_or_join(services: Services, servers: Servers, request: AppPaint, s
                 with suppress(PaintonceError):  # what it has is given all the same
                     buy(tx, number, missing)
         else:
-            number = insert(tx, "app_request", app=app, identity=digest, key=request.key, **tried)
+            number = insert(tx, "app_request", app=app, identity=scoped, key=request.key, **tried)
             buy(tx, number, range(len(parts)))
         wanted = {"format": request.format, "fit": fit, "touched_at": time.time()}
         insert(tx, "app_try", id=request.try_id, app=app, request=number, server=request.server, **wanted)
