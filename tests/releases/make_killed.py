@@ -16,8 +16,8 @@ import msgspec
 from PIL import Image
 
 from paintonce import Client, __version__
-from paintonce.testing import Daemon, Drop, Hold, Refuse, Replace, Reply, route, until
-from tests.releases.make import BASE_URL, OUT, connect
+from paintonce.testing import Daemon, Drop, Hold, Refuse, Replace, Reply, until
+from tests.releases.make import BASE_URL, OUT, Vendor, connect
 from tests.simulators.dashscope import DashScopeSimulator
 
 MODEL = f"dashscope/{DashScopeSimulator.model}"  # 0.14 CNY a picture
@@ -41,23 +41,6 @@ CUT_OFF = {
     "models": [MODEL],
     "out": OUT + "{prompt}.png",
 }
-
-
-class Vendor(DashScopeSimulator):
-    """Its links name no port, so they lead to whichever simulator is the proxy."""
-
-    waiting = "RUNNING"
-
-    def links(self, sale):
-        return [f"http://files.test/files/{sale.id}/{index}.png" for index in range(sale.n)]
-
-    def authorized(self, call):
-        return call.step == "download" or super().authorized(call)
-
-    @route("GET", "/files/{id}/{index}.png", "download")
-    def file(self, call):
-        image = self.image(self.sales[call.match["id"]], int(call.match["index"]))
-        return Reply(image, headers={"Content-Type": "image/png"})
 
 
 def set_up(daemon, vendor):

@@ -6,13 +6,20 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tests.releases.make import OUT, ROWS, connect
+from paintonce import __version__
+from tests.releases.make import OUT, ROWS, Vendor, connect
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*[0-9]/paintonce.db"))
 
 
-def test_there_is_saved_data_to_open():
-    assert RELEASES
+@pytest.fixture
+def task_vendor():
+    with Vendor() as vendor:
+        yield vendor
+
+
+def test_this_release_has_saved_data_for_later_ones_to_open():
+    assert __version__ in [release.name for release in RELEASES]
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
