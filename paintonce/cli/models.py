@@ -72,7 +72,9 @@ def models(
         _describe(shown[0])
     else:
         _list(sorted(shown, key=lambda m: (not m.ready, m.name.startswith("sketch/"))))
-    if others := dict.fromkeys(_provider(m) for m in found if not m.ready):
+    if local := dict.fromkeys(_provider(m) for m in found if m.free and not m.ready):
+        output.note(f"\nFor a server of your own, with no key: {', '.join(local)}.")
+    if others := dict.fromkeys(_provider(m) for m in found if not (m.free or m.ready)):
         more = " `paintonce models PROVIDER` shows their models." * is_overview
         output.note(f"\nNot set up: {', '.join(others)}.\n`paintonce keys` says what each needs.{more}")
     return None
@@ -88,8 +90,9 @@ def _named(client: Client, text: str) -> list[ModelInfo]:
     if of_provider := [model for model in every if _provider(model).lower() == wanted.rstrip("/")]:
         return of_provider
     named = [model for model in every if wanted in " ".join([model.name, *model.aliases]).lower()]
-    is_listed = any(model.name == text and model.facts in ("list", "config") for model in named)
-    if text.partition("/")[0] in providers and not is_listed:
+    if listed := [model for model in named if model.name == text and model.facts in ("list", "config")]:
+        return listed
+    if text.partition("/")[0] in providers:
         try:
             return [client.model(text)]
         except (BadInput, NotFound):

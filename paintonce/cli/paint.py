@@ -98,7 +98,10 @@ def paint(
                 reason.next_step,
                 code=reason.code,
             )
-    context.exit(waiting.report_jobs([job]))
+    code = waiting.report_jobs([job])
+    if job.queue == "sketch" and not rest["model"]:
+        output.note("For a real picture, give it a vendor's key: `paintonce keys` says how.")
+    context.exit(code)
 
 
 def _read_prompt() -> str:

@@ -36,7 +36,7 @@ def list_keys() -> None:
     providers = options.connect().providers()
     if output.wants_json():
         return output.emit(providers)
-    ready = [p for p in providers if p.key_source or (p.ready and not p.advice)]
+    ready = [p for p in providers if p.key_source or not p.advice]
     rows = (
         [
             p.name,
@@ -48,7 +48,7 @@ def list_keys() -> None:
     output.table(["provider", "url", "key"], rows)
     if others := [p for p in providers if p not in ready]:
         output.say("")
-        needs = ([p.name, p.advice or f"No key: a server of your own, at {p.base_url}."] for p in others)
+        needs = ([p.name, p.advice] for p in others)
         output.table(["not set up", "what it needs"], needs)
     return _add_notes(*providers)
 

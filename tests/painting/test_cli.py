@@ -145,6 +145,7 @@ def test_a_narrow_terminal_loses_nothing_that_matters(direct, columns):
     for words, wanted in (
         (["keys"], "`paintonce keys set fal`"),
         (["models", "openai"], "mask"),
+        (["models", "openai/gpt-image-2"], "multiples of 16"),
         (["spend", "--provider", direct.name], "USD"),
         (["ls", "--provider", direct.name], "a fox a fox"),
         (["status"], "completed"),
