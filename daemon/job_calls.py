@@ -1,6 +1,7 @@
 """The calls that act on jobs of any type."""
 
 import asyncio
+import shlex
 import time
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -151,9 +152,12 @@ class JobCalls:
                 partial(self._jobs.delete, files=self._files, numbers=step, batch=selection.batch),
                 use_spare=True,
             )
+        batch = shlex.quote(selection.batch) if selection.batch and not selection.ids else ""
         skipped = [
             Problem(
-                "JOB_NOT_ENDED", f"Job {name} has not ended.", f"Cancel it first: `paintonce cancel {name}`."
+                "JOB_NOT_ENDED",
+                f"Job {name} has not ended.",
+                f"Cancel it first: `paintonce cancel {batch or name}`.",
             )
             for name in map(job_id, unfinished[:_SHOWN])
         ]

@@ -6,6 +6,8 @@ from typing import Final
 
 from msgspec import Struct
 
+from paintonce.ipc.errors import BadInput, suggest
+
 MAX_ROWS: Final = 200_000
 MAX_CELLS: Final = 2_000_000
 MAX_BYTES: Final = 40_000_000  # for the file, and for the text of its cells in UTF-8
@@ -36,3 +38,12 @@ class Table(Struct):
 def column_key(name: str) -> str:
     """Two names mean the same column if their keys are equal: case and extra spaces do not count."""
     return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+
+
+def find_column(table: Table, name: str, option: str) -> int:
+    """The index of the column that a command's option names."""
+    keys = [column_key(column) for column in table.columns]
+    if column_key(name) not in keys:
+        said = f"The file has no column called {name!r}, which {option} names."
+        raise BadInput(said, suggest(name, table.columns, "Its columns"), code="NO_COLUMN")
+    return keys.index(column_key(name))

@@ -137,6 +137,7 @@ def rerun(name: str, file: str | None, dry_run: bool, yes: bool, detach: bool, *
     """Run a batch again, and buy only what is new or changed.
 
     It keeps its options, except --limit and --sample, and reads its own file unless you name a newer one.
+    To change the model, prompt or another option, run `batch` again.
 
     \b
     Examples:

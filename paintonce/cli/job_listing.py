@@ -66,7 +66,8 @@ def status(batch: str | None) -> None:
             " on ".join(filter(None, ["some jobs" if pause.tag else pause.batch, pause.queue]))
         )
     for reason, held in scopes.items():
-        output.say(f"\nPaused: {', '.join(held)} ({reason.code}). {reason.message}\n  {reason.next_step}")
+        output.say(f"\nPaused: {', '.join(held)} ({reason.code}). {reason.message}")
+        output.say(output.steps(reason.next_step, "  "))
     for problem in now.problems:
         output.say(f"\nProblem: {problem.message}\n  {problem.next_step}")
     if now.stopping:
@@ -174,17 +175,13 @@ def spend(by: tuple[SpendKey, ...], **filters: Any) -> None:
         return output.emit(lines)
     if not lines:
         return output.say("Nothing was spent.")
+    # Estimates and the vendor's own figures come as separate lines, and share a row.
+    rows = defaultdict(list)
+    for line in lines:
+        rows[*(value or "-" for value in line.group.values()), line.billed].append(line)
     output.table(
         [*by, "billed", "charges", "amount"],
-        (
-            [
-                *(value or "-" for value in line.group.values()),
-                line.billed,
-                line.charges,
-                describe_cost([line]),
-            ]
-            for line in lines
-        ),
+        ([*key, sum(line.charges for line in own), describe_cost(own)] for key, own in rows.items()),
     )
     totals = client.spend(**filters)
     return output.say(f"\nIn all: {describe_cost(totals)}.")

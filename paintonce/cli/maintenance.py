@@ -40,7 +40,7 @@ def doctor(context: click.Context) -> None:
     try:
         checks = options.connect().doctor()
     except PaintonceError as error:
-        checks = [Check("daemon", False, str(error))]
+        checks = [Check("daemon", False, str(error).replace("\n", " "))]
     if output.wants_json():
         output.emit(checks)
     else:

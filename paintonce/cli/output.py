@@ -154,7 +154,8 @@ def price(price: Price) -> str:
         return "nothing"
     expected = [
         *map(_rounded_up, price.expected),
-        *[f"an unknown price for {count(price.unknown, 'picture')}"] * bool(price.unknown),
+        *["an unknown amount" + f" for {price.unknown:,} of them" * (price.unknown < price.paid)]
+        * bool(price.unknown),
     ]
     worst = (
         "no known worst case" if price.unbounded else f"at worst {' + '.join(map(_rounded_up, price.worst))}"

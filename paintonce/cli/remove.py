@@ -51,7 +51,7 @@ def _at_stake(removal: Removal) -> int:
 
 def _warning(removal: Removal) -> str:
     jobs = output.count(removal.ended, "ended job")
-    lines = [f"This forgets {jobs}, so a rerun may buy their pictures again. Delivered files stay."]
+    lines = [f"This forgets {jobs}. A rerun may then buy the same pictures again. Delivered files stay."]
     if removal.only_copies:
         lines.append(
             f"It deletes the only copy of {output.count(removal.only_copies, 'paid picture')}: never delivered, "

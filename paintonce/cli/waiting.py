@@ -41,6 +41,7 @@ def wait_for_jobs(client: Client, ids: Sequence[str], deadline: float = math.inf
             detail = progress.detail if progress else job.error.message if job.error else f"{job.state}"
             if job.error or (progress and progress.trouble):
                 _note_once(f"{job.id}: {detail}", printed)
+                detail = "is held up, and keeps trying"  # the reason has just been printed whole
             if draw and len(jobs) > 1:
                 draw(f"{len(jobs) - len(moving)} of {len(jobs)} jobs", len(jobs) - len(moving), len(jobs))
             elif draw:

@@ -20,9 +20,9 @@ from paintonce.ipc.errors import BadInput
 from paintonce.ipc.jobs import File, Job
 from paintonce.ipc.operations.batches import BatchOperations
 from paintonce.ipc.session import Steps, ask
-from paintonce.ipc.tables import Kind, Table, column_key
+from paintonce.ipc.tables import Kind, Table, column_key, find_column
 from paintonce.reports import fill
-from paintonce.reports.saving import require_replaceable, write_whole
+from paintonce.reports.saving import require_replaceable, saving, write_whole
 
 _RESULTS = (
     *("file", "state", "billed", "cost", "currency", "estimated", "model", "seed", "error", "job", "notes"),
@@ -107,7 +107,7 @@ def gather(name: str, takes: str, column: str | None, url_prefix: str | None) ->
         except BadInput:  # 0.1.0 made the batch
             recipe = None
         folder = fill.picture_folder(recipe, status.folder)
-        table, index = layout.table, fill.find_column(layout.table, column)
+        table, index = layout.table, find_column(layout.table, column, "--fill")
         addresses, notes = fill.addresses(layout, cells, folder, prefix, only_kept=takes == "kept")
         rows = [_own_values(table, row) for row in range(len(table.rows))]
         for row, address in addresses.items():
@@ -177,7 +177,7 @@ def _results(job: Job) -> Iterator[tuple[object, ...]]:
 
 def replace_own(out: Path, data: bytes, hashes: Path) -> None:
     """A CSV has no room for its own hash, so the folder `hashes` holds a small file for each export."""
-    try:
+    with saving("export", out):
         path = Path(os.path.realpath(out.parent), out.name)
         record, new = hashes / hashlib.sha256(os.fsencode(path)).hexdigest(), hashlib.sha256(data).hexdigest()
         # Replacing a file with the same bytes loses nothing, whoever wrote it.
@@ -188,11 +188,6 @@ def replace_own(out: Path, data: bytes, hashes: Path) -> None:
         write_whole(record, " ".join(ours).encode())
         write_whole(path, data)
         write_whole(record, new.encode())
-    except (OSError, ValueError) as error:
-        raise BadInput(
-            f"The export cannot be saved as {out}: {getattr(error, 'strerror', error)}.",
-            "Choose another place with --out.",
-        ) from None
 
 
 def _sha256(path: Path) -> str:

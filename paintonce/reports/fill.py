@@ -7,18 +7,9 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from paintonce.ipc.batches import Cell, Layout, Recipe, split_template
-from paintonce.ipc.errors import BadInput, suggest
-from paintonce.ipc.tables import Table, column_key
+from paintonce.ipc.errors import BadInput
 
 _PREFIX = re.compile(r"([a-z][a-z0-9+.-]*://[^/\s]|/)[^#]*", re.IGNORECASE)
-
-
-def find_column(table: Table, name: str) -> int:
-    keys = [column_key(column) for column in table.columns]
-    if column_key(name) not in keys:
-        said = f"The file has no column called {name!r}, which --fill names."
-        raise BadInput(said, suggest(name, table.columns, "Its columns"), code="NO_COLUMN")
-    return keys.index(column_key(name))
 
 
 def checked_prefix(prefix: str) -> str:

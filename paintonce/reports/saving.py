@@ -3,8 +3,8 @@
 import os
 import secrets
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from paintonce.ipc.errors import BadInput
@@ -24,6 +24,17 @@ def require_replaceable(path: Path, what: str, is_untouched: Callable[[Path], bo
         )
     if not os.access(path, os.W_OK):
         raise BadInput(f"{path} is read-only.", "Choose another name with --out.")
+
+
+@contextmanager
+def saving(what: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise BadInput(
+            f"The {what} cannot be saved as {path}: {getattr(error, 'strerror', error)}.",
+            "Choose another place with --out.",
+        ) from None
 
 
 def write_whole(path: Path, data: bytes) -> None:

@@ -18,7 +18,7 @@ from paintonce.ipc.jobs import File, Job
 from paintonce.reports import captions, models
 from paintonce.reports.captions import Gap
 from paintonce.reports.costs import describe_cost
-from paintonce.reports.saving import require_replaceable, write_whole
+from paintonce.reports.saving import require_replaceable, saving, write_whole
 from paintonce.reports.sheet_thumbnails import refresh_thumbnails, remove_stale_thumbnails
 
 _HERE = Path(__file__).parent
@@ -50,7 +50,7 @@ def write_sheet(status: BatchStatus, layout: Layout, cells: list[Cell], out: Pat
     """Write the page and, beside it, a folder of thumbnails. Gives the page's path."""
     name = re.sub(r"[^\w.-]+", "-", status.name)[:50].strip(".-") or "batch"
     page = out or Path(status.folder, f"{name}.sheet.html")
-    try:
+    with saving("sheet", page):
         if not out:
             page.parent.mkdir(parents=True, exist_ok=True)
         # A browser follows ".." by the letter, so links must start from the real folder.
@@ -66,11 +66,6 @@ def write_sheet(status: BatchStatus, layout: Layout, cells: list[Cell], out: Pat
         rest = _render(status, layout, frames).encode(errors="replace")
         write_whole(page, _FIRST_LINE.format(hashlib.sha256(rest).hexdigest()).encode() + rest)
         remove_stale_thumbnails(folder, thumbnails.values())  # only now, as the old page needed them
-    except (OSError, ValueError) as error:
-        raise BadInput(
-            f"The sheet cannot be saved as {page}: {getattr(error, 'strerror', error)}.",
-            "Choose another place with --out.",
-        ) from None
     return page
 
 

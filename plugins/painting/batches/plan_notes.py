@@ -39,7 +39,7 @@ def budget_notes(balances: Sequence[Balance], price: Price, economy: bool) -> It
         lefts = [each.left for each in balances if each.left.currency == worst.currency]
         if (left := min(lefts, key=ledger.units, default=worst)).amount < worst.amount:
             share = left.amount / worst.amount
-            yield f"The budget has {left} left, {share:.0%} of the worst case. Past that, the batch pauses."
+            yield f"The budget has {left} left, {share:.0%} of what this could cost. The batch pauses when it runs out."
             usual = next((each.amount for each in price.expected if each.currency == worst.currency), None)
             if economy and usual and (rounds := _rounds(left.amount, usual, worst.amount, price.paid)) > 1:
                 yield (

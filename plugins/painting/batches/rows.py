@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from paintonce.ipc.batches import Batch
-from paintonce.ipc.tables import Table, column_key
-from paintonce.plugins import BadInput, suggest
+from paintonce.ipc.tables import Table, column_key, find_column
+from paintonce.plugins import BadInput
 
 _VALUES_SHOWN = 8
 
@@ -22,7 +22,7 @@ class Rows:
                 "Give each row one cell per column, and a line.",
             )
         self.table = table = _filled_down(
-            table, [_index(table, name, "--fill-down") for name in request.fill_down]
+            table, [find_column(table, name, "--fill-down") for name in request.fill_down]
         )
         hidden = set(table.hidden)
         chosen = [number for number in range(len(table.rows)) if number not in hidden]
@@ -60,17 +60,9 @@ def _conditions(table: Table, where: Sequence[str]) -> Iterator[tuple[int, set[s
             )
         # A column's own name may hold an equals sign.
         sign = next((each for each in signs if column_key(condition[: each.start()]) in known), signs[0])
-        index = _index(table, condition[: sign.start()], "--where")
+        index = find_column(table, condition[: sign.start()], "--where")
         values[index, sign[0] == "="].add(column_key(condition[sign.end() :]))
     return ((index, these, wanted) for (index, wanted), these in values.items())
-
-
-def _index(table: Table, name: str, option: str) -> int:
-    keys = [column_key(column) for column in table.columns]
-    if column_key(name) not in keys:
-        said = f"The file has no column called {name!r}, which {option} names."
-        raise BadInput(said, suggest(name, table.columns, "Its columns"), code="NO_COLUMN")
-    return keys.index(column_key(name))
 
 
 def _nothing_matches(table: Table, index: int, rows: Sequence[int]) -> BadInput:

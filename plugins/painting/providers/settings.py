@@ -70,6 +70,10 @@ def _provider(name: str, table: dict[str, Any]) -> ProviderSettings:
         raise ValueError(
             f"unknown key `{key}` under [providers.{name}]; keys go in `paintonce keys set {name}`"
         )
+    if "daily_budget" in table:  # as when it is added at the end of the file
+        raise ValueError(
+            f"`daily_budget` is under [providers.{name}]; move it to the top, above every [table]"
+        )
     try:
         return convert(table, ProviderSettings)
     except ValidationError as error:

@@ -24,8 +24,8 @@ T = TypeVar("T")
 SMALL_BYTES = 64_000  # a reply of this size, such as a task's id, never goes to a file and never waits
 LARGE_BYTES = 12_000_000  # one of more than this always does
 # Two allowances, so that a slow sender cannot hold up a reply that has arrived.
-ARRIVING_BYTES = 40_000_000
-LOADED_BYTES = 24_000_000
+ARRIVING_BYTES = 20_000_000
+LOADED_BYTES = 12_000_000
 LEAVING_BYTES = 128_000_000  # of photos in requests that are being built, sent or answered
 _QUICK_BYTES = 256_000
 

@@ -64,7 +64,7 @@ def record_all(db: Reader) -> None:
 def of_batch(db: Reader, batch: str) -> list[Shortfall]:
     ((wrong_size, missing, flagged, example),) = db.execute(_COUNT, (batch,))
     counted = [
-        Shortfall("wrong_size", wrong_size, f"For example: {example}"),
+        Shortfall("wrong_size", wrong_size, f"The vendor chose another size. One example: {example}"),
         Shortfall("missing", missing, "The vendor made fewer pictures than were asked for."),
         Shortfall("flagged", flagged, "The vendor's filter held them back. They stay in the store."),
     ]
