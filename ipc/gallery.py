@@ -39,7 +39,8 @@ class Search(Gallery, kw_only=True):
     verdict: Mark | None = None
     state: Standing | None = None
     model: str | None = None
-    # Each word must be in the file's name, the prompt, the model, the error or one of the row's `columns`.
+    # Each word must be in the file's name, the prompt, the error, one of the row's `columns` or, in a batch
+    # with several models, the model.
     text: Annotated[str, Meta(max_length=1000)] = ""
     columns: list[Annotated[int, Meta(ge=0)]] = []
 

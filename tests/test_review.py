@@ -67,7 +67,7 @@ def test_nothing_is_served_without_the_secret_or_to_another_page(page):
     front = page.get("")
     assert front.status_code == 200 and "default-src 'none'" in front.headers["Content-Security-Policy"]
     (tile,) = call(page, "tiles", positions=[0]).json()
-    for path in ("", "main.js", "changes", f"pictures/{tile['takes'][0]['images'][0]['id']}"):
+    for path in ("", "main.js", "changes", f"pictures/{tile['takes'][0]['images'][0]}"):
         for wrong in ("/", "/wrong/", "/%C3%A9/"):
             assert page.get(page.base_url.copy_with(raw_path=(wrong + path).encode())).status_code == 403
         assert page.get(path, headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
@@ -79,7 +79,7 @@ def test_nothing_is_served_without_the_secret_or_to_another_page(page):
 
 def test_a_picture_is_served_by_id_and_only_while_it_is_a_picture(daemon, page):
     def image_id():
-        return call(page, "tiles", positions=[1]).json()[0]["takes"][0]["images"][0]["id"]
+        return call(page, "tiles", positions=[1]).json()[0]["takes"][0]["images"][0]
 
     file, before = daemon.out / "A1.png", image_id()
     original = file.read_bytes()
@@ -108,7 +108,13 @@ def test_bad_calls_are_explained(daemon, page):
 
 
 def test_a_search_finds_what_is_shown(daemon, page):
-    for text, positions in [("CAFE", [0]), ("a1.PNG", [1]), ("hills sketch", [0, 1]), ("tea café", [])]:
+    for text, positions in [
+        ("CAFE", [0]),
+        ("a1.PNG", [1]),
+        ("hills", [0, 1]),
+        ("sketch", []),
+        ("tea café", []),
+    ]:
         assert call(page, "search", text=text).json()["positions"] == positions
     assert daemon.client.call(SEARCH, Search(name="mugs & more", text="tea", columns=[99])).positions == []
     assert fold("Straße ŁÓDŹ İ Ｘ が") == fold("STRASSE lodz i x が") != fold("strasse lodz i x か")

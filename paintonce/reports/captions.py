@@ -20,12 +20,13 @@ class Gap(NamedTuple):
 
 
 REMOVED = Gap("Removed", "Its job was removed.")
+DELETED = Gap("File deleted", "Run the batch again to get it back for free.")
 
 
 def gaps(job: Job, present: Container[str]) -> Iterator[Gap]:
     """`present` has the paths of the job's files that exist."""
     if any(file.path not in present for file in job.files):
-        yield Gap("File deleted", "Run the batch again to get it back for free.")
+        yield DELETED
     if job.flagged:
         yield Gap("Flagged", "The vendor's filter flagged it, so it was not delivered.")
     elif job.finished and job.error:

@@ -109,13 +109,19 @@ def _render(status: BatchStatus, layout: Layout, frames: Mapping[int, Frame]) ->
         lstrip_blocks=True,
     )
     rows = _rows(layout, frames)
-    return templates.get_template("sheet.html").render(
+    files = (picture.file for frame in frames.values() for picture in frame.pictures)
+    return templates.get_template(
+        "sheet.html"
+    ).render(
         style="\n".join((_HERE / name).read_text("utf-8") for name in ("theme.css", "sheet.css")),
         script=(_HERE / "sheet.js").read_text("utf-8"),
         status=status,
         written=time.strftime("%Y-%m-%d %H:%M"),
         columns=[captions.split_variant(variant) for variant in layout.variants],
         rows=rows,
+        shape=next(
+            (f"{file.width} / {file.height}" for file in files if file.width), "1"
+        ),  # of an empty place
         pictures=sum(len(frame.pictures) for frame in frames.values()),
         model_header=("model", "shown", *models.HEADER[2:]),
         models=_models(status, frames.values()),

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -10,12 +11,12 @@ from aiohttp import web
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from paintonce import BadInput, NotFound, PaintonceError, Pause, Price, Redo
+from paintonce import BadInput, NotFound, PaintonceError, Pause
 from paintonce.ipc import gallery, takes
-from paintonce.ipc.batches import BATCH_LAYOUT, BATCH_RECIPE, BatchRef
+from paintonce.ipc.batches import BATCH_LAYOUT, BatchRef
 from paintonce.ipc.gallery import MAX_POSITIONS, Gallery, Places, Search
 from paintonce.ipc.wire import Nothing
-from paintonce.review import summaries
+from paintonce.review import redo, summaries
 from paintonce.review.link import DaemonLink
 from paintonce.review.pictures import Pictures
 from paintonce.review.tiles import Rows, Tile, tile
@@ -34,14 +35,6 @@ class Verdict(Gallery, kw_only=True):
     jobs: Annotated[list[Annotated[str, Meta(pattern="^[0-9a-f]{12}$")]], Meta(max_length=MAX_POSITIONS)]
 
 
-class Quoting(Gallery, kw_only=True):
-    add: str = ""
-
-
-class Confirmation(Gallery, kw_only=True):
-    quote: Redo
-
-
 class Resumption(Struct):
     queue: str
     batch: str
@@ -51,6 +44,7 @@ class Api:
     def __init__(self, daemon: DaemonLink, pictures: Pictures) -> None:
         self._daemon, self._client, self._pictures = daemon, daemon.client, pictures
         self._rows: dict[str, Rows] = {}
+        self._reading_rows = asyncio.Lock()  # so that calls that come together read them once
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -61,12 +55,17 @@ class Api:
             "batches": self._handler(self.batches, Nothing),
             "cover": self._handler(self.cover, Gallery),
             "judge": self._handler(self.judge, Verdict),
-            "quote": self._handler(self.quote, Quoting),
-            "redo": self._handler(self.redo, Confirmation),
+            "quote": self._handler(partial(redo.offer, self._client), redo.Asking),
+            "redo": self._handler(partial(redo.buy, self._client), redo.Confirmation),
             "pause": self._handler(self.pause, Gallery),
             "resume": self._handler(self.resume, Resumption),
             "start": self._handler(self.start, Nothing, needs_daemon=False),
         }
+
+    async def prepare(self, name: str) -> None:
+        """Reads the batch's rows while the browser is still starting."""
+        with suppress(PaintonceError):  # the page will ask again, and say what is wrong
+            await self.outline(Gallery(name=name))
 
     async def outline(self, which: Gallery) -> object:
         """Every place of the grid, and the first tile, whose shape all take."""
@@ -109,27 +108,13 @@ class Api:
     async def cover(self, which: Gallery) -> object:
         found = await self._client.call(gallery.SEARCH, Search(name=which.name, state="done"))
         first = await self.tiles(Places(name=which.name, positions=found.positions[:_COVERS]))
-        images = [image.id for each in first for image in each.takes[each.chosen].images[:1]]
+        images = [image for each in first for image in each.takes[each.chosen].images[:1]]
         return {"states": found.states, "verdicts": found.verdicts, "images": images}
 
     async def judge(self, given: Verdict) -> None:
         await self._client.call(
             _VERDICTS[given.verdict], takes.Judge(pictures=given.jobs, batch=given.name or None)
         )
-
-    async def quote(self, asked: Quoting) -> object:
-        quote, economy = await self._quote(asked.name, asked.add), False
-        with suppress(BadInput):  # single paintings, and batches from 0.1.0, have no recipe
-            economy = bool((await self._client.call(BATCH_RECIPE, BatchRef(asked.name))).economy)
-        return summaries.offer(quote, economy=economy)
-
-    async def redo(self, confirmed: Confirmation) -> int:
-        """Buys what was quoted and is rejected still. The daemon buys a quoted take only once."""
-        still = {
-            (new.picture, new.take) for new in (await self._quote(confirmed.name, confirmed.quote.add)).takes
-        }
-        wanted = [new for new in confirmed.quote.takes if (new.picture, new.take) in still]
-        return (await self._client.redo(replace(confirmed.quote, takes=wanted))).count if wanted else 0
 
     async def pause(self, which: Gallery) -> None:
         await self._client.pause(which.name, "batch")
@@ -140,27 +125,14 @@ class Api:
     async def start(self, _: Nothing) -> None:
         await self._daemon.start()
 
-    async def _quote(self, name: str, add: str) -> Redo:
-        if name:
-            return await self._client.quote_redo(batch=name, add=add)
-        positions = (await self._client.call(gallery.SEARCH, Search(verdict="rejected"))).positions
-        jobs = [
-            place.job.id
-            for start in range(0, len(positions), MAX_POSITIONS)
-            for place in await self._client.call(
-                gallery.PLACES, Places(positions=positions[start:][:MAX_POSITIONS])
-            )
-        ]
-        return (
-            await self._client.quote_redo(jobs, add=add) if jobs else Redo(takes=[], price=Price(), add=add)
-        )
-
     async def _rows_of(self, name: str, version: str) -> Rows:
-        if not (rows := self._rows.get(name)) or rows.version != version:
-            rows = self._rows[name] = Rows.of(version, await self._client.call(BATCH_LAYOUT, BatchRef(name)))
-            if len(self._rows) > _BATCHES_KEPT:
-                del self._rows[next(iter(self._rows))]
-        return rows
+        async with self._reading_rows:
+            if not (rows := self._rows.get(name)) or rows.version != version:
+                layout = await self._client.call(BATCH_LAYOUT, BatchRef(name))
+                rows = self._rows[name] = Rows.of(version, layout)
+                if len(self._rows) > _BATCHES_KEPT:
+                    del self._rows[next(iter(self._rows))]
+            return rows
 
     def _handler(
         self, call: Callable[[P], Awaitable[Any]], kind: type[P], *, needs_daemon: bool = True

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -42,22 +42,22 @@ def serve(batch: str, port: int, announce: Callable[[str], None], *, open_browse
         # In the path, not in a cookie, which the browser would send to every other port of this machine.
         secret = secrets.token_urlsafe(24)
         stopped = asyncio.create_task(until_stopped())
-        async with DaemonLink() as daemon, listen(_routes(secret, daemon), _guard(secret), port) as bound:
-            link = f"http://127.0.0.1:{bound}/{secret}/" + (
-                f"?{urlencode({'batch': batch})}" if batch else ""
-            )
-            announce(link)
-            with ExitStack() as stack:
-                if open_browser and (os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}):
-                    stack.enter_context(_opened(link, daemon.client.paths.data))
-                await stopped
+        async with AsyncExitStack() as stack:
+            daemon, pictures = await stack.enter_async_context(DaemonLink()), Pictures()
+            api = Api(daemon, pictures)
+            routes = _routes(secret, daemon, pictures, api)
+            bound = await stack.enter_async_context(listen(routes, _guard(secret), port))
+            query = f"?{urlencode({'batch': batch})}" if batch else ""
+            announce(link := f"http://127.0.0.1:{bound}/{secret}/{query}")
+            if open_browser and (os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}):
+                stack.enter_context(_opened(link, daemon.client.paths.data))
+            stack.callback(asyncio.create_task(api.prepare(batch)).cancel)
+            await stopped
 
     asyncio.run(run())
 
 
-def _routes(secret: str, daemon: DaemonLink) -> list[web.RouteDef]:
-    pictures = Pictures()
-    api = Api(daemon, pictures)
+def _routes(secret: str, daemon: DaemonLink, pictures: Pictures, api: Api) -> list[web.RouteDef]:
     reading: dict[str, Handler] = {
         "": _file(_PAGE / "index.html"),
         **{path.name: _file(path) for path in (*_PAGE.iterdir(), _THEME) if path.suffix in _TYPES},
@@ -88,11 +88,7 @@ def _guard(secret: str) -> Guard:
             raise Refusal(
                 403, "no_secret", "Open the whole link that `paintonce review` printed when it last started."
             )
-        if (
-            request.method != hdrs.METH_GET
-            and request.method != hdrs.METH_HEAD
-            and hdrs.ORIGIN not in request.headers
-        ):
+        if request.method not in (hdrs.METH_GET, hdrs.METH_HEAD) and hdrs.ORIGIN not in request.headers:
             raise Refusal(403, "no_origin", "Only the page itself may call this.")
 
     def word(_: web.Request, refusal: Refusal) -> web.Response:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from paintonce import BatchStatus, Money, Pause, Redo
+from paintonce import BatchStatus, Money, Pause, Price, Redo
 from paintonce.ipc.batches import Balance
+from paintonce.ipc.paintings import Routes
 from paintonce.reports.costs import describe_cost
 
 
@@ -12,7 +13,7 @@ def progress(status: BatchStatus | None, pauses: Sequence[Pause]) -> dict[str, o
     holding = {
         pause.reason: pause
         for pause in pauses
-        if (pause.reason in status.paused if status else not pause.batch)
+        if (pause.reason in status.paused and pause.batch in ("", status.name) if status else not pause.batch)
     }
     facts: dict[str, object] = {"pauses": list(holding.values())}
     if status:
@@ -30,9 +31,8 @@ def progress(status: BatchStatus | None, pauses: Sequence[Pause]) -> dict[str, o
     return facts
 
 
-def offer(quote: Redo, *, economy: bool) -> dict[str, object]:
+def offer(quote: Redo) -> dict[str, object]:
     price = quote.price
-    unknown = f"an unknown price for {price.unknown:,}" if price.expected else "unknown"
     may_run_out = any(
         worst.currency == balance.left.currency and worst.amount > balance.left.amount
         for worst in price.worst
@@ -42,14 +42,27 @@ def offer(quote: Redo, *, economy: bool) -> dict[str, object]:
         "quote": quote,
         "count": len(quote.takes),
         "paid": bool(price.paid),
-        "price": " + ".join([*map(str, price.expected), *[unknown] * bool(price.unknown)])
-        if price.paid
-        else "free",
+        "price": _expected(price),
         "worst": "unknown" if price.unbounded else _sum(price.worst) if price.paid else "free",
         "left": _left(quote.balances),
-        "economy": economy,
+        "economy": bool(quote.economy),
+        "routes": _routes(quote.routes) if quote.routes else None,
         "may_run_out": may_run_out,
         "skipped": [str(problem) for problem in quote.skipped],
+    }
+
+
+def _expected(price: Price) -> str:
+    if not price.paid:
+        return "free"
+    unknown = f"an unknown price for {price.unknown:,}" if price.expected else "unknown"
+    return " + ".join([*map(str, price.expected), *[unknown] * bool(price.unknown)])
+
+
+def _routes(both: Routes) -> dict[str, str]:
+    return {
+        "direct": f"At once: {_expected(both.direct)}",
+        "economy": f"Economy, within {both.wait / 3600:g} hours: {_expected(both.economy)}",
     }
 
 

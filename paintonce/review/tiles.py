@@ -26,22 +26,15 @@ class Rows(Struct):
         return cls(version, layout, captions.identifying_columns(layout.table))
 
 
-class Image(Struct):
-    id: str
-    width: int | None = None
-    height: int | None = None
-    seed: str = ""  # as text, since JavaScript would round a large one
-
-
 class Take(Struct):
     job: str
     number: int
     verdict: str | None
     finished: bool
     can_judge: bool
-    images: list[Image]
-    flagged: list[Image]
-    inputs: list[Image]
+    images: list[str]  # these three are ids, for `Pictures`
+    flagged: list[str]
+    inputs: list[str]
     gap: dict[str, str] | None
     prompt: str
     facts: list[tuple[str, str]]
@@ -50,6 +43,7 @@ class Take(Struct):
 
 class Tile(Struct):
     position: int
+    layout: str  # the version of the rows, in which the position counts
     name: str
     labels: list[tuple[str, str]]
     variant: list[str]  # what sets it apart from the rest of its row: its model, and its seed or repeat
@@ -62,7 +56,7 @@ def tile(place: Place, rows: Rows | None, pictures: Pictures) -> Tile:
     job, jobs = place.job, place.takes or [place.job]
     delivered = [file.path for file in job.files if file.delivered]
     name = os.path.basename(delivered[0] if len(delivered) == 1 else place.destination)
-    labels, variant, facts = [("Client", job.client)] * (job.client != "cli"), [], []
+    labels, variant, facts = [("Client", job.client)] * (job.client not in ("cli", "review")), [], []
     if rows:
         row, column = divmod(place.position, len(rows.layout.variants))
         labels = captions.labels(rows.layout.table, rows.columns, row)
@@ -70,7 +64,9 @@ def tile(place: Place, rows: Rows | None, pictures: Pictures) -> Tile:
         facts = [("Row", str(row + 1))]
     takes = [_take(each, facts, pictures) for each in jobs]
     chosen = [each.id for each in jobs].index(job.id)
-    return Tile(place.position, name or f"Job {job.id}", labels, variant, _shape(job), chosen, takes)
+    return Tile(
+        place.position, place.layout, name or f"Job {job.id}", labels, variant, _shape(job), chosen, takes
+    )
 
 
 def _variant(variants: list[str], column: int, job: Job) -> list[str]:
@@ -95,6 +91,8 @@ def _shape(job: Job) -> float | None:
 def _take(job: Job, facts: list[tuple[str, str]], pictures: Pictures) -> Take:
     images = _images(job.files, pictures)
     gap = next(captions.gaps(job, images), None)
+    if gap == captions.DELETED:
+        gap = gap._replace(detail="Keep it to get the file back for free.")
     inputs = (pictures.id_of(path) for path in job.request.get("images", ()))
     hold = job.paused or job.error
     return Take(
@@ -105,7 +103,7 @@ def _take(job: Job, facts: list[tuple[str, str]], pictures: Pictures) -> Take:
         can_judge=bool(job.files),
         images=list(images.values()),
         flagged=list(_images(job.flagged, pictures).values()),
-        inputs=[Image(id) for id in inputs if id],
+        inputs=[id for id in inputs if id],
         gap=gap._asdict() if gap else None,
         prompt=job.prompt or "",
         facts=[*facts, *((name, value) for name, value in _facts(job) if value)],
@@ -113,13 +111,9 @@ def _take(job: Job, facts: list[tuple[str, str]], pictures: Pictures) -> Take:
     )
 
 
-def _images(files: list[File], pictures: Pictures) -> dict[str, Image]:
-    """By path, those that exist."""
-    return {
-        file.path: Image(id, file.width, file.height, "" if file.seed is None else str(file.seed))
-        for file in files
-        if (id := pictures.id_of(file.path))
-    }
+def _images(files: list[File], pictures: Pictures) -> dict[str, str]:
+    """By path, the ids of those that exist."""
+    return {file.path: id for file in files if (id := pictures.id_of(file.path))}
 
 
 def _facts(job: Job) -> Iterable[tuple[str, str]]:

@@ -5,6 +5,7 @@ import signal
 
 from playwright.sync_api import expect
 
+from paintonce.testing import until
 from tests.browser.chromium import PHONE
 from tests.browser.helpers import HOSTILE, fits, is_loaded, press, sketches, tile, until_verdicts
 from tests.painting.conftest import Shop, picture
@@ -39,7 +40,7 @@ def test_every_place_says_how_it_stands_and_fills_without_moving(shop, review):
         is_loaded(tile(page, position).locator("img"))
     (shop.out / "S4.png").unlink()
     expect(tile(page, 4)).to_contain_text("File deleted")
-    expect(page.locator("#stage")).to_have_text("finished")
+    expect(page.locator("#stage")).to_have_text("Ended")
     assert [tile(page, position).bounding_box() for position in range(6)] == before
 
     page.select_option("#state", "flagged")
@@ -53,13 +54,13 @@ def test_a_pause_gives_its_reason_and_is_lifted_from_the_page(shop, review):
     shop.client.pause(shop.name)
     page = review(shop.batch(["a fox"]))
     expect(page.locator(".notice")).to_contain_text("was paused on request")
-    expect(page.locator("#stage")).to_have_text("paused")
+    expect(page.locator("#stage")).to_have_text("Paused")
     page.get_by_role("button", name=f"Resume {shop.name}").click()
     is_loaded(tile(page, 0).locator("img"))
     expect(page.locator(".notice")).to_have_count(0)
 
     shop.batch(["a fox", "a slow snail"])
-    expect(tile(page, 1)).to_contain_text("Painting")
+    until(lambda: shop.vendor.charges == 2, 60)
     page.get_by_role("button", name="Pause").click()
     page.get_by_role("button", name="Resume", exact=True).click()
     expect(page.locator(".notice")).to_have_count(0)
@@ -77,6 +78,10 @@ def test_models_and_repeats_go_across_and_wrap_on_a_phone(shop, review):
     assert [box["x"] for box in boxes[:4]] == [box["x"] for box in boxes[4:]]
     page.select_option("#model", "sketch/abstract")
     expect(page.locator(".tile")).to_have_count(3)
+    page.select_option("#model", "")
+    expect(page.locator(".tile")).to_have_count(8)
+    page.fill("#text", "flux")
+    expect(page.locator(".tile")).to_have_count(4)
 
     phone = review(plan, PHONE)
     assert tile(phone, 2).bounding_box()["x"] == tile(phone, 0).bounding_box()["x"] and fits(phone)
@@ -107,6 +112,16 @@ def test_closing_going_back_and_reloading_all_keep_the_place(shop, review):
     page.reload()
     expect(tile(page, 34)).to_have_class(re.compile("cursor"))
     expect(page.locator("#grid")).to_have_js_property("scrollTop", top)
+
+
+def test_a_rerun_with_other_rows_leaves_the_cursor_on_its_picture(shop, review):
+    rows = [{"sku": f"R{n}", "prompt": f"{shop.name} cliffs {n}"} for n in range(6)]
+    page = review(sketches(shop, rows[2:]))
+    press(page, "ArrowRight", "e")
+    expect(page.locator("#viewed")).to_have_text("R3.png")
+    sketches(shop, rows)
+    expect(page.locator("#place")).to_have_text("4 of 6")
+    expect(page.locator("#viewed")).to_have_text("R3.png")
 
 
 def test_the_large_view_has_the_input_beside_the_result_and_every_fact(shop, review):
@@ -165,6 +180,7 @@ def test_a_grid_taller_than_a_browser_allows_reaches_its_end_with_few_elements(s
         shop.batch([f"row {number}" for number in range(26_000)]), {"viewport": {"width": 300, "height": 800}}
     )
     expect(page.locator("#extent")).to_have_css("height", "8e+06px")
+    expect(page.locator(".notice")).to_be_visible()  # which takes room from the grid
     press(page, "End")
     expect(tile(page, 25_999)).to_contain_text("row 25999")
     expect(tile(page, 25_999)).to_be_in_viewport(ratio=0.95)
@@ -185,7 +201,10 @@ def test_with_no_batch_it_lists_batches_and_single_paintings(shop, visit, link):
     expect(card).to_contain_text(f"{plan.name}2 of 2 done")
     card.click()
     expect(tile(page, 1)).to_contain_text("A1.png")
+    press(page, "e")
+    expect(page.locator("#viewer")).to_be_visible()
     shop.client.remove(batch=plan.name)
+    expect(page.locator("#viewer")).to_be_hidden()
     expect(page.locator("#empty")).to_contain_text("There is no batch called")
 
 

@@ -7,6 +7,8 @@ import re
 from playwright.sync_api import expect
 
 from tests.browser.helpers import is_loaded, press, sketches, tile, until_verdicts
+from tests.painting.conftest import Shop
+from tests.simulators.openai_batches import OpenAIBatchSimulator
 
 
 def test_a_key_or_a_click_judges_and_a_second_tab_and_export_agree(shop, review):
@@ -64,6 +66,20 @@ def test_a_range_or_all_that_match_are_judged_and_undone_together(shop, review):
     until_verdicts(shop, plan, "krrrkk-k----")
 
 
+def test_what_is_selected_while_a_filter_is_on_its_way_is_not_judged(shop, review):
+    plan = sketches(shop, 3)
+    page, held = review(plan), []
+    page.route("**/api/search", lambda route: held.append(route))
+    with page.expect_request(lambda request: "A1.png" in (request.post_data or "")):
+        page.fill("#text", "A1.png")
+    press(page, "Enter", "Control+a", "x")
+    expect(page.locator("#toast")).to_contain_text("Nothing was judged")
+    page.unroute_all(behavior="ignoreErrors")
+    expect(page.locator("#scope")).to_have_text("1 shown")
+    press(page, "x")
+    until_verdicts(shop, plan, "-r-")
+
+
 def test_a_redo_states_its_price_and_buys_once_whatever_is_clicked(shop, review):
     plan, _ = shop.run_batch(["a fox", "a hen", "an owl"], budget=["2 USD"])
     page, other = review(plan), review(plan)
@@ -108,7 +124,31 @@ def test_a_picture_that_is_kept_after_the_quote_is_not_bought(shop, review):
     expect(page.locator("#buy")).to_have_text("Buy 2 new takes")
     shop.client.keep(shop.files[0])
     page.click("#buy")
-    expect(page.locator("#toast")).to_have_text("Painting 1 new take.")
+    expect(page.locator("#toast")).to_have_text("Ordered 1 new take.")
     expect(tile(page, 1)).to_contain_text("Take 2 of 2")
     is_loaded(tile(page, 1).locator("img"))
     assert shop.settle(plan).finished and shop.vendor.charges == 3
+
+
+def test_the_rejects_of_an_economy_batch_are_redone_by_the_route_that_is_chosen(
+    shared_daemon, tmp_path, review
+):
+    with OpenAIBatchSimulator() as vendor:
+        shop = Shop(shared_daemon, vendor, tmp_path)
+        plan, _ = shop.run_batch(["a fox"], economy=True)
+        page, price = review(plan), re.compile(r"[\d.]+ USD")
+        for route, batches in [("economy", 2), ("direct", 2)]:
+            press(page, "x", "r")
+            expect(page.locator("#route")).to_have_value("economy")
+            page.select_option("#route", route)
+            said = price.search(page.locator(f"#route [value={route}]").text_content())[0]
+            expect(page.locator("#offer dd").nth(1)).to_have_text(said)
+            charges = vendor.charges
+            page.click("#buy")
+            expect(page.locator("#redo-dialog")).to_be_hidden()
+            expect(tile(page, 0)).to_contain_text(f"Take {charges + 1} of {charges + 1}")
+            assert shop.settle(plan).finished and (vendor.charges, len(vendor.batches)) == (
+                charges + 1,
+                batches,
+            )
+        shop.client.remove(queue=shop.name)

@@ -14,15 +14,18 @@ def test_the_large_view_steps_through_what_is_shown_and_keeps_the_place(shop, vi
     ]
     page = visit("file://" + shop.cli("sheet", sketches(shop, rows).name).stdout.strip())
     picture = page.locator("main a").nth(21)
+    picture.evaluate("link => link.scrollIntoView({block: 'center'})")
+    is_loaded(picture.locator("img"))
     picture.click()
     expect(page.locator("#file")).to_have_text("A21.png")
     is_loaded(page.locator("#picture img"))
-    top = page.evaluate("scrollY")
     press(page, "ArrowRight")
     expect(page.locator("#about")).to_have_text("A22 · Plain dunes 22")
     page.go_back()
     expect(page.locator("main a").nth(22)).to_be_focused()
-    assert page.evaluate("scrollY") == top > 0
+    # Not the very pixel: rows take their true height only as they come near the screen.
+    expect(picture).to_be_in_viewport(ratio=0.9)
+    expect(page.locator("h1")).not_to_be_in_viewport()
 
     page.fill("#words", "CREME")
     expect(page.locator("#shown")).to_have_text("20 of 40 rows, 20 pictures")

@@ -11,6 +11,8 @@ import { judgeOne } from "./verdicts.js";
 function onTile({ target, shiftKey, ctrlKey, metaKey, detail }) {
   const element = target instanceof Element && target.closest(".tile");
   if (!(element instanceof HTMLElement && target instanceof Element)) return;
+  // A double click is one click. Its second half may also have been meant for a dialog that has just closed.
+  if (detail > 1) return;
   const index = Number(element.dataset.index);
   holdStill(index);
   if (ctrlKey || metaKey) return toggle(index);
@@ -19,8 +21,8 @@ function onTile({ target, shiftKey, ctrlKey, metaKey, detail }) {
   const tile = tileAt(state.order[index]);
   const mark = target.closest("button")?.dataset.verdict;
   if (tile && (mark === "kept" || mark === "rejected")) {
-    // A second click takes the verdict back, but a double click is one.
-    if (detail < 2) judgeOne(tile, takeOf(tile), verdictOf(takeOf(tile)) === mark ? null : mark);
+    // Another click takes the verdict back.
+    judgeOne(tile, takeOf(tile), verdictOf(takeOf(tile)) === mark ? null : mark);
   } else if (target.closest(".well")) setViewing(true);
 }
 

@@ -69,7 +69,8 @@ export function terms(facts) {
 
 /** @param {Gap} gap */
 export function emptyPlace({ kind, detail }) {
-  return make("div", { class: "gap", "data-kind": kind }, make("b", {}, kind), detail && make("small", {}, detail));
+  const why = detail && make("small", {}, ...withCommands(detail));
+  return make("div", { class: "gap", "data-kind": kind }, make("b", {}, kind), why);
 }
 
 /** @param {string} id @param {string} alt */

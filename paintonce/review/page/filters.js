@@ -24,6 +24,7 @@ function draw() {
   offer(models, filter.model, "Any model", names, (name) => name + counted(found?.models[name]));
   models.hidden = names.length < 2 && !filter.model;
 
+  byId("grid").ariaBusy = `${isListing()}`;
   byId("empty").hidden = !state.fault && (state.order.length > 0 || isListing());
   byId("unfilter").hidden = !isFiltered();
   byId("why-empty").replaceChildren(...withCommands(whyEmpty()));

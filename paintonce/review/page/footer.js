@@ -42,9 +42,12 @@ function draw() {
   byId("update").hidden = state.viewing || !state.newer;
   setText(byId("update"), added() ? `Show ${number(added())} more` : "Update the list");
 
-  const rejects = state.found?.verdicts.rejected ?? 0;
-  setText(byId("redo"), rejects ? `Redo ${count(rejects, "reject")}…` : "Redo rejects…");
-  enable("redo", rejects);
+  const redoing = state.found?.redoing ?? 0;
+  const rejects = (state.found?.verdicts.rejected ?? 0) - redoing;
+  const idle = redoing ? `Redoing ${number(redoing)}…` : "Redo rejects…";
+  setText(byId("redo"), rejects ? `Redo ${count(rejects, "reject")}…` : idle);
+  byId("redo").classList.toggle("primary", rejects > 0);
+  enable("redo", rejects + redoing);
 }
 
 export function startFooter() {

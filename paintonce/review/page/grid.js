@@ -73,7 +73,8 @@ function layOut() {
   layer.style.setProperty("--width", `${places.width}px`);
   layer.style.setProperty("--height", `${places.height}px`);
   if (before) returnTo(before);
-  if (keepsCursor && !(isLonger && drawn.room === room)) revealCursor();
+  const hasOnlyGrown = isLonger && drawn.room === room && drawn.cursor === state.cursor;
+  if (keepsCursor && !hasOnlyGrown) revealCursor();
   drawn = { order: state.order, room, cursor: hasOtherOrder ? state.cursor : drawn.cursor };
 }
 

@@ -6,7 +6,7 @@ import { byId, make, redraw, setText } from "./dom.js";
 import { call, paced } from "./server.js";
 import { changed, onChange, state } from "./state.js";
 import { complain } from "./toast.js";
-import { duration, number, STATES, total, when } from "./words.js";
+import { capital, duration, number, STATES, total, when } from "./words.js";
 
 export const refreshProgress = paced(async () => {
   state.progress = await call("status", { name: state.batch }).catch(() => state.progress);
@@ -36,20 +36,29 @@ export function describeCounts(counts) {
 /** @param {Progress} progress */
 function describeEnd({ finished, pauses, at_vendor: away, seconds_left: left, ended_at: ended }) {
   if (finished) return ended ? `Ended ${when(ended)}` : "";
-  if (away) return `${number(away.count)} at the vendor since ${when(away.since)}, due by ${when(away.due)}`;
+  if (away) {
+    const due = away.due * 1000 < Date.now() ? "was due" : "due";
+    return `${number(away.count)} at the vendor since ${when(away.since)}, ${due} by ${when(away.due)}`;
+  }
   if (left === null || left === undefined) return pauses.length ? "" : "End not known yet";
   if (pauses.length) return `Ends ${duration(left)} after it goes on`;
   return `Ends in ${duration(left)}${left < 60 ? "" : `, around ${when(Date.now() / 1000 + left)}`}`;
 }
 
+/** "Finished" is for a batch that has all its pictures. @param {Progress} progress @param {Counts} counts */
+function stageOf({ finished, stalled }, counts) {
+  if (finished) return counts.failed || counts.flagged || counts.cancelled ? "ended" : "finished";
+  return stalled ? "paused" : "running";
+}
+
 function draw() {
   const counts = state.found?.states;
   const progress = state.batch && !state.fault ? state.progress : null;
-  const stage = !progress ? "" : progress.finished ? "finished" : progress.stalled ? "paused" : "running";
+  const stage = progress ? stageOf(progress, counts ?? {}) : "";
   const pill = byId("stage");
   pill.hidden = !stage || Boolean(state.lost);
   pill.dataset.tone = stage;
-  setText(pill, stage);
+  setText(pill, capital(stage));
   byId("pause").hidden = stage !== "running" || Boolean(state.lost || progress?.pauses.some((each) => !each.queue));
 
   const figures = [

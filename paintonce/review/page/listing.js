@@ -4,47 +4,66 @@
 
 import { call, paced, Refusal } from "./server.js";
 import { changed, currentPosition, indexNear, isFiltered, state } from "./state.js";
-import { forgetTiles } from "./tiles.js";
+import { forgetTiles, OTHER_ROWS, tileAt } from "./tiles.js";
 import { complain, messageOf, toast } from "./toast.js";
 
 /** The filter that the order was made for. */
 let listedFor = "";
+// Listings are numbered, because their answers can overtake each other.
+let [lastAsked, lastAnswered] = [0, 0];
 
-/** @returns {Promise<Found>} */
-function search() {
-  const given = Object.entries(state.filter).filter(([, value]) => value.trim());
+/** @param {Partial<typeof state.filter>} filter @returns {Promise<Found>} */
+function search(filter) {
+  const given = Object.entries(filter).filter(([, value]) => value.trim());
   return call("search", { name: state.batch, ...Object.fromEntries(given) });
 }
 
 /** The counts take longest, so an unfiltered grid does not wait for them. */
 export async function list(withCounts = false) {
-  const filter = JSON.stringify(state.filter);
+  const [turn, filter] = [++lastAsked, JSON.stringify(state.filter)];
   try {
     /** @type {[Outline, Found | null]} */
     const [outline, found] = await Promise.all([
       call("outline", { name: state.batch }),
-      isFiltered() || withCounts ? search() : null,
+      isFiltered() || withCounts ? search(state.filter) : null,
     ]);
-    if (filter !== JSON.stringify(state.filter)) return;
-    const before = state.outline;
-    const hasOtherRows = before && before.layout !== outline.layout;
+    const hasOtherRows = Boolean(state.outline && state.outline.layout !== outline.layout);
+    const moved = hasOtherRows ? await whereCursorWent() : undefined;
+    if (turn < lastAnswered || filter !== JSON.stringify(state.filter)) return;
+    lastAnswered = turn;
     state.outline = outline;
     state.found = found ?? state.found;
     state.fault = "";
     const order = isFiltered() && found ? found.positions : outline.positions;
     if (hasOtherRows) {
-      state.selected = new Set();
       forgetTiles();
-      toast("The batch was run again with other rows.");
+      toast(OTHER_ROWS);
     }
-    if (filter !== listedFor || hasOtherRows || onlyAdds(order)) show(order, before?.width);
+    if (filter !== listedFor || hasOtherRows) {
+      state.selected = new Set(); // it was made among other pictures
+      show(order, moved);
+    } else if (onlyAdds(order)) show(order);
     else state.newer = order;
     listedFor = filter;
   } catch (error) {
-    if (error instanceof Refusal && error.status < 500) state.fault = messageOf(error);
+    if (error instanceof Refusal && error.status < 500) showFault(messageOf(error));
     else if (filter !== listedFor && state.outline) complain(error);
   }
   changed();
+}
+
+/** The position that the cursor's file has among the batch's new rows. */
+async function whereCursorWent() {
+  const tile = tileAt(currentPosition());
+  if (!tile) return undefined;
+  const { positions } = await search({ text: tile.name });
+  return positions.sort((a, b) => Math.abs(a - tile.position) - Math.abs(b - tile.position))[0];
+}
+
+/** Nothing stays on the page to be judged or redone. @param {string} fault */
+function showFault(fault) {
+  Object.assign(state, { fault, found: null, progress: null, selected: new Set() });
+  show([]);
 }
 
 export const relist = paced(() => list(true));
@@ -56,6 +75,7 @@ export function setFilter(changes) {
   state.newer = null;
   changed();
   list();
+  if (!isFiltered()) relist(); // for the counts
 }
 
 /** Whether the order still waits for the filter that the user has set. */
@@ -74,18 +94,15 @@ function onlyAdds(order) {
   return isSameStart && (!state.order.length || across(order) === state.across);
 }
 
-/** @param {number[]} order @param {number} [formerWidth] */
-function show(order, formerWidth) {
+/** @param {number[]} order @param {number} [position] where the cursor is to be */
+function show(order, position = currentPosition()) {
   state.newer = null;
-  const isSame = order.length === state.order.length && onlyAdds(order);
-  if (isSame) return;
-  const width = state.outline?.width ?? 1;
-  const position = currentPosition();
-  state.order = order;
-  state.across = across(order);
-  if (position === undefined) state.cursor = 0;
-  else if (formerWidth && formerWidth !== width) state.cursor = indexNear(Math.floor(position / formerWidth) * width);
-  else state.cursor = indexNear(position);
+  // The grid knows a new order by its identity, and lays itself out again.
+  if (order.length !== state.order.length || !onlyAdds(order)) {
+    state.order = order;
+    state.across = across(order);
+  }
+  state.cursor = position === undefined ? 0 : indexNear(position);
   state.viewing &&= order.length > 0;
 }
 

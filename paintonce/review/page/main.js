@@ -16,7 +16,9 @@ import { changed, onChange, state } from "./state.js";
 import { hasFirstTiles, refreshTiles } from "./tiles.js";
 import { startViewer } from "./viewer.js";
 
+const FIRST_PICTURES = 10;
 let isPlaced = false;
+let isShown = false;
 let isCounting = false;
 
 /** @param {boolean} isWritten whether the daemon has written something, or only time has passed */
@@ -28,17 +30,21 @@ function refresh(isWritten) {
   refreshProgress();
 }
 
-function startWhenReady() {
-  if (!isPlaced && state.outline) {
-    isPlaced = true;
-    readPlace();
-    startGrid();
-    if (document.activeElement === document.body) grid.focus({ preventScroll: true });
-  }
-  if (!isCounting && (hasFirstTiles() || !state.order.length)) {
-    isCounting = true;
-    refresh(true);
-  }
+function placeWhenListed() {
+  if (isPlaced || !state.outline) return;
+  isPlaced = true;
+  readPlace();
+  startGrid();
+  if (document.activeElement === document.body) grid.focus({ preventScroll: true });
+}
+
+async function countWhenShown() {
+  if (isShown || (state.order.length && !hasFirstTiles())) return;
+  isShown = true;
+  await null; // until the grid has drawn them
+  await Promise.allSettled([...grid.querySelectorAll("img")].slice(0, FIRST_PICTURES).map((image) => image.decode()));
+  isCounting = true;
+  refresh(true);
 }
 
 byId("shelf").hidden = Boolean(state.batch);
@@ -47,6 +53,7 @@ for (const start of [startHeader, startFilters, startNotices, startFooter, start
   start();
 changed();
 await list();
-onChange(startWhenReady);
+onChange(placeWhenListed);
+onChange(countWhenShown);
 changed();
 follow(refresh);

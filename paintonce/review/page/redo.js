@@ -13,13 +13,18 @@ const TYPING_MS = 300;
 const MOST_NOTES = 5;
 const dialog = byId("redo-dialog", HTMLDialogElement);
 const words = byId("add", HTMLInputElement);
+const route = byId("route", HTMLSelectElement);
 const buy = byId("buy", HTMLButtonElement);
 /** The one that may be bought now. @type {Offer | null} */
 let offer = null;
 let asking = 0;
+/** Null until the user chooses: as the batch last ran. @type {boolean | null} */
+let economy = null;
 
 export function openRedo() {
-  if (dialog.open || state.lost) return;
+  if (dialog.open || state.lost || state.fault) return;
+  economy = null;
+  byId("when").hidden = true;
   draw(null);
   dialog.showModal();
   quote();
@@ -31,7 +36,7 @@ async function quote(delay = 0, fault = "") {
   await Promise.all([allSent(), new Promise((wake) => setTimeout(wake, delay))]);
   if (mine !== asking) return;
   try {
-    const answer = await call("quote", { name: state.batch, add: words.value });
+    const answer = await call("quote", { name: state.batch, add: words.value, economy });
     if (mine === asking) draw(answer, fault);
   } catch (error) {
     if (mine === asking) draw(null, messageOf(error));
@@ -59,16 +64,24 @@ function draw(shown, fault = "") {
     ...(fault ? [make("p", { "data-tone": "failed" }, ...withCommands(fault))] : []),
     ...(shown ? notesOn(shown) : []).map((note) => make("p", { "data-tone": "paused" }, ...withCommands(note))),
   );
+  if (shown) drawRoutes(shown);
   buy.disabled = !offer;
   buy.textContent = offer ? `${offer.paid ? "Buy" : "Paint"} ${count(offer.count, "new take")}` : "Buy";
 }
 
 /** @param {Offer} shown */
-function notesOn({ count: pictures, skipped, economy, may_run_out: mayRunOut }) {
+function drawRoutes({ routes, economy: isEconomy }) {
+  byId("when").hidden = !routes;
+  for (const option of route.options)
+    option.text = (option.value === "economy" ? routes?.economy : routes?.direct) ?? "";
+  route.value = isEconomy ? "economy" : "direct";
+}
+
+/** @param {Offer} shown */
+function notesOn({ count: pictures, skipped, may_run_out: mayRunOut }) {
   const redoing = state.found?.redoing;
   return [
     !pictures && !skipped.length ? "No picture is rejected, so there is nothing to redo." : "",
-    pictures && economy ? "This is an economy batch, so the new takes can be up to a day in coming." : "",
     mayRunOut ? "The budget may not cover them all. The rest wait for a rerun with a higher `--budget`." : "",
     pictures && redoing
       ? `A new take is already on its way for ${count(redoing, "reject")}. None is bought twice.`
@@ -91,7 +104,7 @@ async function confirm(event) {
     dialog.close();
     toast(
       taken
-        ? `Painting ${count(taken, "new take")}.`
+        ? `Ordered ${count(taken, "new take")}.`
         : "Nothing more was bought: those are redone or no longer rejected.",
     );
   } catch (error) {
@@ -101,5 +114,9 @@ async function confirm(event) {
 }
 
 words.oninput = () => quote(TYPING_MS);
+route.onchange = () => {
+  economy = route.value === "economy";
+  quote();
+};
 buy.onclick = confirm;
 byId("cancel-redo").onclick = (event) => event.detail > 1 || dialog.close();

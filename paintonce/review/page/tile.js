@@ -6,7 +6,6 @@ import { emptyPlace, icon, make, redraw, thumbnail } from "./dom.js";
 import { takeOf, verdictOf } from "./tiles.js";
 
 export const REMOVED = { kind: "Removed", detail: "Its job was removed." };
-const NAME_ENDING = 11;
 const MOST_IMAGES = 4;
 
 /** @param {HTMLElement} element @param {Tile | null | undefined} tile */
@@ -18,7 +17,7 @@ export function drawTile(element, tile) {
   const take = takeOf(tile);
   const verdict = verdictOf(take);
   const note = noteOn(tile, take);
-  const images = take.images.slice(0, MOST_IMAGES).map((image) => image.id);
+  const images = take.images.slice(0, MOST_IMAGES);
   const labels = tile.labels.map(([, value]) => value).join(" · ");
   const [model, repeat] = tile.variant;
   element.dataset.verdict = verdict ?? "";
@@ -60,11 +59,10 @@ function mark(verdict, title) {
   return make("button", { type: "button", tabindex: "-1", title, "data-verdict": verdict }, icon(verdict));
 }
 
-/** Names in a batch often differ only near the end. @param {string} name */
+/** Names in a batch often differ only near the end, so a long one keeps that: whole words, if it can. @param {string} name */
 function fileName(name) {
-  const letters = [...name];
-  const ending = letters.length < 2 * NAME_ENDING ? "" : letters.splice(-NAME_ENDING).join("");
-  return shortened("b", letters.join(""), ending);
+  const ending = name.length < 22 ? "" : ((/[-_ ].{5,12}$/u.exec(name) ?? /.{11}$/u.exec(name))?.[0] ?? "");
+  return shortened("b", name.slice(0, name.length - ending.length), ending);
 }
 
 /** A line that, if it is too long, is cut before its ending. @param {"b" | "small"} tag @param {string} start @param {string} ending */

@@ -6,6 +6,7 @@ import { call } from "./server.js";
 import { changed, state } from "./state.js";
 
 export const MOST_A_CALL = 200;
+export const OTHER_ROWS = "The batch was run again with other rows.";
 const MOST_KEPT = 2000;
 
 /** A tile is null if its picture has been removed. @type {Map<number, {tile: Tile | null, age: number}>} */
@@ -45,8 +46,14 @@ export function forgetTiles() {
   refreshTiles();
 }
 
-/** @param {number[]} positions @returns {Promise<Tile[]>} */
-export const fetchTiles = (positions) => call("tiles", { name: state.batch, positions });
+/** Fails if the positions have come to mean other pictures. @param {number[]} positions */
+export async function fetchTiles(positions) {
+  const layout = state.outline?.layout;
+  /** @type {Tile[]} */
+  const tiles = await call("tiles", { name: state.batch, positions });
+  if (tiles.some((tile) => tile.layout !== layout)) throw new Error(OTHER_ROWS);
+  return tiles;
+}
 
 /**
  * Shows a verdict at once. Call the result when the daemon has answered, whatever it said.
@@ -72,7 +79,10 @@ async function keepFresh() {
   isFetching = true;
   const tiles = await fetchTiles(stale).catch(() => null);
   isFetching = false;
-  if (!tiles) return; // the next news tries again
+  if (!tiles) {
+    if (asked !== age) keepFresh(); // or else the next news tries again
+    return;
+  }
   if (known.size > MOST_KEPT) for (const position of known.keys()) if (!needed.has(position)) known.delete(position);
   for (const position of stale) known.set(position, { tile: null, age: asked });
   for (const tile of tiles) known.set(tile.position, { tile, age: asked });

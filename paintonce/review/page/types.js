@@ -1,7 +1,6 @@
 // The shapes of what the server sends. `tiles.py`, `summaries.py` and `api.py` make them.
 
 /** @typedef {"kept" | "rejected" | null} Verdict */
-/** @typedef {{id: string, width: number | null, height: number | null, seed: string}} Image */
 /** @typedef {{kind: string, detail: string}} Gap */
 
 /**
@@ -11,9 +10,9 @@
  * @property {Verdict} verdict
  * @property {boolean} finished
  * @property {boolean} can_judge
- * @property {Image[]} images
- * @property {Image[]} flagged
- * @property {Image[]} inputs
+ * @property {string[]} images
+ * @property {string[]} flagged
+ * @property {string[]} inputs
  * @property {Gap | null} gap
  * @property {string} prompt
  * @property {[string, string][]} facts
@@ -23,6 +22,7 @@
 /**
  * @typedef {object} Tile
  * @property {number} position
+ * @property {string} layout
  * @property {string} name
  * @property {[string, string][]} labels
  * @property {string[]} variant
@@ -59,6 +59,7 @@
  * @property {string} worst
  * @property {string} left
  * @property {boolean} economy
+ * @property {{direct: string, economy: string} | null} routes
  * @property {boolean} may_run_out
  * @property {string[]} skipped
  */

@@ -32,6 +32,7 @@ export function forgetUndo() {
 /** For the selection, or else for the picture at the cursor, which then moves on. @param {Verdict} verdict */
 export function judge(verdict) {
   if (!isReady()) return;
+  if (isListing()) return toast("Nothing was judged, as the filter is still being applied.");
   if (state.selected.size) return judgeMany([...state.selected], verdict);
   if (!state.viewing && !isCursorOnScreen()) {
     revealCursor();
@@ -76,7 +77,7 @@ export function undo() {
 
 function isReady() {
   if (state.lost) toast("Nothing can be judged until the daemon is back.", true);
-  return !state.lost && !isListing();
+  return !state.lost;
 }
 
 /** @param {number[]} positions @param {Verdict} verdict */

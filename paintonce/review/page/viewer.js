@@ -1,6 +1,6 @@
 // The large view. It lies over the grid, which keeps its place underneath.
 
-/** @import {Image, Take, Tile} from "./types.js" */
+/** @import {Take, Tile} from "./types.js" */
 
 import { drawDetails } from "./details.js";
 import { button, byId, emptyPlace, icon, make, redraw, setText, thumbnail } from "./dom.js";
@@ -110,12 +110,13 @@ function drawPanes(tile, take) {
     !isFlipped && image && pane(image, take.prompt.slice(0, 200), isBeside ? "Result" : ""),
     !isFlipped && !image && make("div", { class: "pane" }, gap && emptyPlace(gap)),
   ]);
+  byId("zoom", HTMLButtonElement).disabled = !(image || input);
 }
 
-/** A new element each time: an old one would go on showing the last picture until this one had loaded. @param {Image} image @param {string} alt @param {string} label */
+/** A new element each time: an old one would go on showing the last picture until this one had loaded. @param {string} image @param {string} alt @param {string} label */
 function pane(image, alt, label) {
-  const element = make("img", { src: `pictures/${image.id}`, alt, draggable: "false" });
-  if (!element.complete) element.style.backgroundImage = `url(thumbnails/${image.id})`;
+  const element = make("img", { src: `pictures/${image}`, alt, draggable: "false" });
+  if (!element.complete) element.style.backgroundImage = `url(thumbnails/${image})`;
   element.addEventListener("load", () => {
     element.style.backgroundImage = "";
     fitZoom();
@@ -136,10 +137,10 @@ function drawStrip(tile, take) {
   redraw(byId("strip"), facts, () => {
     if (!tile || !take) return [];
     const inputs = take.inputs.map((image, input) =>
-      choice(image, `Input ${input + 1}`, input === showing.input, () => show({ input })),
+      choice(thumbnail(image), `Input ${input + 1}`, input === showing.input, () => show({ input })),
     );
     const images = imagesOf(take).map((each, image) =>
-      choice(each, `Image ${image + 1}`, image === showing.image, () => show({ image })),
+      choice(thumbnail(each), `Image ${image + 1}`, image === showing.image, () => show({ image })),
     );
     const takes = tile.takes.map((each) => takeChoice(tile, each, each === take));
     return [
@@ -154,23 +155,24 @@ function drawStrip(tile, take) {
 /** @param {Tile} tile @param {Take} take @param {boolean} isShown */
 function takeChoice(tile, take, isShown) {
   const label = `Take ${take.number}${take === takeOf(tile) ? " · chosen" : ""}`;
-  const element = choice(take.images[0] ?? take.gap?.kind ?? "", label, isShown, () => showTake(take));
+  const face = take.images[0] ? thumbnail(take.images[0]) : make("i", {}, take.gap?.kind);
+  const element = choice(face, label, isShown, () => showTake(take));
   const verdict = verdictOf(take);
   if (verdict)
     element.append(make("span", { class: "badge", "data-tone": verdict, title: capital(verdict) }, icon(verdict)));
   return element;
 }
 
-/** @param {Image | string} face @param {string} label @param {boolean} isShown @param {() => void} action */
+/** @param {Element} face @param {string} label @param {boolean} isShown @param {() => void} action */
 function choice(face, label, isShown, action) {
   const element = button("", action, { class: "choice", "aria-pressed": `${isShown}` });
-  element.append(typeof face === "string" ? make("i", {}, face) : thumbnail(face.id), make("small", {}, label));
+  element.append(face, make("small", {}, label));
   return element;
 }
 
 function preload() {
   const tiles = [1, -1, 2].flatMap((step) => tileAt(state.order[state.cursor + step]) ?? []);
-  const ids = tiles.flatMap((tile) => [takeOf(tile).images[0]?.id ?? [], takeOf(tile).inputs[0]?.id ?? []].flat());
+  const ids = tiles.flatMap((tile) => [...takeOf(tile).images.slice(0, 1), ...takeOf(tile).inputs.slice(0, 1)]);
   preloaded = new Map(ids.map((id) => [id, preloaded.get(id) ?? make("img", { src: `pictures/${id}` })]));
 }
 
