@@ -5,7 +5,7 @@ from anyio import to_thread
 from paintonce.plugins.transport import BadInput, Done, Model, Order, Picture, Size, Task, Transport
 
 _DEFAULT_SIZE = Size(1024, 768)
-_ABSTRACT = Model(name="abstract", max_count=16, sides=(64, 2048), max_seed=2**63 - 1)
+_ABSTRACT = Model(name="abstract", max_count=16, sides=(64, 2048), max_seed=2**63 - 1, output_format="png")
 
 
 class Sketch(Transport):

@@ -3,8 +3,9 @@
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
-from paintonce import BadInput, Client, State
+from paintonce import BadInput, Client, Job, Problem, State
 from paintonce.cli import options, output, selection, waiting
 from paintonce.ipc.jobs import Affected
 
@@ -27,14 +28,17 @@ def cancel(**selected: Any) -> None:
     output.note_problems(affected.skipped)
     if output.wants_json():
         return output.emit(affected.jobs or map(client.get, ids or ()))
-    for job in affected.jobs:
-        if not job.finished:
-            output.say(
-                f"{job.id}: it ends after a step that must finish, such as waiting for the vendor's answer."
-            )
-        elif ids or job.billed not in (None, "no"):
-            output.say(f"{job.id}: {job.error or 'It had just completed.'}")
+    told = (job for job in affected.jobs if ids or not job.finished or job.billed not in (None, "no"))
+    output.note_problems(map(_after_cancel, told), write=output.say)
     return None if ids else output.say(f"Cancelled {output.count(affected.count, 'job')}.")
+
+
+def _after_cancel(job: Job) -> Problem:
+    if not job.finished:
+        said = "it ends after a step that must finish, such as waiting for the vendor's answer."
+        return Problem("", f"{job.id}: {said}")
+    error = job.error or Problem("", "It had just completed.")
+    return replace(error, message=f"{job.id}: {error.message}")
 
 
 @click.command()

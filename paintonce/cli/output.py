@@ -65,18 +65,18 @@ def note(text: str) -> None:
     print(_prose(sys.stderr, text), file=sys.stderr)
 
 
-def note_problems(problems: Iterable[Problem], label: str = "") -> None:
+def note_problems(problems: Iterable[Problem], label: str = "", write: Callable[[str], None] = note) -> None:
     """Problems that differ only in their job are said once."""
     groups: dict[str, list[Problem]] = {}
     for problem in problems:
         groups.setdefault(re.sub(_JOB_ID, "", str(problem)), []).append(problem)
     for first, *others in groups.values():
-        note(f"{label}{first.message}")
+        write(f"{label}{first.message}")
         if first.next_step:
-            note(steps(first.next_step))
+            write(steps(first.next_step))
         if ids := [found[0] for each in others if (found := re.search(_JOB_ID, each.message))]:
             more = " and others" * (len(ids) > _NAMED_JOBS)
-            note(f"The same goes for {', '.join(ids[:_NAMED_JOBS])}{more}.")
+            write(f"The same goes for {', '.join(ids[:_NAMED_JOBS])}{more}.")
 
 
 def steps(advice: str, indent: str = "") -> str:

@@ -6,6 +6,7 @@ from paintonce.ipc.tables import column_key
 from paintonce.tables import grid, markup, number_formats
 from paintonce.tables.markup import Merge
 
+_MOST_NAMED = 5
 _MOST_NOTED = 5
 
 
@@ -80,9 +81,12 @@ class Appearance:
                 cell for cell in self._doubts[column] if cell[0] > header.line and cell[0] not in self.hidden
             ]:
                 line, doubt = cells[0]
-                more = f" Its column has {len(cells) - 1:,} more like it." if len(cells) > 1 else ""
+                first, *others = (markup.cell_name(each, column + self._first_column) for each, _ in cells)
+                rest = len(others) - _MOST_NAMED
+                named = ", ".join(others[:_MOST_NAMED]) + f" and {rest:,} more" * (rest > 0)
+                more = f" Check {named} too." if others else ""
                 notes.append(
-                    f"Cell {markup.cell_name(line, column + self._first_column)} {doubt}. It reads "
+                    f"Cell {first} {doubt}. It reads "
                     f"{self.shown[line][column]!r}; if that is wrong, store the cell as text.{more}"
                 )
         del notes[max(_MOST_NOTED, len(wanted)) :]

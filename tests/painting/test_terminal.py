@@ -200,3 +200,13 @@ def test_daemon_stop_waits_for_a_request_that_has_left_even_after_ctrl_c(
         assert (terminal.wait(), daemon.process.wait(30)) == (130 if interrupted else 0, 0)
     daemon.start()
     assert (shop.wait(job).state, direct_vendor.charges) == ("completed", 1)
+
+
+def test_the_progress_line_keeps_all_its_words_at_80_columns(tasks):
+    tasks.vendor.seconds = 3600
+    tasks.vendor.inject("submit", Refuse(tasks.vendor.refusal("bad_request")))
+    plan = tasks.batch(["a fox", "an owl"])
+    with Terminal(tasks.daemon, "wait", plan.name, columns=80) as terminal:
+        until(lambda: re.search(r"0 of 2 done, spent about [\d.]+ \w+, 1 failed", terminal.screen))
+        terminal.type(CTRL_C)
+        assert terminal.wait() == 130
