@@ -9,11 +9,13 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 
+from paintonce.ipc import linux
+
 Label = tuple[str, ...]
 
 
 def new_file() -> int:
-    file = os.memfd_create("paintonce-variables")
+    file = linux.memfd_create("paintonce-variables")
     os.fchmod(file, 0)  # or it could be opened by its name under /proc
     return file
 

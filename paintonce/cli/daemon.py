@@ -1,6 +1,5 @@
 """`daemon run`, `daemon stop` and `daemon status`."""
 
-import os
 import select
 import time
 from contextlib import suppress
@@ -175,7 +174,7 @@ def stop_daemon(paths: Paths, *, now: bool = False) -> bool:
             )
     for pid in filter(None, (stopping.pid, stopping.supervisor_pid)):
         with suppress(ProcessLookupError):
-            select.select([os.pidfd_open(pid)], [], [])
+            select.select([linux.pidfd_open(pid)], [], [])
     return True
 
 
