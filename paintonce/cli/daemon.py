@@ -10,7 +10,7 @@ import msgspec
 
 from paintonce import BadInput, PaintonceError
 from paintonce.cli import options, output
-from paintonce.ipc import last_run, launch, service
+from paintonce.ipc import last_run, launch, linux, service
 from paintonce.ipc.paths import Paths
 from paintonce.ipc.session import Call, Session, result
 from paintonce.ipc.upkeep import STATUS, STOP, UNCOLLECTED, Stop, Stopping, Uncollected
