@@ -19,6 +19,7 @@ from tests.simulators.openai_batches import OpenAIBatchSimulator
 _IMAGE_BYTES = 20_000
 _BACKLOG = 400  # a longer queue would leave its paintings until after the last stop
 _TIMEOUT = 10  # the providers' setting, after which a creation that is not listed fails its jobs
+_LONGEST_AIM = 2  # seconds
 _STALL_SECONDS = 400  # two of the longest waits between looks at a batch
 _PAUSES_BY_CHANCE = ("REPEATED_UNCONFIRMED", "REPEATED_NO_IMAGE")
 _PERCENT_OF_BATCHES = {"cancel of a picture": 10, "cancel of a batch": 4, "rerun": 15}
@@ -53,14 +54,15 @@ class EconomyStorm:
         self._audit(paintings)
         return self._report
 
-    def _aim(self, weather: BatchWeather) -> Hold:
+    def _aim(self, sending: BatchWeather) -> Hold:
         """Steps are brief, and stops at random would miss most. So one is held, unless its time passes first."""
-        hold = Hold(0.05)
-        weather.vendor.inject(self._random.choice(["other", "submit", "submit", "poll", "download"]), hold)
+        hold, step = Hold(0.05), self._random.choice(["other", "submit", "submit", "poll", "download"])
+        for weather in self._weathers if step in ("poll", "download") else [sending]:
+            weather.vendor.inject(step, hold)
         return hold
 
     def _stop_during(self, hold: Hold, delay: float) -> None:
-        hold.reached.wait(4)
+        hold.reached.wait(_LONGEST_AIM)
         self._stopper.restart(delay)
 
     def _add_batch(self, numbers: range) -> None:

@@ -1,6 +1,8 @@
 """OpenAI's Images API, Azure OpenAI, and any gateway that copies them."""
 
 from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlencode
 
 import httpx
 
@@ -25,10 +27,14 @@ from paintonce.plugins.transport import (
     read_models,
 )
 
+# As in OpenAI's client, these choose who pays for a key that serves several. They are kept in the account's URL, as
+# its fragment, so that queued work and economy batches stay with their project through a restart.
+_PAYERS = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
+
 
 class OpenAI(Transport):
     base_url = "https://api.openai.com/v1"
-    base_url_env = "OPENAI_BASE_URL"
+    base_url_env = ("OPENAI_BASE_URL", *_PAYERS)
     takes_api_version = True
     key_env = ("OPENAI_API_KEY",)
     models = read_models(__file__)
@@ -51,8 +57,25 @@ class OpenAI(Transport):
         return assumed(name, task=False, mask="alpha")
 
     @classmethod
+    def variable(cls, name: str, environ: Mapping[str, str]) -> str:
+        value = super().variable(name, environ)
+        if name not in cls.base_url_env or not value or "#OpenAI-" in value:
+            return value
+        url = value if name == "OPENAI_BASE_URL" else cls.base_url
+        payers = {header: id for each, header in _PAYERS.items() if (id := environ.get(each, "").strip())}
+        return f"{url}#{urlencode(payers, errors='replace')}" if payers and "?" not in url else url
+
+    @classmethod
     def normalize(cls, base_url: str) -> str:
-        return azure.normalize(base_url) if azure.is_azure(base_url) else openai.normalize(base_url, "/v1")
+        url, mark, payers = base_url.partition("#")
+        return azure.normalize(url) if azure.is_azure(url) else openai.normalize(url, "/v1") + mark + payers
+
+    def request(self, method: str, path: str, **parts: Any) -> httpx.Request:
+        request = super().request(method, path, **parts)
+        if payers := self.endpoint.base_url.partition("#")[2]:
+            named = (each.partition("=") for each in payers.split("&"))
+            request.headers.update({header: id for header, _, id in named if header in _PAYERS.values()})
+        return request
 
     def credentials(self, key: str) -> Mapping[str, str]:
         url = self.endpoint.base_url

@@ -223,7 +223,7 @@ class Transport(ABC):
     def request(self, method: str, path: str, **parts: Any) -> httpx.Request:
         """A request for a path under the base URL, or for a whole URL. `parts` are httpx's."""
         if not path.startswith(("http://", "https://")):
-            base, mark, version = self.endpoint.base_url.partition("?")
+            base, mark, version = self.endpoint.base_url.partition("#")[0].partition("?")
             path = f"{base}{path}{mark}{version}"
         return httpx.Request(method, _parsed(path), **parts)
 

@@ -94,6 +94,7 @@ def open_shop(shared_daemon, tmp_path):
         shop.client.cancel_many(queue=shop.name, state=["pending", "delayed"])
         # Its collectors would go on dialling a port that is no longer ours.
         shop.client.remove(queue=shop.name)
+        shop.client.cancel_many(type="painting.track")
         del shared_daemon.config["providers"][shop.name]
     shared_daemon.configure()
 

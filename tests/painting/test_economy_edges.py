@@ -1,11 +1,19 @@
 """Economy batches where other commands, or a vendor's hiccups, cut across them."""
 
+import signal
+import tempfile
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 
 from paintonce import Client
-from paintonce.testing import Refuse, Reply, until
+from paintonce.daemon.files import FileStore
+from paintonce.plugins.painting.economy import sending
+from paintonce.testing import Drop, Hold, Refuse, Reply, until
+from tests.daemon.harness import PAINTING, Embedded
+from tests.painting.conftest import Shop
+from tests.painting.test_accounts import visitor
 from tests.painting.test_economy import NEVER, ROWS, at_vendor, jobs, sizes, status
 from tests.simulators.gemini_batches import GeminiBatchSimulator
 from tests.simulators.openai_batches import OpenAIBatchSimulator
@@ -37,18 +45,86 @@ def test_jobs_that_gave_up_on_a_missing_batch_wait_again_when_it_is_back(open_sh
     until(lambda: vendor.seen("cancel"))
 
 
-def test_neither_recover_nor_a_rerun_undoes_a_stop_that_the_vendor_has_not_heard(shop, vendor):
-    poll = vendor.hold("poll")
+def cut_off(vendor):
+    """Until `vendor.chaos` is put back, which this gives, the vendor can hear of no stop."""
+    usual = vendor.chaos
+    vendor.chaos = lambda call: Refuse(Reply(b"Bad gateway", 502)) if call.step == "poll" else None
+    return usual
+
+
+def test_the_vendor_has_heard_a_stop_by_the_time_that_cancel_answers(shop, vendor):
     plan = shop.batch(ROWS, economy=True)
-    assert poll.reached.wait(30)
     at_vendor(shop, 6)
-    shop.client.cancel_many(batch=plan.name)
-    until(lambda: status(shop).states == {"cancelled": 6})
+    vendor.cancelling = NEVER
+    vendor.inject("poll", Hold(0.2), Hold(0.2))
+    cancelled = shop.client.cancel_many(batch=plan.name)
+    assert len(vendor.seen("cancel")) == 1
+    assert all("has been asked to stop" in job.error.message for job in cancelled.jobs)
+
+
+def test_neither_recover_nor_a_rerun_undoes_a_stop_that_the_vendor_has_not_heard(shop, vendor):
+    usual = cut_off(vendor)
+    plan = shop.batch(ROWS, economy=True)
+    at_vendor(shop, 6)
+    assert "may still paint and bill" in shop.client.cancel_many(batch=plan.name).jobs[0].error.message
     shop.client.recover([jobs(shop)["fox 0"].id])
     shop.client.rerun(plan.name, limit=1)
-    poll.release()
+    vendor.chaos = usual
     until(lambda: not status(shop).at_vendor)
     assert (len(vendor.seen("cancel")), vendor.charges) == (1, 0)
+
+
+def test_rm_does_not_undo_a_stop_that_the_vendor_has_not_heard(shop, vendor):
+    cut_off(vendor)
+    plan = shop.batch(ROWS, economy=True)
+    at_vendor(shop, 6)
+    shop.client.cancel_many(batch=plan.name)
+    assert shop.client.remove(batch=plan.name).count == 6
+    until(lambda: vendor.seen("cancel"))
+
+
+@pytest.mark.parametrize("deed", ["cancel", "rm", "resubmit"])
+def test_a_lost_batch_that_is_no_longer_wanted_is_stopped_when_it_is_found(open_shop, vendor, deed):
+    shop = open_shop(vendor, timeout=2)
+    vendor.list_lag = NEVER
+    vendor.inject("submit", Drop())
+    plan, ended = shop.run_batch(ROWS, economy=True)
+    (cause,) = ended.failures
+    assert f"resubmit {plan.name} --code SUBMIT_UNCONFIRMED" in cause.problem.next_step
+    if deed == "cancel":
+        assert shop.client.cancel_many(batch=plan.name).count == 6
+        assert "resubmit" in [step.verb for step in jobs(shop)["fox 0"].next_steps]
+        shop.client.rerun(plan.name)
+    elif deed == "rm":
+        shop.client.remove(batch=plan.name)
+    else:
+        shop.client.rerun(plan.name, economy=False)
+        vendor.seconds = 0
+        shop.configure(timeout=60)
+        shop.client.wait_many(shop.client.resubmit(shop.client.quote_resubmit(batch=plan.name).ids).ids, 60)
+    vendor.list_lag = 0
+    until(lambda: not any(batch.open for batch in vendor.batches.values()))
+    assert (sizes(vendor), vendor.charges) == ([6], 6 if deed == "resubmit" else 0)
+
+
+def test_an_upload_leaves_the_disks_reserve_alone(vendor, tmp_path, monkeypatch):
+    uploads, temporary_file = [], tempfile.TemporaryFile
+
+    def watched(**options):
+        uploads.append(temporary_file(**options))
+        return uploads[-1]
+
+    def free(store):
+        return store.reserve + 500 - sum(file.tell() for file in uploads if not file.closed)
+
+    monkeypatch.setattr(sending, "tempfile", SimpleNamespace(TemporaryFile=watched))
+    monkeypatch.setattr(FileStore, "free", property(free))
+    vendor.seconds = 0
+    with Embedded(tmp_path) as daemon:
+        daemon.modules += PAINTING
+        _, ended = Shop(daemon.start(), vendor, tmp_path).run_batch(ROWS[:4], economy=True)
+    assert ended.states == {"completed": 4} and not vendor.complaints
+    assert sum(sizes(vendor)) == 4 and max(sizes(vendor)) < 4
 
 
 def test_an_unreadable_answer_to_an_upload_fails_no_job(shop, vendor):
@@ -108,6 +184,9 @@ def test_the_way_from_a_tight_budget_at_gemini_to_the_direct_route_is_told_truly
         assert "nothing was charged" in unsent.problem.message and "may be billed" in sent.problem.message
         assert f"resubmit {plan.name} --code JOB_CANCELLED" in sent.problem.next_step
 
+        (reason,) = shop.settle(shop.client.rerun(plan.name)).paused
+        assert "may have been billed, which is 2 of them" in reason.next_step
+
         vendor.finish()
         shop.settle(shop.client.rerun(plan.name, economy=False, budget=["50 USD"]))
         assert shop.cli("resubmit", plan.name, "--code", "JOB_CANCELLED", "--yes").returncode == 0
@@ -122,3 +201,18 @@ def test_rows_that_a_clients_budget_holds_wait_together(shop, vendor):
         until(lambda: status(shop).states == {"delayed": 6})
         assert sum(job.started_at is not None for job in jobs(shop).values()) == 1
     shop.client = shop.daemon.client
+
+
+def test_openais_variables_choose_the_project_also_after_a_reboot(daemon, vendor):
+    payers = {"OPENAI_ORG_ID": "org-a", "OPENAI_PROJECT_ID": "proj_b"}
+    with visitor(daemon, OPENAI_BASE_URL=vendor.base_url, **payers) as client:
+        client.set_key("openai", vendor.key)
+        plan = client.batch([{"prompt": "a fox"}], models=["openai"], out=daemon.out, economy=True)
+    until(lambda: vendor.seen("poll"))
+    daemon.restart(signal.SIGTERM)
+    vendor.finish()
+    assert daemon.client.batch_status(plan.name, 60).states == {"completed": 1}
+    sent = {(call.headers["OpenAI-Organization"], call.headers["OpenAI-Project"]) for call in vendor.calls}
+    assert sent == {("org-a", "proj_b")}
+    direct = daemon.run("paint", "an owl", "-m", "openai", environ={"OPENAI_BASE_URL": vendor.base_url})
+    assert direct.returncode == 0 and "OpenAI-Project" not in vendor.seen("submit")[-1].headers

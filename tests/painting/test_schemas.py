@@ -204,12 +204,18 @@ def test_retirement_binds_only_what_is_still_to_be_bought(fal):
     waiting = fal.start(key=fal.name)
 
     fal.configure(models={"fal-ai/flux/dev": {"retires": PAST, "successor": "fal-ai/flux-2-pro"}})
-    for buy in (fal.start, lambda: fal.batch(["a", "b"]), lambda: fal.client.quote_redo(fal.files)):
+    for buy in (fal.start, lambda: fal.batch(["a", "b"])):
         with pytest.raises(BadInput, match=f"retired on {PAST}.*-m {fal.name}/fal-ai/flux-2-pro"):
             buy()
+    assert [each.code for each in fal.client.quote_redo(fal.files).skipped] == ["MODEL_RETIRED"]
     assert fal.start(key=fal.name).id == waiting.id
     fal.client.resume(fal.name)
     assert fal.wait(waiting).error.code == "MODEL_RETIRED"
+    fal.client.pause(fal.name)
+    fal.client.cancel((other := fal.start(model=f"{fal.name}/fal-ai/flux-2-pro")).id)
+    fal.client.resume(fal.name)
+    again = fal.client.quote_resubmit([waiting.id, other.id])
+    assert (again.ids, [each.code for each in again.skipped]) == ([other.id], ["MODEL_RETIRED"])
     fal.files[0].unlink()
     plan, _ = fal.run_batch(["a"])
     assert (plan.bought, len(fal.files), fal.vendor.charges) == (1, 1, 1)

@@ -27,7 +27,7 @@ from paintonce.plugins.painting.batches.verdicts import Named
 from paintonce.plugins.painting.economy import routes
 from paintonce.plugins.painting.money import approvals, budgets, ledger
 from paintonce.plugins.painting.purchases import claims, records
-from paintonce.plugins.painting.purchases.selection import MOST_SHOWN, Selected
+from paintonce.plugins.painting.purchases.selection import MOST_SHOWN, Selected, off_sale
 from paintonce.plugins.painting.requests import checks, destinations, ownership, paintings
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.services import Services
@@ -116,7 +116,9 @@ def unsent(
     )
     coming = (Selected.load(services.host, db, number) for number in numbers)
     waiting = [
-        _by_route(services, caller, one.painting, economy) for one in coming if one and one.job.is_waiting
+        _by_route(services, caller, one.painting, economy)
+        for one in coming
+        if one and one.job.is_waiting and not off_sale(services.providers, one)
     ]
     return [replace(each, approved=services.accounts.quote(db, each.at_price(price))) for each in waiting]
 
@@ -164,6 +166,8 @@ def _plan_one(
         return after.skip("has no picture to redo", "recover", "resubmit")
     if not named.destination:
         return Problem("SKIPPED", f"Job {after.id} has no file: its row has changed, or it was given none.")
+    if objection := off_sale(services.providers, after):
+        return objection
     coming = Selected.load(host, db, chosen.redo or 0)
     is_rejected = any(take.painting == chosen.redo and take.verdict == "rejected" for take in every)
     if coming and not is_rejected and (objection := _already_redone(coming)):

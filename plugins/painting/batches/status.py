@@ -5,7 +5,7 @@ import os
 import shlex
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from paintonce.ipc.batches import BatchRef, BatchStatus, Cause, Cell, Cells, Watch
+from paintonce.ipc.paintings import Spent
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import Caller, NotFound, Pause, Problem, Reader, State, as_json
 from paintonce.plugins.painting.batches import takes
@@ -148,15 +149,15 @@ class BatchReports:
                 if state == State.RUNNING or underway or not held:
                     moving = True
         finished = not (states.keys() & {State.PENDING, State.DELAYED, State.RUNNING})
-        balances = budgets.balances(db, budgets.of_batch(db, name))
+        balances, spent = budgets.balances(db, budgets.of_batch(db, name)), ledger.of_batch(db, name)
         return BatchStatus(
             name=name,
             paintings=states.total(),
             states=dict(states),
             finished=finished,
-            paused=[_while_at_vendor(reason) if waiting else reason for reason in paused],
+            paused=[_explained(reason, bool(waiting), spent) for reason in paused],
             stalled=not finished and not moving,
-            spent=ledger.of_batch(db, name),
+            spent=spent,
             budget=budgets.lowest_limits(balances),
             balances=balances,
             failures=[self._cause(db, name, count, examples[each]) for each, count in causes.most_common()],
@@ -194,13 +195,16 @@ class BatchReports:
         return Cause(count, problem, [replace(each, target=name) for each in job.next_steps])
 
 
-def _while_at_vendor(reason: Problem) -> Problem:
+def _explained(reason: Problem, is_at_vendor: bool, spent: Sequence[Spent]) -> Problem:
+    """A budget can be reached with little spent."""
     if reason.code != "BUDGET_REACHED":
         return reason
-    said = (
-        "Pictures at the vendor count at their worst case, so more may go when they come. If you cannot wait:"
-    )
-    return replace(reason, next_step=f"{said} {reason.next_step}")
+    said = ""
+    if is_at_vendor:
+        said = "Pictures at the vendor count at their worst case, so more may go when they come. If you cannot wait: "
+    elif unsure := sum(each.charges for each in spent if each.billed == "maybe" and each.estimated):
+        said = f"That counts the worst case for each picture that may have been billed, which is {unsure:,} of them. "
+    return replace(reason, next_step=said + reason.next_step)
 
 
 def _jobs(db: Reader, view: str, batch: str) -> list[int]:

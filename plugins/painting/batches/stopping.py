@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from paintonce.plugins import Host, Pause, Problem, Reader, Selection, State, Transaction, as_json, steps
 from paintonce.plugins.painting.batches import sharing
 from paintonce.plugins.painting.batches.tickets import Ticket, Tickets
+from paintonce.plugins.painting.economy import cancels
 from paintonce.plugins.painting.requests.paintings import JOB_TYPE, paintings_of
 from paintonce.plugins.painting.sql import AMONG, first
 
@@ -45,13 +46,17 @@ async def cancelling(
                 await ticket.ended.wait()
         notes = [Problem("BATCH_STOPPED", ticket.stopped().message) for ticket in covered if ticket.abandoned]
         spared = await _leave_shared(host, selection)
-        yield spared, notes + [_goes_on(batch, count) for batch, count in Counter(spared.values()).items()]
+        notes += [_goes_on(batch, count) for batch, count in Counter(spared.values()).items()]
+        at_vendor = await host.db.scan(partial(cancels.selected_lines, host, selection))
+        async with cancels.including_failed(host, at_vendor):
+            yield spared, notes
     finally:
         if holds:
             ending = [
                 replace(hold, reason=Problem(code, "")) for hold in holds for code in (CANCELLING, _CUT_SHORT)
             ]
             await host.db.write(partial(host.jobs.resume, pauses=ending), patient=True, use_spare=True)
+    await cancels.wait_for_vendors(host, at_vendor)
 
 
 def after_crash(host: Host, tx: Transaction) -> None:

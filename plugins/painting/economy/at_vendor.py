@@ -6,14 +6,14 @@ from paintonce.ipc.batches import AtVendor
 from paintonce.plugins import Host, Reader
 from paintonce.plugins.painting.sql import column
 
-_TRACKED = """SELECT tracker, sum(task IS NOT NULL), sent_at, due_at
-    FROM submission INDEXED BY submission_tracked CROSS JOIN purchase ON purchase.submission = submission.number
-    WHERE tracker IS NOT NULL AND stage IN ('intended', 'accepted') AND (purchase.batch = ?1 OR EXISTS (
+TRACKED_LINES = """submission INDEXED BY submission_tracked
+    CROSS JOIN purchase ON purchase.submission = submission.number
+    WHERE tracker IS NOT NULL AND stage IN ('intended', 'accepted')"""
+_TRACKED = f"""SELECT tracker, sum(task IS NOT NULL), sent_at, due_at FROM {TRACKED_LINES}
+    AND (purchase.batch = ?1 OR EXISTS (
         SELECT 1 FROM cell INDEXED BY cell_painting WHERE cell.painting = purchase.painting AND cell.batch = ?1))
     GROUP BY tracker"""
-_PAINTINGS = """SELECT painting
-    FROM submission INDEXED BY submission_tracked CROSS JOIN purchase ON purchase.submission = submission.number
-    WHERE tracker IS NOT NULL AND task IS NOT NULL AND stage IN ('intended', 'accepted')"""
+_PAINTINGS = f"SELECT painting FROM {TRACKED_LINES} AND task IS NOT NULL"
 
 
 def at_vendor(host: Host, db: Reader, batch: str) -> tuple[AtVendor | None, str]:

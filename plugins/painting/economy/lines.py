@@ -49,5 +49,6 @@ async def _reopen_if_gone(services: Services, context: JobContext[Work], line: P
     gone = any(not (result.image or result.link or result.flagged) for result in line.results)
     if not gone or time.time() > (line.submission.expires_at or 0):
         return line
-    await context.patch_metadata(reread=True)
-    return await services.purchases.save(line, stage=Stage.ACCEPTED, failure=None)
+    line = await services.purchases.save(line, stage=Stage.ACCEPTED, failure=None)
+    await context.patch_metadata(reread=True)  # last, so that a crash cannot use up the one reading
+    return line

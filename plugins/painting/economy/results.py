@@ -116,8 +116,10 @@ class _Reader:
                 verdict = self._verdicts.get(line.job) or self._unclear(
                     "its line is missing from the results"
                 )
-                billed = line.billed if line.quote.free or line.results else verdict.billed
-                end_line(self._services, tx, line, **verdict._replace(billed=billed)._asdict())
+                # A second reading that misses the picture changes nothing about what it cost.
+                if line.quote.free or line.results:
+                    verdict = verdict._replace(billed=line.billed, cost=line.cost)
+                end_line(self._services, tx, line, **verdict._asdict())
             elif line.results:
                 # A crash may have come between the picture and the telling.
                 _tell_job(self._services, line, tx)

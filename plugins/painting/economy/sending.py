@@ -12,7 +12,17 @@ from typing import IO
 import httpx
 from msgspec.structs import replace
 
-from paintonce.plugins import BadInput, Fail, JobContext, Problem, Snooze, StorageError, Transaction, job_id
+from paintonce.plugins import (
+    BadInput,
+    Fail,
+    Files,
+    JobContext,
+    Problem,
+    Snooze,
+    StorageError,
+    Transaction,
+    job_id,
+)
 from paintonce.plugins.painting.economy import routes
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.gate import Gate
@@ -117,9 +127,23 @@ async def _write(
         kind, tokens = line.kind, tokens + line.tokens
         if written and (file.tell() + len(line.data) >= economy.max_bytes or tokens > economy.max_tokens):
             break
-        file.writelines((line.data, b"\n"))
+        if not _append(services.host.files, file, line.data):
+            if written:
+                break
+            raise StorageError("An economy batch waits for room on the disk (`files.keep_free_mb`).")
         written.append(Intent(vendor, replace(purchase, input_notes=notes)))
     return written
+
+
+def _append(files: Files, file: IO[bytes], line: bytes) -> bool:
+    """False, with the line taken out again, if it reaches into the room that is kept for results on their way."""
+    end = file.tell()
+    file.writelines((line, b"\n"))
+    file.flush()
+    if files.has_room:
+        return True
+    file.truncate(file.seek(end))
+    return False
 
 
 async def _line(

@@ -27,13 +27,14 @@ from paintonce.plugins import (
 from paintonce.plugins.painting.economy import results, routes
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import NetworkError
-from paintonce.plugins.painting.purchases import failures, records, replies
+from paintonce.plugins.painting.purchases import records, replies
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
 from paintonce.plugins.painting.purchases.selection import Selected
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.requests.paintings import Painting, follow_up
+from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.services import Services
-from paintonce.plugins.painting.sql import update
+from paintonce.plugins.painting.sql import first, update
 from paintonce.plugins.transport import (
     BadKey,
     BadRequest,
@@ -45,6 +46,7 @@ from paintonce.plugins.transport import (
     NoCredit,
     Refused,
     Task,
+    Unclear,
     VendorError,
     Waiting,
 )
@@ -55,9 +57,17 @@ _READ_AT_ONCE = 2  # files of results; each has one line in memory
 _LAST_LOOKS = 10  # after the clock says that the vendor can have nothing, as the clock may be wrong
 
 
-class Tracked(Struct, frozen=True):
+class Orphan(Struct, frozen=True):
+    """A submission whose paintings `rm` has taken, with enough of one of them to find its account."""
+
+    submission: Submission
+    painting: Painting
+
+
+class Tracked(Struct, frozen=True, omit_defaults=True):
     submission: int
     token: str
+    orphan: Orphan | None = None  # then it is only to be stopped
 
 
 class _Absent(Exception):
@@ -86,6 +96,8 @@ class Track(Handler[Tracked, None]):
         return 256
 
     async def execute(self, context: JobContext[Tracked]) -> None:
+        if context.input.orphan:
+            return await self._stop_orphan(context.input.orphan)
         context.on_finish(partial(self._hand_on, context))
         lines = self._lines(self.host.db, context)
         sample = next((line for line in lines if line.is_at_vendor), lines[0] if lines else None)
@@ -96,13 +108,7 @@ class Track(Handler[Tracked, None]):
                     gate.checked(context.input.token, taken=False)
             return None
         submission = sample.submission
-        try:
-            vendor = self._services.accounts.reopen(painting, submission.origin, submission.token)
-        except BadInput as error:
-            raise Snooze(
-                _KEY_WAIT, f"An economy batch is at the vendor, and cannot be fetched: {error}"
-            ) from None
-        trouble, age = "", abs(time.time() - submission.sent_at)  # the clock may have been put back
+        vendor, trouble, age = self._vendor(painting, submission), "", _age(submission)
         try:
             if await self._look(context, vendor, sample):
                 return None
@@ -125,12 +131,33 @@ class Track(Handler[Tracked, None]):
     async def on_settled(self, context: JobContext[Tracked], job: Job) -> None:
         await self._give_up(context)
 
+    def _vendor(self, painting: Painting, submission: Submission) -> Vendor:
+        try:
+            return self._services.accounts.reopen(painting, submission.origin, submission.token)
+        except BadInput as error:
+            said = f"An economy batch is at the vendor, and cannot be reached: {error}"
+            raise Snooze(_KEY_WAIT, said) from None
+
+    async def _stop_orphan(self, orphan: Orphan) -> None:
+        submission, trouble = orphan.submission, ""
+        if time.time() > (submission.expires_at or 0):
+            return
+        vendor = self._vendor(orphan.painting, submission)
+        try:
+            economy = _economy(vendor)
+            if task := submission.task or await _listed(economy, submission.token):
+                with suppress(BadRequest, Lost):  # it has ended
+                    await economy.cancel(task)
+                return
+        except Exception as error:
+            trouble = self._failed_look(vendor, error)
+        raise Snooze(_wait(_age(submission)), trouble)
+
     async def _look(self, context: JobContext[Tracked], vendor: Vendor, sample: Purchase) -> bool:
         """True once the batch has ended, and all that it gave is on disk."""
         host, submission = self.host, sample.submission
         gate = vendor.traffic.gates[vendor.painting.spec.model]
-        if not (economy := vendor.account.transport.economy()):
-            raise BadInput(f"{vendor.name} no longer has an economy route.", "Put its earlier settings back.")
+        economy = _economy(vendor)
         task = submission.task or await self._find(economy, vendor, sample)
         if not submission.task or any(line.stage is Stage.INTENDED for line in self._lines(host.db, context)):
             await host.db.write(partial(self._accept, context), patient=True)
@@ -176,30 +203,35 @@ class Track(Handler[Tracked, None]):
             )
 
     async def _find(self, economy: Economy, vendor: Vendor, sample: Purchase) -> Task:
-        """After a lost reply. Lists lag and are in no promised order, so every page is read at every look."""
-        after, seen = None, set[str | None]()
-        while after not in seen:
-            seen.add(after)
-            page = await economy.page(after)
-            if task := page.tasks.get(sample.submission.token):
-                await replies.record_task(self._services.purchases, sample, task)
-                return task
-            after = page.next
-        raise _Absent(failures.unconfirmed(vendor.name, sample.note).problem)
+        if task := await _listed(economy, sample.submission.token):
+            await replies.record_task(self._services.purchases, sample, task)
+            return task
+        said = (
+            f"{vendor.name} gave no clear answer to an economy batch ({sample.note or 'no reply was recorded'}), and "
+            "does not list it. It may never have arrived, but a list can lag, so it was not sent again."
+        )
+        raise _Absent(Problem(Unclear.code, said))
 
     async def _cancel_if_unwanted(self, context: JobContext[Tracked], economy: Economy, task: Task) -> None:
-        """The vendor can only stop a whole batch, so it is asked to when every one of its paintings is cancelled."""
-        lines = self._lines(self.host.db, context)
-        if not context.metadata.get("cancelled") and all(self._was_cancelled(line) for line in lines):
+        """The vendor can only stop a whole batch, so it is asked to when none of its pictures is wanted."""
+
+        def record(tx: Transaction) -> None:
+            for line in self._lines(tx, context):
+                self._services.purchases.advance(tx, line, replace(line, stop_sent=True))
+
+        if all(not line.stop_sent and self._is_unwanted(line) for line in self._lines(self.host.db, context)):
             with suppress(BadRequest):  # it has ended meanwhile
                 await economy.cancel(task)
-                await context.patch_metadata(cancelled=True)
+                await self.host.db.write(record, patient=True)
 
-    def _was_cancelled(self, line: Purchase) -> bool:
-        """A `recover` or a rerun gives the painting a new job, which must not undo the stop of the one that bought."""
-        painting = Painting.load(self.host.db, line.painting)
-        jobs = self.host.jobs.rows(self.host.db, [line.job, painting.job if painting else line.job])
-        return any(job.state is State.CANCELLED for job in jobs.values())
+    def _is_unwanted(self, line: Purchase) -> bool:
+        """It was cancelled, whatever new job a `recover` or a rerun has made since, or `resubmit` has its picture."""
+        db, number = self.host.db, line.job
+        while job := self.host.jobs.rows(db, [number]).get(number):
+            if job.state is State.CANCELLED:
+                return True
+            number = job.replaced_by or 0
+        return any(other.has_picture for other in records.of_painting(db, line.painting))
 
     async def _take_back(self, context: JobContext[Tracked], vendor: Vendor, error: VendorError) -> None:
         """Nothing ran, so the paintings queue again: after a while, or once the user has mended the cause."""
@@ -264,15 +296,32 @@ class Track(Handler[Tracked, None]):
         return records.of_submission(db, context.input.submission, context.input.token)
 
 
-def follow(host: Host, submission: int, tx: Transaction) -> None:
-    """Have the submission's tracker look now, or start one."""
+def follow(host: Host, submission: int, tx: Transaction) -> int | None:
+    """Have the submission's tracker look now, or start one. Gives its job, unless the submission has gone."""
     query = "SELECT tracker, token FROM submission WHERE number = ? AND upload IS NOT NULL"
-    for tracker, token in list(tx.execute(query, (submission,))):
-        if (job := host.jobs.rows(tx, [tracker or 0]).get(tracker)) and not job.finished:
-            host.jobs.release(tx, [tracker])
-        else:
-            (tracker,) = host.jobs.add(tx, Track.name, [Tracked(submission, token)], Options(), underway=True)
-            update(tx, "submission", {"number": submission}, tracker=tracker)
+    if not (row := first(tx, query, (submission,))):
+        return None
+    tracker, token = row
+    if (job := host.jobs.rows(tx, [tracker or 0]).get(tracker)) and not job.finished:
+        host.jobs.release(tx, [tracker])
+    else:
+        (tracker,) = host.jobs.add(tx, Track.name, [Tracked(submission, token)], Options(), underway=True)
+        update(tx, "submission", {"number": submission}, tracker=tracker)
+    return int(tracker)
+
+
+def orphan(db: Reader, purchase: int) -> Orphan | None:
+    """What `stop` will need once the purchase is removed. None if the vendor has nothing left to stop."""
+    line = records.load(db, purchase)
+    if not line or line.stop_sent or line.results or not (painting := Painting.load(db, line.painting)):
+        return None
+    return Orphan(line.submission, replace(painting, spec=Spec(painting.spec.model, prompt="")))
+
+
+def stop(host: Host, orphan: Orphan, tx: Transaction) -> None:
+    """Nobody would fetch its pictures, but the vendor would go on and bill them."""
+    tracked = Tracked(orphan.submission.number, orphan.submission.token, orphan)
+    host.jobs.add(tx, Track.name, [tracked], Options(), underway=True)
 
 
 async def follow_painting(host: Host, painting: int) -> None:
@@ -282,8 +331,30 @@ async def follow_painting(host: Host, painting: int) -> None:
             await host.db.write(partial(follow, host, purchase.submission.number), patient=True)
 
 
+def _economy(vendor: Vendor) -> Economy:
+    if not (economy := vendor.account.transport.economy()):
+        raise BadInput(f"{vendor.name} no longer has an economy route.", "Put its earlier settings back.")
+    return economy
+
+
+async def _listed(economy: Economy, label: str) -> Task | None:
+    """After a lost reply. Lists lag and are in no promised order, so every page is read at every look."""
+    after, seen = None, set[str | None]()
+    while after not in seen:
+        seen.add(after)
+        page = await economy.page(after)
+        if task := page.tasks.get(label):
+            return task
+        after = page.next
+    return None
+
+
 def _let_go(tx: Transaction, context: JobContext[Any]) -> None:
     update(tx, "submission", {"tracker": context.number}, tracker=None)
+
+
+def _age(submission: Submission) -> float:
+    return abs(time.time() - submission.sent_at)  # the clock may have been put back
 
 
 def _wait(age: float) -> float:

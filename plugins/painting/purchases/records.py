@@ -63,6 +63,7 @@ class Details(Struct, frozen=True, omit_defaults=True):
     guess: str = ""  # where the shared reader found the images, if the transport found none
     unknown_shape: bool = False  # of the kept reply
     failure: Problem | None = None  # why an economy line has no picture, for its job to report
+    stop_sent: bool = False  # the vendor has been asked to stop the economy submission that this is a line of
 
 
 class Purchase(Details, frozen=True, kw_only=True):

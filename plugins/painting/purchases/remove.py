@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from paintonce.plugins import Host, Transaction, as_json, job_id
 from paintonce.plugins.painting.batches import takes
+from paintonce.plugins.painting.economy import tracker
+from paintonce.plugins.painting.economy.at_vendor import TRACKED_LINES
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.purchases.store import UNUSED
 from paintonce.plugins.painting.requests.paintings import BATCH_SOURCE, SOURCE, paintings_of
@@ -14,6 +16,7 @@ _TAKES_WANTED_ELSEWHERE = f"""SELECT own.painting FROM take AS own CROSS JOIN ta
     WHERE own.painting {AMONG} AND cell.batch != ?"""
 _OTHER_TAKES = f"""SELECT own.painting, other.painting, job FROM take AS own JOIN take AS other USING (picture)
     JOIN painting ON painting.number = other.painting WHERE own.painting {AMONG} AND other.painting != own.painting"""
+_ONE_LINE_OF_EACH = f"SELECT min(job) FROM {TRACKED_LINES} AND painting {AMONG} GROUP BY submission.number"
 _STORED = f"SELECT painting FROM purchase WHERE painting {AMONG} AND stored"
 
 
@@ -70,12 +73,18 @@ def _remove_paintings(host: Host, tx: Transaction, paintings: Sequence[int]) -> 
     listed = (as_json(paintings),)
     purchases = list(tx.execute(f"SELECT submission, collector FROM purchase WHERE painting {AMONG}", listed))
     host.jobs.cancel(tx, [collector for _, collector in purchases if collector])
+    running = [tracker.orphan(tx, job) for job in column(tx, _ONE_LINE_OF_EACH, listed)]
     tx.execute(f"DELETE FROM painting WHERE number {AMONG}", listed)
     tx.execute(f"DELETE FROM delivery WHERE painting {AMONG}", listed)
     emptied = "stage = ?, stored = 0, submission = NULL, collector = NULL, details = NULL"
     tx.execute(f"UPDATE purchase SET {emptied} WHERE painting {AMONG}", (Stage.REMOVED, *listed))
     submissions = as_json(submission for submission, _ in purchases)
-    tx.execute(f"DELETE FROM submission WHERE number {AMONG} AND {UNUSED}", (submissions,))
+    gone = column(
+        tx, f"DELETE FROM submission WHERE number {AMONG} AND {UNUSED} RETURNING number", (submissions,)
+    )
+    for orphan in running:
+        if orphan and orphan.submission.number in gone:
+            tracker.stop(host, orphan, tx)
     host.files.release(tx, SOURCE, map(job_id, paintings))
 
 

@@ -121,7 +121,7 @@ def _objection(services: Services, db: Reader, one: Selected, named: int) -> Pro
     arriving = best and state is State.CANCELLED and best.is_owed and best.billed == "yes"
     if arriving or (best and best.has_picture):
         return one.skip("already has its picture", "recover")
-    return None
+    return selection.off_sale(services.providers, one)
 
 
 def _was_resubmitted(services: Services, db: Reader, number: int) -> bool:

@@ -20,6 +20,7 @@ from paintonce.plugins import (
     job_id,
     steps,
 )
+from paintonce.plugins.painting.providers.providers import Providers
 from paintonce.plugins.painting.purchases import failures, records
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.requests.paintings import Painting, paintings_of
@@ -75,6 +76,16 @@ def select(host: Host, selection: Selection, usual: list[State], db: Reader) -> 
         wanted = set(column(db, "SELECT painting FROM cell_standing WHERE batch = ?", (selection.batch,)))
         return [number for number in paintings if number in wanted]
     return paintings
+
+
+def off_sale(providers: Providers, one: Selected) -> Problem | None:
+    """Why its model can no longer be bought. That is no reason to refuse the others that were selected."""
+    try:
+        provider = providers.get(one.painting.provider)
+        provider.require_on_sale(provider.model(one.painting.spec.model))
+    except BadInput as error:
+        return Problem(error.code, f"Job {one.id} cannot be bought: {error.message}", error.next_step)
+    return None
 
 
 def providers_of(db: Reader, paintings: Iterable[int]) -> list[str]:

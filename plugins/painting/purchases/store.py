@@ -167,6 +167,8 @@ async def _is_whole(path: Path) -> bool:
 def _add_submission(tx: Transaction, submission: Submission) -> int:
     names = "token", "sent_at", "upload", "due_at", "expires_at"
     values = {name: getattr(submission, name) for name in names}
+    # Until its tracker starts, 0 keeps an economy submission among those that `cancel` looks through.
+    values["tracker"] = 0 if submission.upload else None
     return insert(tx, "submission", **values, **msgspec.structs.asdict(submission.origin))
 
 

@@ -68,7 +68,8 @@ def _advise(job: Job, error: Problem, best: Purchase | None, *, has_tasks: bool,
     """Worked out at each reading, as what can be done changes after the job has ended."""
     failure = failures.lookup(error.code)
     verbs = failure.verbs
-    if best and best.submission.upload and best.stage is Stage.LOST:  # even if it was cancelled
+    # Even if it was cancelled, as no rerun buys what an economy batch has left in doubt.
+    if best and best.submission.upload and best.stage in (Stage.INTENDED, Stage.LOST):
         verbs = ("recover", "resubmit")
     job.next_steps = failures.next_steps(verbs, job.id, best, has_tasks=has_tasks, free=free)
     advice = [error.next_step if failure.remedy is None else failure.remedy.format(provider=job.queue)]
@@ -103,10 +104,14 @@ def _cancelled(best: Purchase | None, *, free: bool) -> str:
         return "Cancelled, but the picture had been made. It is in the store."
     if best.billed == "no":
         return "Cancelled." if best.quote.free else "Cancelled; the vendor confirmed that nothing is charged."
-    if best.is_at_vendor and best.submission.task:
+    if best.is_at_vendor and best.stop_sent:
         return (
-            "Cancelled here. The vendor is asked to stop its batch once all the pictures in it are cancelled, "
-            "and bills those that it has made."
+            "Cancelled. The vendor has been asked to stop its batch, and bills the pictures that it had made."
+        )
+    if best.is_at_vendor:
+        return (
+            "Cancelled here, but the vendor may still paint and bill it. It can only stop a whole batch, which the "
+            "daemon asks for once all the pictures in it are cancelled and the vendor answers. Leave it running."
         )
     if best.billed == "maybe" and best.submission.upload and best.submission.task:
         return "Cancelled. The vendor did not say whether it had painted it, so it may be billed."
