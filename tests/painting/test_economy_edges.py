@@ -127,6 +127,17 @@ def test_an_upload_leaves_the_disks_reserve_alone(vendor, tmp_path, monkeypatch)
     assert sum(sizes(vendor)) == 4 and max(sizes(vendor)) < 4
 
 
+def test_rows_go_back_to_half_price_when_the_direct_batch_that_shared_them_is_cancelled(shop, vendor):
+    vendor.seconds = 0
+    shop.client.pause(shop.name)
+    plan = shop.batch(ROWS, economy=True)
+    direct = shop.batch(ROWS, name=f"{shop.name}-direct", out=shop.folder / "direct")
+    shop.client.cancel_many(batch=direct.name)
+    shop.client.resume(shop.name)
+    ended = shop.settle(plan)
+    assert (ended.states, sizes(vendor), ended.timeline.per_minute) == ({"completed": 6}, [6], None)
+
+
 def test_an_unreadable_answer_to_an_upload_fails_no_job(shop, vendor):
     vendor.seconds = 0
     vendor.inject("other", Refuse(Reply(b"<html>Welcome to the hotel</html>")))

@@ -3,11 +3,14 @@
 import os
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 
-from paintonce.plugins import Host, Reader, as_json, steps
-from paintonce.plugins.painting.requests.paintings import paintings_of
+from msgspec.structs import replace
+
+from paintonce.plugins import Host, Reader, Transaction, as_json, steps
+from paintonce.plugins.painting.batches import recipes
+from paintonce.plugins.painting.requests.paintings import Painting, change_spec, paintings_of
 from paintonce.plugins.painting.sql import first
 
 # Two cells with one file are one piece of work under two names.
@@ -49,7 +52,21 @@ async def hand_over(host: Host, jobs: Mapping[int, str]) -> None:
         by_batch[batch].append(job)
     for batch, numbers in by_batch.items():
         for step in steps(numbers):
-            await host.db.write(partial(host.jobs.move, numbers=step, batch=batch), patient=True)
+            await host.db.write(partial(_move, host, step, batch), patient=True)
+
+
+def _move(host: Host, jobs: Sequence[int], batch: str, tx: Transaction) -> None:
+    """The batch that lets go may have chosen the full price, which an economy batch has not agreed to."""
+    if recipes.is_economy(tx, batch):
+        unsent = [
+            number
+            for number, job in host.jobs.rows(tx, jobs).items()
+            if job.is_waiting and job.batch != batch
+        ]
+        for number in paintings_of(host, tx, unsent).values():
+            if painting := Painting.load(tx, number):
+                change_spec(host, tx, painting, replace(painting.spec, economy=True))
+    host.jobs.move(tx, jobs, batch)
 
 
 def rival_notes(

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from paintonce.ipc.batches import Timeline
 from paintonce.ipc.jobs import Interruption
 from paintonce.plugins import JobSpan, State
+from paintonce.plugins.painting.requests.spec import ECONOMY_SUFFIX
 
 MOST_LISTED = 100
 # The rate is a moving average over this many jobs: enough to be steady, and a long batch forgets a slow day.
@@ -62,6 +63,8 @@ def _that_held(spans: Sequence[JobSpan], interruptions: Iterable[Interruption]) 
 
 def _rate(spans: Sequence[JobSpan], held: Sequence[Interruption]) -> float:
     """Jobs a second while there was work and nothing held it up, or 0 if it is too early to say."""
+    # Economy pictures come all at once, whenever the vendor is done, so they have no rate.
+    spans = [span for span in spans if not span.subqueue.endswith(ECONOMY_SUFFIX)]
     endings = sorted(
         (span.finished_at, span.size) for span in spans if span.finished_at and span.state != State.CANCELLED
     )

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from paintonce.plugins import (
     BadInput,
-    Handler,
     Host,
     Job,
     JobContext,
@@ -28,12 +27,12 @@ from paintonce.plugins.painting.economy import results, routes
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import NetworkError
 from paintonce.plugins.painting.purchases import records, replies
+from paintonce.plugins.painting.purchases.collect import Collector
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
 from paintonce.plugins.painting.purchases.selection import Selected
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.requests.paintings import Painting, follow_up
 from paintonce.plugins.painting.requests.spec import Spec
-from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import first, update
 from paintonce.plugins.transport import (
     BadKey,
@@ -78,22 +77,14 @@ class _Absent(Exception):
         self.problem = problem
 
 
-class Track(Handler[Tracked, None]):
+class Track(Collector[Tracked]):
     name = "painting.track"
     input = Tracked
-    output = type(None)
     retry = RetryPolicy(attempts=100)
-    grace = None  # a picture that is being written must reach the store
-    enqueue_with = "painting.recover"
-    background = True  # so that a broad `cancel`, meant to stop the spending, loses no picture
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._services = host.extension(Services)
         self._reading = asyncio.Semaphore(_READ_AT_ONCE)
-
-    def concurrency(self, queue: str) -> int:
-        return 256
 
     async def execute(self, context: JobContext[Tracked]) -> None:
         if context.input.orphan:

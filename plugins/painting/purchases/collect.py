@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -31,6 +32,8 @@ from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import update
 
+Input = TypeVar("Input")
+
 _MOST_LOOKS = 300  # about; the longest wait between two is the vendor's task lifetime divided by this
 _SHORTEST_SEARCH = 900  # seconds, even if the clock says that the vendor cannot have it any more
 
@@ -39,11 +42,10 @@ class Search(Struct, frozen=True):
     purchase: int
 
 
-class Collect(Handler[Search, None]):
-    name = "painting.collect"
-    input = Search
+class Collector(Handler[Input, None]):
+    """A job that fetches, for free and in the background, what a vendor may still have."""
+
     output = type(None)
-    retry = RetryPolicy(attempts=_MOST_LOOKS)
     grace = None  # a picture that is being written must reach the store
     enqueue_with = "painting.recover"
     background = True  # so that a broad `cancel`, meant to stop the spending, loses no picture
@@ -54,6 +56,12 @@ class Collect(Handler[Search, None]):
 
     def concurrency(self, queue: str) -> int:
         return 256
+
+
+class Collect(Collector[Search]):
+    name = "painting.collect"
+    input = Search
+    retry = RetryPolicy(attempts=_MOST_LOOKS)
 
     async def execute(self, context: JobContext[Search]) -> None:
         purchase = records.load(self.host.db, context.input.purchase)
