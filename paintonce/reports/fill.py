@@ -7,18 +7,9 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from paintonce.ipc.batches import Cell, Layout, Recipe, split_template
-from paintonce.ipc.errors import BadInput, suggest
-from paintonce.ipc.tables import Table, column_key
+from paintonce.ipc.errors import BadInput
 
 _PREFIX = re.compile(r"([a-z][a-z0-9+.-]*://[^/\s]|/)[^#]*", re.IGNORECASE)
-
-
-def find_column(table: Table, name: str) -> int:
-    keys = [column_key(column) for column in table.columns]
-    if column_key(name) not in keys:
-        said = f"The file has no column called {name!r}, which --fill names."
-        raise BadInput(said, suggest(name, table.columns), code="NO_COLUMN")
-    return keys.index(column_key(name))
 
 
 def checked_prefix(prefix: str) -> str:
@@ -61,7 +52,7 @@ def addresses(
     notes = [f"Filled {len(filled):,} of {rows:,} rows. Upload what is in {folder} to {prefix}"]
     if len(filled) < rows:
         why = "no kept picture" if only_kept else "no picture, or a rejected one,"
-        notes.append(f"Rows with {why} keep their own value: {rows - len(filled):,}.")
+        notes.append(f"Rows with {why} are left as they were: {rows - len(filled):,}.")
     if undecided:
         notes.append(
             f"Rows with several pictures got the first: {len(undecided):,}, such as line {min(undecided)}. "
