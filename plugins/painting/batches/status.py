@@ -74,6 +74,7 @@ class BatchReports:
         while True:
             changed = asyncio.ensure_future(jobs.changed())
             try:
+                await asyncio.sleep(0)  # so that it is listening before we look
                 # Reading every cell is costly, and pointless while some job of the batch is running.
                 if not jobs.running(name):
                     started = time.monotonic()

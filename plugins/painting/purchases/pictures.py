@@ -43,6 +43,13 @@ class Found(NamedTuple):
         return Failed(error, "yes" if self.cut else "maybe", self.done.cost)
 
 
+def decoded(done: Done) -> Done:
+    """Call it straight after parsing, or the base64 of every reply in the reader's queue is in memory at once."""
+    return replace(
+        done, pictures=[replace(p, source=sources.inline(p.source) or p.source) for p in done.pictures]
+    )
+
+
 async def from_transport(reading: Done | Failed | None) -> Found:
     if not isinstance(reading, Done):
         return Found(Done([]))

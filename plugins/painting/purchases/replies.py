@@ -58,16 +58,21 @@ async def _keep(purchases: PurchaseStore, purchase: Purchase, body: bytes) -> Pu
 async def _read(
     purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, response: httpx.Response
 ) -> Purchase:
-    transport, body, reading = vendor.account.transport, response.content, None
+    transport, body = vendor.account.transport, response.content
+
+    def read() -> Task | Done | Failed:
+        reading = transport.read_submit(response, vendor.order)
+        return pictures.decoded(reading) if isinstance(reading, Done) else reading
+
+    reading = None
     with suppress(Exception):
-        reading = await spool.in_reader(partial(transport.read_submit, response, vendor.order), len(body))
+        reading = await spool.in_reader(read, len(body))
     if isinstance(reading, Task):
         if reading.id:
             return await record_task(purchases, purchase, reading)
         reading = None  # relays leave the field empty beside an error or a picture
     found = await pictures.from_transport(reading)
     if found.is_complete:
-        del reading  # its base64 need not stay in memory while the disk is waited for
         return await record_done(purchases, vendor, purchase, found)
 
     # Anything unusual is kept first, for another reading.
