@@ -10,6 +10,7 @@ import os
 import time
 
 from paintonce.ipc.allocator import reuse_freed_memory
+from paintonce.ipc.linux import libc
 
 _CHECK_SECONDS = 0.05
 _SLACK_BYTES = 48 << 20
@@ -31,11 +32,9 @@ class Memory:
         self._after_collecting = min(self._after_collecting, resident)
         # In proportion too, so that real growth costs only a few collections.
         if resident > self._after_collecting + max(_SLACK_BYTES, self._after_collecting // 2):
-            import ctypes
-
             gc.collect()
             # glibc keeps freed blocks, which would hide the next growth.
-            if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            if trim := getattr(libc, "malloc_trim", None):
                 trim(0)
             self._after_collecting = self._resident()
 

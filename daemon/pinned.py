@@ -1,8 +1,9 @@
 """Telling whether a file is still the one at its path."""
 
-import ctypes
 import os
 from pathlib import Path
+
+from paintonce.ipc.linux import libc
 
 # From <sys/inotify.h>. Removing or replacing a file changes its count of links, which is an attribute.
 _IN_ATTRIB, _IN_MOVE_SELF = 0x4, 0x800
@@ -34,7 +35,6 @@ class PinnedFile:
 
 def watch(files: list[PinnedFile]) -> int | None:
     """An inotify descriptor that becomes readable when one may have left its path. None if there is none to be had."""
-    libc = ctypes.CDLL(None)
     events: int = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
     if events < 0:
         return None

@@ -51,8 +51,8 @@ def test_a_git_url_paints_with_no_set_up(clone, tmp_path_factory, tmp_path):
     paint_a_first_picture(installation, tmp_path)
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.13"])
-def test_the_oldest_and_newest_python_paint(version, request, wheel, pinned, tmp_path_factory, tmp_path):
+@pytest.mark.parametrize("version", ["3.11", "3.13", "3.15"])
+def test_older_and_newer_pythons_paint(version, request, wheel, pinned, tmp_path_factory, tmp_path):
     if sys.version.startswith(f"{version}."):
         installation = request.getfixturevalue("installed")
     else:
