@@ -194,7 +194,8 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
         (plan.redeliver, "already bought and missing from the folder, to be put back for free"),
         (
             plan.unresolved,
-            "paid or perhaps paid, with no picture: a rerun never buys these again, and `status` says what can",
+            "paid or perhaps paid, with no picture: a rerun never buys these again. "
+            f"`paintonce status {shlex.quote(plan.name)}` says how to get them",
         ),
         (
             plan.replaces_kept,

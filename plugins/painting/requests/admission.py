@@ -19,6 +19,7 @@ from paintonce.plugins import (
     Selection,
     State,
     Transaction,
+    as_json,
     job_id,
 )
 from paintonce.plugins.painting.money import budgets, ledger
@@ -38,6 +39,7 @@ from paintonce.plugins.painting.requests.estimate import check_and_price, notes
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.services import Services
+from paintonce.plugins.painting.sql import AMONG
 from paintonce.plugins.transport import Model, Money, Quote
 
 Admit = Callable[[Transaction], int]  # queues a painting, and gives its job's number
@@ -161,11 +163,12 @@ def _require_room(services: Services, tx: Transaction, budget: Budget, worst: Mo
         tx, Selection(client=budget.name, states=[State.PENDING, State.DELAYED, State.RUNNING])
     )
     unsent = [number for number, job in jobs.rows(tx, unfinished).items() if job.is_waiting]
-    for number in paintings.paintings_of(services.host, tx, unsent).values():
-        if waiting := Painting.load(tx, number):
-            promised = waiting.approved.worst
-            if promised and promised.currency == worst.currency:
-                needed += ledger.units(promised)
+    quotes = f"SELECT approved, count(*) FROM painting WHERE number {AMONG} GROUP BY approved"
+    waiting = as_json(paintings.paintings_of(services.host, tx, unsent).values())
+    for approved, count in tx.execute(quotes, (waiting,)):
+        promised = paintings.decode_quote(approved).worst
+        if promised and promised.currency == worst.currency:
+            needed += count * ledger.units(promised)
     if needed > budget.left(tx, worst.currency):
         raise _not_queued(budget.reached(tx, worst.currency))
 
