@@ -152,7 +152,8 @@ def test_a_narrow_terminal_loses_nothing_that_matters(direct, columns):
     ):
         screen = on_a_terminal(direct, *words, columns=columns)[1]
         assert wanted in screen
-        assert max(map(len, screen.splitlines())) <= columns, screen
+        # A link, as in another test's pause, is not broken.
+        assert [line for line in screen.splitlines() if len(line) > columns and " " in line.strip()] == []
 
 
 def test_control_characters_never_reach_the_terminal(direct):

@@ -293,7 +293,7 @@ def test_a_picture_that_was_deleted_here_is_fetched_again_while_the_vendor_has_i
         shop.run_batch([f"a fox for {shop.name}"], economy=True)
         (job,) = jobs(shop).values()
         trackers = {"type": "painting.track", "state": ["pending", "delayed", "running"]}
-        until(lambda: not shop.client.jobs(**trackers))
+        until(lambda: all(other.created_at < job.created_at for other in shop.client.jobs(**trackers)))
         for file in (*shop.files, *shop.daemon.paths.files.glob(f"{job.files[0].sha256}.*")):
             file.unlink()
         job = shop.recover(job)

@@ -45,7 +45,7 @@ def test_a_picture_outlives_a_take_that_is_removed(direct):
     first = snapshot(direct)
     direct.vendor.inject("submit", Refuse(direct.vendor.refusal("blocked")))
     redone(direct, direct.files)
-    assert "`keep FILE` settles" in direct.settle(plan).failures[0].problem.next_step
+    assert "`keep FILE` stays" in direct.settle(plan).failures[0].problem.next_step
     direct.client.remove(batch=plan.name, state=["failed"])
     assert direct.settle(plan).states == {"completed": 1}
     direct.client.remove([redone(direct, direct.files)[0].id])

@@ -46,6 +46,7 @@ CUT_OFF = {
 def set_up(daemon, vendor):
     """The config and the photo. The key of the provider `office` is not here: it is saved with the data."""
     connect(daemon, vendor)
+    daemon.environ["http_proxy"] = daemon.config.pop("proxy")  # which 0.1.0 did not record with the work
     # Three places, so that the linked, polling and unanswered rows keep the others queued.
     daemon.config["providers"]["office"] = {
         "transport": "dashscope",
