@@ -27,6 +27,7 @@ P = TypeVar("P")
 
 _BATCHES_KEPT = 4
 _COVERS = 3
+_PREPARED = 10
 _VERDICTS = {"kept": takes.KEEP, "rejected": takes.REJECT, None: takes.UNMARK}
 
 
@@ -63,9 +64,10 @@ class Api:
         }
 
     async def prepare(self, name: str) -> None:
-        """Reads the batch's rows while the browser is still starting."""
-        with suppress(PaintonceError):  # the page will ask again, and say what is wrong
-            await self.outline(Gallery(name=name))
+        """Reads the batch's rows and shrinks its first pictures while the browser is still starting."""
+        with suppress(PaintonceError, Refusal):  # the page will ask again, and say what is wrong
+            for image in await self._images(name, list(range(_PREPARED))):
+                await self._pictures.shrunk(image)
 
     async def outline(self, which: Gallery) -> object:
         """Every place of the grid, and the first tile, whose shape all take."""
@@ -107,8 +109,7 @@ class Api:
 
     async def cover(self, which: Gallery) -> object:
         found = await self._client.call(gallery.SEARCH, Search(name=which.name, state="done"))
-        first = await self.tiles(Places(name=which.name, positions=found.positions[:_COVERS]))
-        images = [image for each in first for image in each.takes[each.chosen].images[:1]]
+        images = await self._images(which.name, found.positions[:_COVERS])
         return {"states": found.states, "verdicts": found.verdicts, "images": images}
 
     async def judge(self, given: Verdict) -> None:
@@ -124,6 +125,10 @@ class Api:
 
     async def start(self, _: Nothing) -> None:
         await self._daemon.start()
+
+    async def _images(self, name: str, positions: list[int]) -> list[str]:
+        tiles = await self.tiles(Places(name=name, positions=positions))
+        return [image for each in tiles for image in each.takes[each.chosen].images[:1]]
 
     async def _rows_of(self, name: str, version: str) -> Rows:
         async with self._reading_rows:

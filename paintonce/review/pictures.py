@@ -29,7 +29,7 @@ class Pictures:
         return id
 
     async def original(self, request: web.Request) -> web.StreamResponse:
-        path = self._path(request)
+        path = self._path(request.match_info["id"])
         # By content: whatever has been put in the file's place, only a picture is sent.
         kind = await asyncio.to_thread(_media_type, path)
         if kind not in _SHOWN_TYPES:
@@ -38,15 +38,15 @@ class Pictures:
 
     async def thumbnail(self, request: web.Request) -> web.StreamResponse:
         # When the page scrolls on and drops the request, work that has not begun is dropped too.
-        loop, path = asyncio.get_running_loop(), self._path(request)
-        if not (
-            data := await loop.run_in_executor(self._threads, _thumbnail, path, request.match_info["id"])
-        ):
+        if not (data := await self.shrunk(request.match_info["id"])):
             raise Refusal(415, "not_a_picture", "This file has no preview.")
         return web.Response(body=data, content_type="image/jpeg", headers=_CACHED)
 
-    def _path(self, request: web.Request) -> str:
-        path = self._paths.get(request.match_info["id"])
+    async def shrunk(self, id: str) -> bytes | None:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, _thumbnail, self._path(id), id)
+
+    def _path(self, id: str) -> str:
+        path = self._paths.get(id)
         if not (path and os.path.isfile(path)):
             raise Refusal(404, "not_found", "There is no such picture.")
         return path

@@ -10,6 +10,11 @@ from tests.browser.helpers import is_loaded, press, sketches, tile, until_verdic
 from tests.painting.conftest import Shop
 from tests.simulators.openai_batches import OpenAIBatchSimulator
 
+HOLD_REQUESTS = """() => {
+  const [send, released] = [fetch, new Promise((release) => { window.release = release; })];
+  window.fetch = (...request) => released.then(() => send(...request));
+}"""
+
 
 def test_a_key_or_a_click_judges_and_a_second_tab_and_export_agree(shop, review):
     plan = sketches(shop, 5)
@@ -68,13 +73,12 @@ def test_a_range_or_all_that_match_are_judged_and_undone_together(shop, review):
 
 def test_what_is_selected_while_a_filter_is_on_its_way_is_not_judged(shop, review):
     plan = sketches(shop, 3)
-    page, held = review(plan), []
-    page.route("**/api/search", lambda route: held.append(route))
-    with page.expect_request(lambda request: "A1.png" in (request.post_data or "")):
-        page.fill("#text", "A1.png")
+    page = review(plan)
+    page.evaluate(HOLD_REQUESTS)
+    page.fill("#text", "A1.png")
     press(page, "Enter", "Control+a", "x")
     expect(page.locator("#toast")).to_contain_text("Nothing was judged")
-    page.unroute_all(behavior="ignoreErrors")
+    page.evaluate("release()")
     expect(page.locator("#scope")).to_have_text("1 shown")
     press(page, "x")
     until_verdicts(shop, plan, "-r-")
@@ -137,18 +141,14 @@ def test_the_rejects_of_an_economy_batch_are_redone_by_the_route_that_is_chosen(
         shop = Shop(shared_daemon, vendor, tmp_path)
         plan, _ = shop.run_batch(["a fox"], economy=True)
         page, price = review(plan), re.compile(r"[\d.]+ USD")
-        for route, batches in [("economy", 2), ("direct", 2)]:
+        for take, route in enumerate(["economy", "direct"], 2):
             press(page, "x", "r")
             expect(page.locator("#route")).to_have_value("economy")
             page.select_option("#route", route)
             said = price.search(page.locator(f"#route [value={route}]").text_content())[0]
             expect(page.locator("#offer dd").nth(1)).to_have_text(said)
-            charges = vendor.charges
             page.click("#buy")
             expect(page.locator("#redo-dialog")).to_be_hidden()
-            expect(tile(page, 0)).to_contain_text(f"Take {charges + 1} of {charges + 1}")
-            assert shop.settle(plan).finished and (vendor.charges, len(vendor.batches)) == (
-                charges + 1,
-                batches,
-            )
+            expect(tile(page, 0)).to_contain_text(f"Take {take} of {take}")
+            assert shop.settle(plan).finished and (vendor.charges, len(vendor.batches)) == (take, 2)
         shop.client.remove(queue=shop.name)

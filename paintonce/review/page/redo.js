@@ -52,6 +52,7 @@ function withdraw() {
 function draw(shown, fault = "") {
   offer = shown?.count ? shown : null;
   const unknown = fault ? "–" : "…";
+  byId("offer").hidden = shown?.count === 0; // such a quote knows of no budget
   byId("offer").replaceChildren(
     ...terms([
       ["Pictures", shown ? number(shown.count) : unknown],

@@ -1,8 +1,9 @@
 """A batch, or the recent single paintings, a screen at a time. Only `search` reads every picture."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TypeVar
 
 import msgspec
 
@@ -13,6 +14,8 @@ from paintonce.plugins import Caller, Host, Methods, Reader, as_json
 from paintonce.plugins.painting.batches.gallery_search import find
 from paintonce.plugins.painting.batches.status import BatchReports
 from paintonce.plugins.painting.sql import AMONG, column
+
+T = TypeVar("T")
 
 _OF_BATCH = "SELECT position, painting, destination FROM cell WHERE batch = ? ORDER BY position"
 # One that was given no file has no cell. A later take is shown in the place of the first.
@@ -42,19 +45,21 @@ class GalleryCalls:
         return f"{self._run}.{column(self._host.db, 'PRAGMA data_version')[0]}"
 
     async def outline(self, gallery: Gallery, caller: Caller) -> Outline:
-        layout = await self._layout(gallery)
-        # As one value, since fetching 100,000 rows one by one takes several times as long.
-        query = f"SELECT json_group_array(position) FROM ({_cells(gallery)})"
-        (listed,) = await self._host.db.scan(lambda db: column(db, query, (gallery.name,)))
-        return Outline(layout, sorted(msgspec.json.decode(listed), reverse=not gallery.name))
+        return await self._read(gallery, partial(_read_outline, gallery))
 
     async def places(self, wanted: Places, caller: Caller) -> list[Place]:
-        layout = await self._layout(wanted)
-        return await self._host.db.scan(lambda db: list(self._read_places(wanted, layout, db)))
+        return await self._read(wanted, lambda layout, db: list(self._read_places(wanted, layout, db)))
 
     async def search(self, search: Search, caller: Caller) -> Found:
-        layout = await self._layout(search)
-        return await self._host.db.scan(partial(find, self._host, search, _cells(search), layout))
+        return await self._read(search, partial(find, self._host, search, _cells(search)))
+
+    async def _read(self, gallery: Gallery, read: Callable[[str, Reader], T]) -> T:
+        """Reads again if a run has changed the rows meanwhile, since positions count within one layout."""
+        while True:
+            layout = await self._layout(gallery)
+            result = await self._host.db.scan(partial(read, layout))
+            if await self._layout(gallery) == layout:
+                return result
 
     async def _layout(self, gallery: Gallery) -> str:
         return await self._reports.find(gallery.name) if gallery.name else ""
@@ -66,6 +71,12 @@ class GalleryCalls:
             for cell, (*_, destination) in zip(cells, rows, strict=False):
                 yield Place(cell.position, cell.job, cell.takes, destination=destination, layout=layout)
             rows = rows[len(cells) :]
+
+
+def _read_outline(gallery: Gallery, layout: str, db: Reader) -> Outline:
+    # As one value, since fetching 100,000 rows one by one takes several times as long.
+    (listed,) = column(db, f"SELECT json_group_array(position) FROM ({_cells(gallery)})", (gallery.name,))
+    return Outline(layout, sorted(msgspec.json.decode(listed), reverse=not gallery.name))
 
 
 def _cells(gallery: Gallery) -> str:
