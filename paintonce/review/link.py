@@ -19,6 +19,7 @@ class DaemonLink:
     def __init__(self) -> None:
         # A forgotten tab must not start a daemon that the user has stopped.
         self.client = AsyncClient(name="review", autostart=False)
+        self._sockets: set[web.WebSocketResponse] = set()
 
     @property
     def is_running(self) -> bool:
@@ -33,15 +34,21 @@ class DaemonLink:
 
         Not an event stream: six of those, in any tabs, would block the browser's other requests.
         """
-        socket = web.WebSocketResponse(max_msg_size=1024, compress=False)
+        socket = web.WebSocketResponse(max_msg_size=1024, compress=False, timeout=1)
         await socket.prepare(request)
         telling = asyncio.create_task(self._tell(socket))
+        self._sockets.add(socket)
         try:
             async for _ in socket:
                 pass
         finally:
             telling.cancel()
+            self._sockets.discard(socket)
         return socket
+
+    async def hang_up(self) -> None:
+        """Otherwise Ctrl-C would wait for the open pages."""
+        await asyncio.gather(*(socket.close() for socket in self._sockets))
 
     async def __aenter__(self) -> Self:
         return self

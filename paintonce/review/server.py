@@ -47,6 +47,7 @@ def serve(batch: str, port: int, announce: Callable[[str], None], *, open_browse
             api = Api(daemon, pictures)
             routes = _routes(secret, daemon, pictures, api)
             bound = await stack.enter_async_context(listen(routes, _guard(secret), port))
+            stack.push_async_callback(daemon.hang_up)
             query = f"?{urlencode({'batch': batch})}" if batch else ""
             announce(link := f"http://127.0.0.1:{bound}/{secret}/{query}")
             if open_browser and (os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}):

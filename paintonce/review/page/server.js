@@ -4,6 +4,7 @@ import { changed, state } from "./state.js";
 import { toast } from "./toast.js";
 
 const RETRY_MS = 1000;
+const LONGEST_REST_MS = 5000;
 // Progress within a job, and a file that the user deletes, change nothing that the daemon writes.
 const LOOK_AGAIN_MS = 5000;
 
@@ -64,12 +65,16 @@ function setLost(lost) {
   changed();
 }
 
+/** About five times what it takes the daemon to count this many pictures. */
+const restForSize = () => (state.outline?.positions.length ?? 0) / 20;
+
 /**
- * Gives a function that runs the task soon, and never twice at once. After each run it rests for some times as
- * long as the run took, so that watching a large batch leaves the daemon time to paint it.
+ * Gives a function that runs the task soon, and never twice at once. It rests after each run, so that watching a
+ * large batch leaves the daemon time to paint it.
  * @param {() => Promise<unknown>} task which deals with its own faults
+ * @param {(took: number) => number} rest in milliseconds
  */
-export function paced(task, rest = 4) {
+export function paced(task, rest = restForSize) {
   let isWanted = false;
   let isRunning = false;
   return async () => {
@@ -80,7 +85,7 @@ export function paced(task, rest = 4) {
       isWanted = false;
       const began = performance.now();
       await task();
-      await new Promise((wake) => setTimeout(wake, Math.min(rest * (performance.now() - began), 5000)));
+      await new Promise((wake) => setTimeout(wake, Math.min(rest(performance.now() - began), LONGEST_REST_MS)));
     }
     isRunning = false;
   };

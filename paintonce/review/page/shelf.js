@@ -18,7 +18,9 @@ const watcher = new IntersectionObserver((entries) => {
   }
 });
 
-export const refreshShelf = paced(async () => {
+export const refreshShelf = paced(listBatches, (took) => 4 * took);
+
+async function listBatches() {
   /** @type {string[] | null} */
   const batches = await call("batches").catch(() => null);
   if (!batches) return;
@@ -30,7 +32,7 @@ export const refreshShelf = paced(async () => {
     return batches.map(card);
   });
   for (const each of [...visible]) await fill(each);
-});
+}
 
 /** @param {string} name */
 function card(name) {
