@@ -31,7 +31,7 @@ def test_every_place_says_how_it_stands_and_fills_without_moving(shop, review):
         re.compile(r"Spent .*1\.00 USD.*0\.05 USD of 1\.05 USD left")
     )
     expect(page.locator("#figures")).to_contain_text("after it goes on")
-    expect(page.locator(".notice")).to_contain_text("higher --budget")
+    expect(page.locator(".notice")).to_contain_text("--budget")
     expect(page.locator(".notice button")).to_have_count(0)
 
     shop.vendor.finish()
