@@ -22,7 +22,13 @@ _OPENAI_CODES = {
 _BUDGET_STEP = (
     "Its user can set the cap with `paintonce apps set {app} --budget '5 USD'`, in the vendor's currency."
 )
-_SHELL_WORDS = {"with --image": "as `image`", " with --price 'AMOUNT CURRENCY', or": ""}
+_SHELL_WORDS = {
+    "with --image": "as `image`",
+    "Add --image": "Add `image`",
+    "Add --mask": "Add `mask`",
+    "with -m": "with `model`",
+    " with --price 'AMOUNT CURRENCY', or": "",
+}
 _REPEAT = "Repeat the request later. If it was bought, the repeat gets that picture."
 
 

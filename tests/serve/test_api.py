@@ -242,6 +242,14 @@ def test_a_vendor_that_cannot_be_reached_ends_the_wait_and_leaves_nothing_queued
     assert [(job.state, job.billed) for job in app.jobs] == [("cancelled", "no")]
 
 
+def test_a_full_disk_ends_the_wait_with_nothing_bought(app, vendor, serve):
+    serve.daemon.configure(files={"keep_free_mb": 1e12})
+    try:
+        assert (app.ask().error, vendor.charges) == ((422, "storage_failed"), 0)
+    finally:
+        serve.daemon.configure(files={})
+
+
 def test_a_token_with_a_stray_line_ending_is_not_logged(app, serve):
     with socket.create_connection(("127.0.0.1", serve.port)) as raw:
         raw.sendall(f"GET /v1/models HTTP/1.1\r\nAuthorization: Bearer {app.token}\r\r\n\r\n".encode())
@@ -284,6 +292,8 @@ def test_the_command_prints_a_token_that_is_stored_nowhere(serve):
         daemon.run("apps", "add", "webui", "--budget", "5 USD", "--alias", "dall-e-3=sketch", "--json").stdout
     )
     assert App(serve, "webui", added["token"]).ask(model="dall-e-3", size="64x64").pictures
+    with pytest.raises(BadInput, match="--alias x=PROVIDER/MODEL"):
+        serve.add_app("typo", aliases={"x": "fla/flux"})
     listing = daemon.run("apps").stdout
     assert "5.00 USD" in listing and "dall-e-3=sketch/abstract" in listing
     files = [path for path in Path(daemon.folder).rglob("*") if path.is_file()]

@@ -137,7 +137,11 @@ def _checked(
         if not (re.fullmatch(r"\S{1,200}", alias) and alias.isprintable()):
             raise BadInput(f"{alias[:80]!r} cannot be an alias.", "Use up to 200 characters and no spaces.")
         if wanted:
-            provider, model = choose_model(services.host, services.accounts, wanted, caller)
+            try:
+                provider, model = choose_model(services.host, services.accounts, wanted, caller)
+            except NotFound as error:
+                step = error.next_step.replace("-m ", f"--alias {alias}=")
+                raise NotFound(error.message, step, code=error.code) from None
             aliases[alias] = f"{provider.name}/{model.name}"
         else:
             aliases.pop(alias, None)
