@@ -98,13 +98,27 @@ def test_a_lost_batch_that_is_no_longer_wanted_is_stopped_when_it_is_found(open_
     elif deed == "rm":
         shop.client.remove(batch=plan.name)
     else:
-        shop.client.rerun(plan.name, economy=False)
-        vendor.seconds = 0
         shop.configure(timeout=60)
-        shop.client.wait_many(shop.client.resubmit(shop.client.quote_resubmit(batch=plan.name).ids).ids, 60)
+        shop.client.resubmit(shop.client.quote_resubmit(batch=plan.name).ids)
+        at_vendor(shop, 6)
     vendor.list_lag = 0
-    until(lambda: not any(batch.open for batch in vendor.batches.values()))
-    assert (sizes(vendor), vendor.charges) == ([6], 6 if deed == "resubmit" else 0)
+    until(lambda: not next(iter(vendor.batches.values())).open)
+    vendor.finish()
+    assert (sizes(vendor), vendor.charges) == (([6, 6], 6) if deed == "resubmit" else ([6], 0))
+
+
+def test_a_resubmit_is_stopped_when_the_lost_batch_turns_up_finished(open_shop, vendor):
+    shop = open_shop(vendor, timeout=2)
+    vendor.list_lag, vendor.seconds = NEVER, 0
+    vendor.inject("submit", Drop())
+    plan, _ = shop.run_batch(ROWS, economy=True)
+    vendor.seconds = NEVER
+    shop.configure(timeout=60)
+    shop.client.resubmit(shop.client.quote_resubmit(batch=plan.name).ids)
+    at_vendor(shop, 6)
+    vendor.list_lag = 0
+    assert shop.settle(plan).states == {"completed": 6}
+    assert (sizes(vendor), vendor.charges, len(shop.files)) == ([6, 6], 6, 6)
 
 
 def test_an_upload_leaves_the_disks_reserve_alone(vendor, tmp_path, monkeypatch):

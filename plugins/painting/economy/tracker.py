@@ -216,13 +216,17 @@ class Track(Collector[Tracked]):
                 await self.host.db.write(record, patient=True)
 
     def _is_unwanted(self, line: Purchase) -> bool:
-        """It was cancelled, whatever new job a `recover` or a rerun has made since, or `resubmit` has its picture."""
+        """It was cancelled, whatever new job a `recover` or a rerun has made since, or it was bought twice."""
         db, number = self.host.db, line.job
         while job := self.host.jobs.rows(db, [number]).get(number):
             if job.state is State.CANCELLED:
                 return True
             number = job.replaced_by or 0
-        return any(other.has_picture for other in records.of_painting(db, line.painting))
+        # After `resubmit`, a purchase that has its picture makes the other needless, and so does a later one.
+        return any(
+            other.has_picture or (other.job > line.job and other.stage is Stage.ACCEPTED)
+            for other in records.of_painting(db, line.painting)
+        )
 
     async def _take_back(self, context: JobContext[Tracked], vendor: Vendor, error: VendorError) -> None:
         """Nothing ran, so the paintings queue again: after a while, or once the user has mended the cause."""

@@ -180,7 +180,8 @@ def for_job(db: Reader, painting: int, job: int, *, buying: bool) -> Purchase | 
     purchases = of_painting(db, painting)
     if buying:
         own = [purchase for purchase in purchases if purchase.job == job]
-        purchases = own or [purchase for purchase in purchases if purchase.has_picture]
+        come = [purchase for purchase in purchases if purchase.has_picture]
+        purchases = come if come and all(purchase.failure for purchase in own) else own
     return best(purchases)
 
 
