@@ -32,7 +32,6 @@ from paintonce.plugins.transport import (
     Unrun,
 )
 
-_READINGS = 2  # of files that lack some lines: without a length, a cut download looks like a whole one
 _TWO_PICTURES = (
     "The vendor's batch had two different pictures for this request. Check that it is the right one."
 )
@@ -52,8 +51,8 @@ async def take_in(
 ) -> None:
     """Pictures are stored as they come. Other lines end only when all is read, as a key may come again."""
     reader = _Reader(services, vendor, economy, submission, ended)
-    for _ in range(_READINGS):
-        await reader.read_files()
+    if not await reader.read_files():
+        await reader.read_files()  # for lines that are missing, as a cut download can look like a whole one
     lines = await services.host.db.write(reader.end_the_rest, patient=True)
     if reader.account_fault:
         pauses = services.setup_pauses
@@ -101,14 +100,17 @@ class _Reader:
         self._buffer = bytearray()
         self.account_fault: BadKey | NoCredit | None = None
 
-    async def read_files(self) -> None:
-        if not self._unheard:
-            return
+    async def read_files(self) -> bool:
+        """True if another reading could add nothing: every line has been heard, or the files came whole."""
         self._seen.clear()
-        for file in self._ended.files:
+        are_whole = True
+        for file in self._ended.files if self._unheard else ():
             answer = await self._vendor.account.stream(self._economy.download(file), self._receive)
-            if not await self._read_line() and not answer.is_framed:
+            ends_well = await self._read_line()
+            if not (ends_well or answer.is_framed):
                 raise NetworkError("a file of results was cut short")
+            are_whole = are_whole and ends_well and answer.is_framed
+        return are_whole or not self._unheard
 
     def end_the_rest(self, tx: Transaction) -> Sequence[Purchase]:
         for line in self._lines(tx):
