@@ -109,6 +109,7 @@ function show(order, position = currentPosition()) {
 /** How many pictures each row has, if all rows have the same ones. Otherwise they just follow each other. @param {number[]} order */
 function across(order) {
   const width = state.outline?.width ?? 1;
+  if (width === 1) return 1;
   const rowOf = (/** @type {number} */ position) => Math.floor(position / width);
   const first = order.slice(0, width).filter((position) => rowOf(position) === rowOf(order[0] ?? 0));
   const isRegular = order.every((position, index) => {

@@ -49,10 +49,11 @@ async function countWhenShown() {
 
 byId("shelf").hidden = Boolean(state.batch);
 readFilter();
+const listed = list();
 for (const start of [startHeader, startFilters, startNotices, startFooter, startViewer, startKeys, startClicks])
   start();
 changed();
-await list();
+await listed;
 onChange(placeWhenListed);
 onChange(countWhenShown);
 changed();
