@@ -93,10 +93,11 @@ class Budget(NamedTuple):
             )
 
     def reached(self, db: Reader, currency: str) -> Problem:
+        batch = shlex.quote(self.name)
         next_step = {
             "day": "Work goes on after midnight, or when you raise daily_budget.",
-            "batch": "Rerun it with a higher --budget, or with --new-budget to start it afresh. "
-            f"To drop the rest: `paintonce cancel {shlex.quote(self.name)}`.",
+            "batch": f"Run `paintonce rerun {batch}` with a higher --budget, or with --new-budget to start it "
+            f"afresh. To drop the rest: `paintonce cancel {batch}`.",
             "client": "It starts afresh at midnight. Only the user can raise it.",
         }[self.kind]
         said = f"Buying more could exceed {self.title}, {self.balance(db, currency)}."
