@@ -1,8 +1,8 @@
 """Turns a file's bytes into text whose lines end in LF."""
 
-import os
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 from paintonce.ipc.errors import BadInput
@@ -111,7 +111,7 @@ def _require_same_text(data: bytes, guess: str) -> None:
     """A few accents fit many code pages, and a garbled prompt is paid for like any other."""
     guessed, usual = (with_lf(data.decode(name, "replace")) for name in (guess, _USUAL))
     if guessed != usual:
-        at = len(os.path.commonprefix([guessed, usual]))
+        at = next(at for at, (one, other) in enumerate(zip_longest(guessed, usual)) if one != other)
         raise BadInput(
             f"The file's encoding is in doubt. As {_USUAL}: {_quote(usual, at)} As {guess}: {_quote(guessed, at)}",
             f"Name it, as in `--encoding {_USUAL}`, or save the file as UTF-8.",

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+from contextlib import closing
 
+import apsw
 import pytest
 
 from paintonce.plugins.painting.providers import spool
@@ -37,6 +39,24 @@ def test_large_inline_results_that_arrive_together_take_bounded_memory(daemon, d
         hold.release()
     assert {daemon.client.wait(job.id, 60).state for job in jobs} == {"completed"}
     assert peak_megabytes(daemon) < 350
+    assert {path.suffix for path in daemon.paths.files.iterdir()} == {".png"}
+
+
+def test_a_paid_reply_that_waits_for_memory_outlives_a_crash(daemon, direct_vendor):
+    direct_vendor.image_bytes, model = 10_000_000, daemon.use(direct_vendor)
+    holds = [direct_vendor.hold("submit") for _ in "ab"]
+    jobs = [daemon.client.paint(prompt, model=model) for prompt in "ab"]
+    until(holds[-1].reached.is_set)
+    with closing(apsw.Connection(str(daemon.paths.database))) as outsider:
+        outsider.set_busy_timeout(30_000)
+        outsider.execute("BEGIN IMMEDIATE")  # so that neither reply can be recorded
+        for hold in holds:
+            hold.release()
+        until(lambda: len(list(daemon.paths.files.glob("*.reply"))) == 2)
+        daemon.kill()
+    client = daemon.start().client
+    assert {client.wait(job.id, 60).state for job in jobs} == {"completed"}
+    assert direct_vendor.charges == 2
 
 
 async def test_a_crowd_of_replies_is_read_whole_and_a_few_at_a_time(tight, tmp_path):

@@ -10,7 +10,7 @@ from paintonce.ipc.batches import Batch
 from paintonce.plugins import BadInput, Reader, Transaction, as_json
 from paintonce.plugins.painting.batches import sharing
 from paintonce.plugins.painting.batches.cells import PlannedCell
-from paintonce.plugins.painting.batches.lookup import Known, Progress
+from paintonce.plugins.painting.batches.lookup import Known, Progress, common_folder
 from paintonce.plugins.painting.money import budgets
 from paintonce.plugins.painting.money.budgets import Budget
 from paintonce.plugins.painting.requests import destinations
@@ -106,7 +106,7 @@ def _continued(
     numbers = {budget for batch, budget in live if batch == name}
     if others := [(batch, budget) for batch, budget in live if budget not in numbers]:
         stems = _spellings(db, cells, {batch for batch, _ in others})
-        prefix = os.path.commonprefix(list(stems))
+        prefix = destinations.common_start(stems)
         every = as_json(each.painting for each in known)
         unsent = as_json(
             each.painting for each in known if each.progress in (Progress.QUEUED, Progress.UNBOUGHT)
@@ -132,8 +132,7 @@ def _spellings(db: Reader, cells: Sequence[PlannedCell], others: set[str]) -> se
     stems = {destinations.split(cell.destination)[0] for cell in cells}
     real = {f"{real_folder(folder)}/{name}" for folder, _, name in (stem.rpartition("/") for stem in stems)}
     for batch in others:
-        ends = first(db, "SELECT min(destination), max(destination) FROM cell WHERE batch = ?", (batch,))
-        folder = os.path.dirname(os.path.commonprefix([end for end in ends or () if end]))
+        folder = common_folder(db, batch)
         if folder and (target := real_folder(folder)) != folder:
             stems |= {folder + stem.removeprefix(target) for stem in real if stem.startswith(f"{target}/")}
     return stems | real

@@ -1,11 +1,13 @@
 """How far a cell's painting has come, whichever batch asked for it first."""
 
+import os
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
 from paintonce.plugins import Host, Reader, State, as_json
 from paintonce.plugins.painting.purchases.stages import OPEN
+from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.sql import first
 
 _PAINTINGS = f"""SELECT value, painting.number, painting.job, coalesce(max(stored), 0), max(billed != 'no'),
@@ -62,3 +64,9 @@ def was_bought_by_0_1(db: Reader, identity: str) -> bool:
         WHERE identity > ?1 || '.' AND identity < ?1 || '/' AND (billed != 'no' OR stored)
             AND coalesce(picture, painting) <= (SELECT last_painting FROM upgrade)"""
     return bool(first(db, query, (identity,)))
+
+
+def common_folder(db: Reader, batch: str) -> str:
+    """The folder that holds all of a batch's files. Empty if it has none."""
+    ends = next(db.execute("SELECT min(destination), max(destination) FROM cell WHERE batch = ?", (batch,)))
+    return os.path.dirname(destinations.common_start(ends)) if ends[0] else ""

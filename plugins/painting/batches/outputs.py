@@ -35,7 +35,7 @@ class Outputs:
         self._listing = cache(_names_in)
         if not cells:
             return
-        prefix = os.path.commonprefix([destinations.split(cell.destination)[0] for cell in cells])
+        prefix = destinations.common_start([destinations.split(cell.destination)[0] for cell in cells])
         for path, sha, destination, identity, painting, fit in db.execute(_DELIVERIES_UNDER, (prefix,)):
             self._ours[path] = sha
             self._delivered[painting, destination, fit].append(path)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from paintonce.plugins import Host, Reader, Transaction, as_json, steps
 from paintonce.plugins.painting.batches import recipes
+from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.requests.paintings import Painting, change_spec, paintings_of
 from paintonce.plugins.painting.sql import first
 
@@ -75,7 +76,7 @@ def rival_notes(
     """A sheet that was edited and saved under a new name leaves its earlier wording queued under the old one."""
     query = """SELECT awaited, batch, destination, painting FROM cell
         WHERE batch != ?2 AND awaited IS NOT NULL AND substr(destination, 1, length(?1)) = ?1"""
-    rows = db.execute(query, (os.path.commonprefix(list(files)), batch)) if files else ()
+    rows = db.execute(query, (destinations.common_start(files), batch)) if files else ()
     rivals = {job: other for job, other, file, painting in rows if file in files and painting not in own}
     waiting = Counter(rivals[number] for number, job in host.jobs.rows(db, rivals).items() if job.is_waiting)
     for other, count in waiting.items():

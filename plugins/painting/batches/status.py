@@ -1,7 +1,6 @@
 """Reporting on a batch. Its cells are what counts, whichever batch paid for their paintings."""
 
 import asyncio
-import os
 import shlex
 import time
 from collections import Counter, defaultdict
@@ -19,6 +18,7 @@ from paintonce.plugins import Caller, NotFound, Pause, Problem, Reader, State, a
 from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.batches.admission import HELD
 from paintonce.plugins.painting.batches.comparison import compare
+from paintonce.plugins.painting.batches.lookup import common_folder
 from paintonce.plugins.painting.batches.stopping import CANCELLING
 from paintonce.plugins.painting.batches.timeline import timeline
 from paintonce.plugins.painting.economy.at_vendor import at_vendor
@@ -165,7 +165,7 @@ class BatchReports:
             shortfalls=shortfalls.of_batch(db, name),
             trouble=trouble,
             at_vendor=waiting,
-            folder=_common_folder(db, name),
+            folder=common_folder(db, name),
         )
 
     def _add_story(self, status: BatchStatus, db: Reader) -> BatchStatus:
@@ -212,8 +212,3 @@ def _jobs(db: Reader, view: str, batch: str) -> list[int]:
     # As one value, since fetching 100,000 rows one by one takes several times as long.
     (listed,) = column(db, f"SELECT json_group_array(job) FROM {view} WHERE batch = ?", (batch,))
     return msgspec.json.decode(listed, type=list[int])
-
-
-def _common_folder(db: Reader, batch: str) -> str:
-    ends = next(db.execute("SELECT min(destination), max(destination) FROM cell WHERE batch = ?", (batch,)))
-    return os.path.dirname(os.path.commonprefix(ends)) if ends[0] else ""

@@ -101,12 +101,15 @@ class Account:
             raise self.transport.error(self._response(request, answer))
         return answer
 
-    def _response(self, request: httpx.Request, answer: Answer) -> httpx.Response:
-        body = answer.body
+    def masked(self, body: bytes) -> bytes:
         # A short secret could also stand in the reply by chance, inside base64. `scrub` covers messages.
         for secret in self._secrets:
             if len(secret) >= 12:
                 body = body.replace(secret.encode(), _MASK.encode())
+        return body
+
+    def _response(self, request: httpx.Request, answer: Answer) -> httpx.Response:
+        body = self.masked(answer.body)
         # The body is already decoded.
         kept = [header for header in answer.raw_headers if header[0].lower() != b"content-encoding"]
         response = httpx.Response(answer.status, headers=kept, stream=httpx.ByteStream(body), request=request)

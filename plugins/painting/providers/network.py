@@ -174,6 +174,8 @@ class Network:
                             await _receive(response, received, max_bytes)
                     while sink and (chunk := await _next_chunk(response, seconds)):
                         await sink(chunk)
+                if response.status == 200:
+                    received.keep()
                 # Outside the deadline, as this may wait for memory.
                 return Answer(response.status, response.headers, response.raw_headers, await received.read())
         except Exception as error:

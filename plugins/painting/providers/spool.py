@@ -81,7 +81,8 @@ class Spool:
     @contextmanager
     def receive(self) -> Iterator["Body"]:
         """A body to fill and read. Its memory stays counted until the end of any `holding` block around this."""
-        body, held = Body(self), _open_block()
+        held = _open_block()
+        body = Body(self, held and held.keep_at)
         if held:
             held.release()  # waiting for memory while holding some could deadlock
             held.body = body
@@ -111,9 +112,9 @@ class Spool:
 class Body:
     """One reply's bytes: those in the file, if there is one, and then those in memory."""
 
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, spool: Spool, keep_at: Path | None) -> None:
         self.size = 0
-        self._spool = spool
+        self._spool, self._keep_at = spool, keep_at
         self._chunks: list[bytes] = []
         self._file: IO[bytes] | None = None
         self._in_file = 0
@@ -128,6 +129,12 @@ class Body:
             return
         self._spool.arriving.free -= len(chunk)
         self._arriving += len(chunk)
+
+    def keep(self) -> None:
+        """It is whole. If it must wait in a file for its turn, a crash meanwhile shall not lose it."""
+        if self._keep_at and self._file and self._in_file == self.size:
+            with suppress(OSError):
+                os.link(self._file.name, self._keep_at)
 
     async def read(self) -> bytes:
         chunks, self._chunks = self._chunks, []
@@ -155,8 +162,7 @@ class Body:
         if self._disk_failed:
             return False
         try:
-            # It has no name, so a crash leaves nothing behind.
-            self._file = self._file or tempfile.TemporaryFile(dir=self._spool.folder)  # noqa: SIM115
+            self._file = self._file or self._new_file()
             await asyncio.to_thread(_append, self._file, self._chunks)
         except OSError:
             # Passing the limit is better than dropping what was paid for.
@@ -165,6 +171,13 @@ class Body:
         self._in_file, self._chunks = self.size, []
         self.release()
         return True
+
+    def _new_file(self) -> IO[bytes]:
+        if self._keep_at:
+            return tempfile.NamedTemporaryFile(dir=self._keep_at.parent, suffix=".part")
+        return tempfile.TemporaryFile(
+            dir=self._spool.folder
+        )  # it has no name, so a crash leaves nothing behind
 
 
 def _append(file: IO[bytes], chunks: list[bytes]) -> None:
@@ -179,6 +192,7 @@ class Held:
     body: Body | None = None
     response: httpx.Response | None = None
     ended: bool = False
+    keep_at: Path | None = None
     release_photos: Callable[[], None] | None = None
 
     def release(self) -> None:
@@ -203,6 +217,14 @@ def holding() -> Iterator[None]:
         if held.release_photos:
             held.release_photos()
         held.release()
+        if held.keep_at:
+            with suppress(OSError):
+                held.keep_at.unlink()
+
+
+def keep_reply_at(path: Path) -> None:
+    """In a `holding` block, a reply that waits for memory has this name until the block ends."""
+    _held.get().keep_at = path
 
 
 def _open_block() -> Held | None:

@@ -92,12 +92,18 @@ async def _read(
     return await purchases.save(purchase, note=note, unknown_shape=meaning.unknown_shape)
 
 
+def unread_reply(purchases: PurchaseStore, purchase: Purchase) -> Path:
+    """Where a large reply waits for its turn. It is in the store, whose sweep removes one that a crash has left."""
+    return purchases.files.path(f"{purchase.submission.token}.reply")
+
+
 async def find(
     purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, delays: Sequence[float], *, reread: bool
 ) -> Purchase:
     """After a submit with no usable answer: read the kept reply again, then ask the vendor for the task."""
     transport, submission = vendor.account.transport, purchase.submission
-    if reread and submission.reply and (kept := purchases.files.path(submission.reply)).exists():
+    kept = purchases.files.path(submission.reply) if submission.reply else unread_reply(purchases, purchase)
+    if (reread or not submission.reply) and kept.exists():
         purchase = await _reread(purchases, vendor, purchase, kept)
         if purchase.stage is not Stage.INTENDED:
             return purchase
@@ -114,7 +120,8 @@ async def find(
 async def _reread(purchases: PurchaseStore, vendor: Vendor, purchase: Purchase, kept: Path) -> Purchase:
     with spool.holding():
         request = httpx.Request("POST", vendor.account.base_url)
-        response = httpx.Response(200, content=await vendor.account.spool.load(kept), request=request)
+        body = vendor.account.masked(await vendor.account.spool.load(kept))
+        response = httpx.Response(200, content=body, request=request)
         try:
             return await _read(purchases, vendor, purchase, response)
         except VendorError as refusal:

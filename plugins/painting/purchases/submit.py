@@ -16,6 +16,7 @@ from paintonce.plugins import BadInput, Fail, JobContext, JobRow, Snooze, State,
 from paintonce.plugins.painting.money import overruns
 from paintonce.plugins.painting.money.overruns import Listed
 from paintonce.plugins.painting.money.spending import is_for_money
+from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import NetworkError, Untrusted
 from paintonce.plugins.painting.purchases import failures, replies
@@ -94,6 +95,7 @@ async def submit(
 async def send_one(turn: Pace, services: Services, context: JobContext[Work], vendor: Vendor) -> Purchase:
     request, purchase = await _build(services, *intent(context.number, vendor))
     intents = [Intent(vendor, purchase)]
+    spool.keep_reply_at(replies.unread_reply(services.purchases, purchase))
 
     async def read(lines: Sequence[Purchase], response: httpx.Response) -> Purchase:
         return await replies.read_reply(services.purchases, vendor, lines[0], response)

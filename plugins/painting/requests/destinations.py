@@ -6,6 +6,7 @@ import re
 import stat
 import tempfile
 import unicodedata
+from collections.abc import Collection
 from contextlib import suppress
 
 from paintonce.plugins import BadInput
@@ -44,6 +45,12 @@ def digest(text: str) -> str:
 def split(destination: str) -> tuple[str, str]:
     stem, dot, ending = destination.rpartition(".")
     return (stem, dot + ending) if ending.lower() in WRITABLE else (destination, "")
+
+
+def common_start(names: Collection[str]) -> str:
+    """The longest text that they all begin with."""
+    low, high = min(names, default=""), max(names, default="")
+    return next((low[:at] for at, letter in enumerate(low) if letter != high[at]), low)
 
 
 def numbered(destination: str, position: int, count: int) -> str:
