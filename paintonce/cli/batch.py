@@ -137,6 +137,7 @@ def rerun(name: str, file: str | None, dry_run: bool, yes: bool, detach: bool, *
     """Run a batch again, and buy only what is new or changed.
 
     It keeps its options, except --limit and --sample, and reads its own file unless you name a newer one.
+    To change the model, prompt or another option, run `batch` again.
 
     \b
     Examples:
@@ -193,7 +194,8 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
         (plan.redeliver, "already bought and missing from the folder, to be put back for free"),
         (
             plan.unresolved,
-            "paid or perhaps paid, with no picture: a rerun never buys these again, and `status` says what can",
+            "paid or perhaps paid, with no picture: a rerun never buys these again. "
+            f"`paintonce status {shlex.quote(plan.name)}` says how to get them",
         ),
         (
             plan.replaces_kept,

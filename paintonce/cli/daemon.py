@@ -1,6 +1,5 @@
 """`daemon run`, `daemon stop` and `daemon status`."""
 
-import os
 import select
 import time
 from contextlib import suppress
@@ -11,7 +10,7 @@ import msgspec
 
 from paintonce import BadInput, PaintonceError
 from paintonce.cli import options, output
-from paintonce.ipc import last_run, launch, service
+from paintonce.ipc import last_run, launch, linux, service
 from paintonce.ipc.paths import Paths
 from paintonce.ipc.session import Call, Session, result
 from paintonce.ipc.upkeep import STATUS, STOP, UNCOLLECTED, Stop, Stopping, Uncollected
@@ -175,7 +174,7 @@ def stop_daemon(paths: Paths, *, now: bool = False) -> bool:
             )
     for pid in filter(None, (stopping.pid, stopping.supervisor_pid)):
         with suppress(ProcessLookupError):
-            select.select([os.pidfd_open(pid)], [], [])
+            select.select([linux.pidfd_open(pid)], [], [])
     return True
 
 

@@ -145,13 +145,15 @@ def test_a_narrow_terminal_loses_nothing_that_matters(direct, columns):
     for words, wanted in (
         (["keys"], "`paintonce keys set fal`"),
         (["models", "openai"], "mask"),
+        (["models", "openai/gpt-image-2"], "multiples of 16"),
         (["spend", "--provider", direct.name], "USD"),
         (["ls", "--provider", direct.name], "a fox a fox"),
         (["status"], "completed"),
     ):
         screen = on_a_terminal(direct, *words, columns=columns)[1]
         assert wanted in screen
-        assert max(map(len, screen.splitlines())) <= columns, screen
+        # A link, as in another test's pause, is not broken.
+        assert [line for line in screen.splitlines() if len(line) > columns and " " in line.strip()] == []
 
 
 def test_control_characters_never_reach_the_terminal(direct):

@@ -16,7 +16,9 @@ import { changed, onChange, state } from "./state.js";
 import { hasFirstTiles, refreshTiles } from "./tiles.js";
 import { startViewer } from "./viewer.js";
 
+const FIRST_PICTURES = 10;
 let isPlaced = false;
+let isShown = false;
 let isCounting = false;
 
 /** @param {boolean} isWritten whether the daemon has written something, or only time has passed */
@@ -28,25 +30,31 @@ function refresh(isWritten) {
   refreshProgress();
 }
 
-function startWhenReady() {
-  if (!isPlaced && state.outline) {
-    isPlaced = true;
-    readPlace();
-    startGrid();
-    if (document.activeElement === document.body) grid.focus({ preventScroll: true });
-  }
-  if (!isCounting && (hasFirstTiles() || !state.order.length)) {
-    isCounting = true;
-    refresh(true);
-  }
+function placeWhenListed() {
+  if (isPlaced || !state.outline) return;
+  isPlaced = true;
+  readPlace();
+  startGrid();
+  if (document.activeElement === document.body) grid.focus({ preventScroll: true });
+}
+
+async function countWhenShown() {
+  if (isShown || (state.order.length && !hasFirstTiles())) return;
+  isShown = true;
+  await null; // until the grid has drawn them
+  await Promise.allSettled([...grid.querySelectorAll("img")].slice(0, FIRST_PICTURES).map((image) => image.decode()));
+  isCounting = true;
+  refresh(true);
 }
 
 byId("shelf").hidden = Boolean(state.batch);
 readFilter();
+const listed = list();
 for (const start of [startHeader, startFilters, startNotices, startFooter, startViewer, startKeys, startClicks])
   start();
 changed();
-await list();
-onChange(startWhenReady);
+await listed;
+onChange(placeWhenListed);
+onChange(countWhenShown);
 changed();
 follow(refresh);

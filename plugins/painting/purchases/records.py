@@ -63,6 +63,7 @@ class Details(Struct, frozen=True, omit_defaults=True):
     guess: str = ""  # where the shared reader found the images, if the transport found none
     unknown_shape: bool = False  # of the kept reply
     failure: Problem | None = None  # why an economy line has no picture, for its job to report
+    stop_sent: bool = False  # the vendor has been asked to stop the economy submission that this is a line of
 
 
 class Purchase(Details, frozen=True, kw_only=True):
@@ -179,7 +180,8 @@ def for_job(db: Reader, painting: int, job: int, *, buying: bool) -> Purchase | 
     purchases = of_painting(db, painting)
     if buying:
         own = [purchase for purchase in purchases if purchase.job == job]
-        purchases = own or [purchase for purchase in purchases if purchase.has_picture]
+        come = [purchase for purchase in purchases if purchase.has_picture]
+        purchases = come if come and all(purchase.failure for purchase in own) else own
     return best(purchases)
 
 
