@@ -82,7 +82,7 @@ class Spool:
     def receive(self) -> Iterator["Body"]:
         """A body to fill and read. Its memory stays counted until the end of any `holding` block around this."""
         held = _open_block()
-        body = Body(self, held and held.keep_at)
+        body = Body(self, held.keep_at if held else None)
         if held:
             held.release()  # waiting for memory while holding some could deadlock
             held.body = body
