@@ -152,16 +152,14 @@ def size(length: int) -> str:
 def price(price: Price) -> str:
     if not price.paid:
         return "nothing"
-    expected = [
-        *map(_rounded_up, price.expected),
-        *["an unknown amount" + f" for {price.unknown:,} of them" * (price.unknown < price.paid)]
-        * bool(price.unknown),
-    ]
-    worst = (
-        "no known worst case" if price.unbounded else f"at worst {' + '.join(map(_rounded_up, price.worst))}"
-    )
-    is_plain = price.unknown == price.paid or (not price.unbounded and price.worst == price.expected)
-    return " + ".join(expected) + ("" if is_plain else f" ({worst})")
+    expected, worst = [*map(_rounded_up, price.expected)], [*map(_rounded_up, price.worst)]
+    is_plain = price.unknown == price.paid or (not price.unbounded and worst == expected)
+    if price.unknown:
+        expected.append(
+            "an unknown amount" + f" for {price.unknown:,} of them" * (price.unknown < price.paid)
+        )
+    limit = "no known worst case" if price.unbounded else f"at worst {' + '.join(worst)}"
+    return " + ".join(expected) + ("" if is_plain else f" ({limit})")
 
 
 def _rounded_up(money: Money) -> str:

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import click
@@ -298,3 +299,5 @@ def test_a_limited_run_says_what_it_covered_and_its_examples_have_endings(direct
 def test_a_quoted_price_is_rounded_up(exact, shown):
     amounts = [Money.parse(f"{exact} USD")]
     assert output.price(Price(1, amounts, amounts)) == f"{shown} USD"
+    a_little_less = [Money(amounts[0].amount - Decimal("1e-9"), "USD")]
+    assert output.price(Price(1, a_little_less, amounts)) == f"{shown} USD"
