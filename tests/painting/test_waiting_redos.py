@@ -86,3 +86,15 @@ def test_cancelling_a_batch_leaves_the_redo_of_one_that_overlaps(direct):
     _, redo = with_waiting_redo(direct)
     other = run(direct, name=f"{direct.name}-other", out=direct.folder / "other" / "{sku}.png")
     assert (direct.client.cancel_many(batch=other.name).ids, direct.latest(redo).state) == ([], "pending")
+
+
+def test_a_take_whose_delivery_was_never_recorded_gives_way_to_the_next_keep(direct):
+    run(direct, skus="a")
+    (file,), takes = direct.files, []
+    for _ in range(2):
+        takes.append(file.read_bytes())
+        redone(direct, [file])
+    # As if `keep --take 1` had written the file, and a crash or another `keep` had come before its record.
+    file.write_bytes(takes[0])
+    direct.client.keep(direct.client.jobs(queue=direct.name)[0].id, take=2)
+    assert (direct.files, file.read_bytes()) == ([file], takes[1])

@@ -14,6 +14,9 @@ from paintonce.plugins.painting.sql import column, first
 _AT_PATH = "SELECT path, painting FROM delivery WHERE sha256 = ? AND path = ?"
 _OF_PAINTINGS = """SELECT path, painting FROM delivery
     WHERE sha256 = ? AND (path = ? OR painting IN (SELECT value FROM json_each(?)))"""
+# Those of any take of its picture, as a `keep` or a redo may have given the cell to another take since.
+_DESTINATIONS = """SELECT destination FROM cell INDEXED BY cell_painting WHERE painting IN (
+    SELECT ?1 UNION SELECT take.painting FROM take AS own JOIN take USING (picture) WHERE own.painting = ?1)"""
 # A batch's painting whose delivery may be going on, or was cut off and never recorded.
 _UNRECORDED = """SELECT 1 FROM painting JOIN purchase ON purchase.painting = number
     WHERE number = ? AND identity IS NOT NULL AND (stage = ? OR ?)"""
@@ -112,7 +115,7 @@ def _real(path: str) -> str:
 
 def _was_bound_for(host: Host, db: Reader, painting: Painting, path: str) -> bool:
     """Tells a delivery that is not recorded yet from a copy that the user made."""
-    for destination in column(db, "SELECT destination FROM cell WHERE painting = ?", (painting.number,)):
+    for destination in column(db, _DESTINATIONS, (painting.number,)):
         if _real(path) in destinations.possible_paths(_real(destination), painting.spec.n):
             return True
     # An edit of its batch may have taken its cell away since.
