@@ -25,12 +25,12 @@ def run(*words, cwd, env=None):
 class Installation:
     """A virtual environment with nothing but what is installed into it, not even pip."""
 
-    def __init__(self, folder, *requirements, python=sys.executable):
+    def __init__(self, folder, *requirements, python=sys.executable, pip_python=sys.executable):
         self.folder = folder
         self.bin = folder / "bin"
         self.python = self.bin / "python"
         run(python, "-m", "venv", "--without-pip", folder, cwd=folder)
-        run(sys.executable, "-m", "pip", "--python", self.python, "install", "-q", *requirements, cwd=folder)
+        run(pip_python, "-m", "pip", "--python", self.python, "install", "-q", *requirements, cwd=folder)
 
     def run(self, program, *words, home):
         """As a new user would: no config, key, proxy or service manager."""

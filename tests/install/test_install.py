@@ -36,9 +36,9 @@ def find_python(version):
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     for python in (shutil.which(f"python{version}"), *pyenv.glob(f"versions/{version}.*/bin/python")):
         # A pyenv shim is on PATH even when its version is not selected.
-        if python and subprocess.run([python, "-c", "import venv"], capture_output=True).returncode == 0:
+        if python and subprocess.run([python, "-c", "import venv, pip"], capture_output=True).returncode == 0:
             return python
-    pytest.skip(f"Python {version} was not found on PATH or in pyenv")
+    pytest.skip(f"Python {version} with pip was not found on PATH or in pyenv")
 
 
 def test_the_wheel_paints_with_no_set_up(installed, tmp_path):
@@ -56,7 +56,9 @@ def test_older_and_newer_pythons_paint(version, request, wheel, pinned, tmp_path
     if sys.version.startswith(f"{version}."):
         installation = request.getfixturevalue("installed")
     else:
-        installation = Installation(tmp_path_factory.mktemp("py"), pinned, wheel, python=find_python(version))
+        # With that Python's own pip, as ours may be too old to run under it.
+        python, folder = find_python(version), tmp_path_factory.mktemp("py")
+        installation = Installation(folder, pinned, wheel, python=python, pip_python=python)
     paint_a_first_picture(installation, tmp_path)
 
 
