@@ -4,6 +4,7 @@ The vendor holds back its answer to every submit until a step lets it go, so eac
 knows exactly what had been agreed and stopped. `make money` runs it for long.
 """
 
+import hashlib
 import os
 import shutil
 import sys
@@ -262,7 +263,13 @@ class Machine(RuleBasedStateMachine):
         for name in sheet.names:
             self.client.remove(batch=name)
         # What `rm` has forgotten is new again, as it warns.
-        self.asked.update(self.asked.keys() - {job.prompt for job in self.client.jobs(queue=self.shop.name)})
+        jobs = self.client.jobs(queue=self.shop.name, limit=None)
+        self.asked.update(self.asked.keys() - {job.prompt for job in jobs})
+        # Its files are the user's from now on, in the other batch's folder too, and would be in the way.
+        known = {file.sha256 for job in jobs for file in job.files}
+        for path in self.shop.files:
+            if hashlib.sha256(path.read_bytes()).hexdigest() not in known:
+                path.unlink()
         shutil.rmtree(self.shop.out / sheet.folder, ignore_errors=True)
         self.batch(rows, self.listed, budget)
 
