@@ -8,7 +8,9 @@ key is that of a Comfy account, for partner nodes.
 """
 
 import hashlib
+import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -45,6 +47,7 @@ from paintonce.plugins.transport import (
 _IMAGES = ("image", "image2", "image3", "image4")
 _MARK = "paintonce"
 _MOST_FILES = 256
+_FIRST_BYTES = (b"\x89PNG", b"RIFF", b"<svg", b"<?xm")
 _PICTURE = re.compile(r"\.(png|jpe?g|webp|gif|avif|bmp|tiff?|jxl|svg)$", re.IGNORECASE)
 _INTERRUPTS_BY_ID = [0, 3, 57]  # older servers stop whichever job is running
 
@@ -147,7 +150,11 @@ class ComfyUI(Transport):
     def read_submit(self, response: httpx.Response, order: Order) -> Task:
         # An older server makes up its own id. Outputs with `node_errors` are dropped while the others run.
         reply = read_json(response)
-        return Task(reply["prompt_id"], flat.given(dropped=_node_errors(reply) or None))
+        data = flat.given(dropped=_node_errors(reply) or None)
+        if sent := response.request.content:  # a reply that is read again after a crash has none
+            # The workflow's file may change before these are needed.
+            data["saved"] = json.dumps(graphs.saved_names(json.loads(sent)["prompt"]))
+        return Task(reply["prompt_id"], data)
 
     async def poll(self, task: Task, order: Order) -> Running | Done | Failed:
         # A job moves from the queue to the history, so reading them the other way round could miss it.
@@ -158,7 +165,7 @@ class ComfyUI(Transport):
             return Running(detail=f"number {list(waiting).index(task.id) + 1} in the queue")
         entry = (await self._history(task.id)).get(task.id)
         if entry is None:
-            if files := await self._left_on_disk(order):
+            if files := await self._left_on_disk(task, order):
                 return Done(self._pictures(files, order))
             return Failed(Lost("The job is in neither the queue nor the history. A restart empties both."))
         status, dropped = entry.get("status") or {}, task.data.get("dropped", "")
@@ -175,29 +182,31 @@ class ComfyUI(Transport):
         seed = self._values(order).get("seed")
         return [Picture(f"{self.endpoint.base_url}/view?{urlencode(query)}", seed=seed) for query in queries]
 
-    async def _left_on_disk(self, order: Order) -> list[Any]:
+    async def _left_on_disk(self, task: Task, order: Order) -> list[Any]:
         """The files of a job that the server has forgotten. They have our token in their names."""
         try:
-            prefixes = graphs.saved_prefixes(self._graph(order))
+            saved = task.data.get("saved")
+            names = json.loads(saved) if saved else graphs.saved_names(self._graph(order))
         except BadRequest:
             return []  # the workflow has gone, or changed
         files = []
-        for prefix, nodes in prefixes.items():
+        for name, nodes in Counter(names).items():
             # With some node's picture missing, the others may be mere steps on the way to it.
-            if len(found := await self._numbered_files(prefix)) < nodes:
+            if len(found := await self._numbered_files(name)) < nodes:
                 return []
             files += found
         return files
 
-    async def _numbered_files(self, prefix: str) -> list[Any]:
+    async def _numbered_files(self, name: str) -> list[Any]:
+        prefix, _, ending = name.rpartition(".")
         subfolder, _, stem = prefix.replace("\\", "/").rpartition("/")
         files = []
         for number in range(1, _MOST_FILES + 1):
-            file = {"filename": f"{stem}_{number:05}_.png", "subfolder": subfolder, "type": "output"}
+            file = {"filename": f"{stem}_{number:05}_.{ending}", "subfolder": subfolder, "type": "output"}
             response = await self.send("GET", "/view", params=file, headers={"Range": "bytes=0-3"})
             if response.is_server_error:
                 raise self.error(response)
-            if not response.content.startswith(b"\x89PNG"):
+            if not response.content.startswith(_FIRST_BYTES):
                 break
             files.append(file)
         return files
@@ -221,7 +230,8 @@ class ComfyUI(Transport):
         marks = running | waiting | {id: entry["prompt"][3] for id, entry in history.items()}
         if ours := [id for id, extra in marks.items() if extra.get(_MARK) == order.token]:
             return Task(ours[0])
-        return Task(order.token) if await self._left_on_disk(order) else None
+        task = Task(order.token)
+        return task if await self._left_on_disk(task, order) else None
 
     async def _queue(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The running and the waiting jobs in order of service, each id with its `extra_data`."""
@@ -251,17 +261,18 @@ def _uploads(order: Order) -> dict[str, InputImage]:
 
 
 def _saved_pictures(outputs: Any) -> list[Any]:
-    """Previews and videos are among the `images` too. An animated picture counts only if there is no still one."""
-    still: list[Any] = []
-    animated: list[Any] = []
-    for output in outputs.values():
-        files = [
-            file
-            for file in output.get("images", ())
-            if file["type"] == "output" and _PICTURE.search(file["filename"])
-        ]
-        (animated if any(output.get("animated", ())) else still).extend(files)
-    return still or animated
+    """Previews and videos are among the `images` too.
+
+    Still pictures come before animated ones, and the workflow's own files before our spare copies. A custom node
+    may report none of its own.
+    """
+    ranked: dict[tuple[bool, bool], list[Any]] = {}
+    for node, output in outputs.items():
+        rank = any(output.get("animated", ())), node.endswith(graphs.SPARE)
+        for file in output.get("images", ()):
+            if file["type"] == "output" and _PICTURE.search(file["filename"]):
+                ranked.setdefault(rank, []).append(file)
+    return ranked[min(ranked)] if ranked else []
 
 
 def _node_errors(reply: Any) -> str:

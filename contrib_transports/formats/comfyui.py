@@ -1,7 +1,6 @@
 """ComfyUI's graphs, in API format: the built-in one, and changes to a user's own."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -38,6 +37,10 @@ BUILT_IN_PLACES = {
 }
 _WORDS = re.compile("prompt|positive|^text")
 _MASK_OUTPUT = 1  # of LoadImage
+# The built-in save nodes. Each names its files PREFIX_00001_.ENDING, and counts up.
+_ENDINGS = {"SaveImage": "png", "SaveSVGNode": "svg", "SaveAnimatedPNG": "png", "SaveAnimatedWEBP": "webp"}
+_VIDEO_INPUTS = {"fps", "frame_rate"}
+SPARE = "-spare"  # ends the id of a node that `_add_spare_savers` adds
 
 
 def built_in() -> Graph:
@@ -73,6 +76,7 @@ def fill(graph: Graph, values: Mapping[str, Any], places: Places, token: str) ->
             if name == "mask" and place in photo_places:
                 node = _split_off_mask(graph, node)
             graph[node]["inputs"][field] = value
+    _add_spare_savers(graph)
     # A graph equal to the last one does not run, and reports the earlier files even if they are gone.
     for step in graph.values():
         if isinstance(step["inputs"].get("filename_prefix"), str):
@@ -80,12 +84,43 @@ def fill(graph: Graph, values: Mapping[str, Any], places: Places, token: str) ->
     return graph
 
 
-def saved_prefixes(graph: Graph) -> Counter[str]:
-    """How many nodes save images under each prefix."""
-    prefixes = (
-        node["inputs"].get("filename_prefix") for node in graph.values() if node["class_type"] == "SaveImage"
-    )
-    return Counter(prefix for prefix in prefixes if isinstance(prefix, str))
+def saved_names(graph: Graph) -> list[str]:
+    """How each node names its pictures, as PREFIX.ENDING. An animated one counts only if there is no still one."""
+    savers = [node for node in graph.values() if _has_known_names(node)]
+    return [
+        f"{node['inputs']['filename_prefix']}.{_ENDINGS[node['class_type']]}"
+        for node in [node for node in savers if not _is_animated(node)] or savers
+    ]
+
+
+def _has_known_names(node: Any) -> bool:
+    prefix = node["inputs"].get("filename_prefix")
+    return node["class_type"] in _ENDINGS and isinstance(prefix, str) and "%" not in prefix
+
+
+def _is_animated(node: Any) -> bool:
+    return not _VIDEO_INPUTS.isdisjoint(node["inputs"])
+
+
+def _add_spare_savers(graph: Graph) -> None:
+    """After a restart, a file is found only by its name. So what is saved under unknown names is saved again."""
+    covered = [
+        node["inputs"].get("images")
+        for node in graph.values()
+        if _has_known_names(node) and not _is_animated(node)
+    ]
+    for id, node in list(graph.items()):
+        inputs, kind = node["inputs"], node["class_type"]
+        saves = "save" in kind.lower() or "filename_prefix" in inputs
+        if not saves or _has_known_names(node):
+            continue
+        named = {"filename_prefix": "paintonce/spare"}
+        link = inputs.get("images") or inputs.get("image")
+        if kind in _ENDINGS:
+            graph[id + SPARE] = {"class_type": kind, "inputs": inputs | named}
+        elif isinstance(link, list) and link not in covered and not _is_animated(node):
+            graph[id + SPARE] = {"class_type": "SaveImage", "inputs": {"images": link} | named}
+            covered.append(link)
 
 
 def _each(places: str | list[str]) -> list[str]:

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 from paintonce.contrib_transports.formats import schemas
 from paintonce.plugins.transport import Listing, Model, Transport, VendorError, read_json
 
-_IMAGE_LINK = re.compile(r'(?i)\.(png|jpe?g|webp|gif|avif)["?]')
-_OTHER_LINK = re.compile(r'(?i)\.(mp4|mov|webm|wav|mp3|flac|ogg|mid|glb|obj|ply|zip|tar|txt|json|svg)["?]')
+_IMAGE_LINK = re.compile(r'(?i)\.(png|jpe?g|webp|gif|avif)["?]|"data:image/')
+_MEDIA_LINK = re.compile(r'(?i)\.(mp4|mov|webm|wav|mp3|flac|ogg|mid|glb|obj|ply)["?]')
+_LINK_WITH_NO_ENDING = re.compile(r'"https?://[^"?]*/[^"?./]+["?]')
+_TIME_INPUTS = {"duration", "num_frames", "fps", "frame_rate", "video_length"}
 _MOST_FOUND = 50
 
 
@@ -23,10 +25,11 @@ async def read_model(transport: Transport, name: str) -> Model | None:
         if not (deployment := await _get(transport, f"/v1/{quote(name)}")):
             return None
         path, version = (deployment["current_release"][key] for key in ("model", "version"))
+    entry = await _get(transport, f"/v1/models/{quote(path)}")
     if version:
         found = await _get(transport, f"/v1/models/{quote(path)}/versions/{quote(version)}")
-        return from_entry(name, {"latest_version": found}) if found else None
-    entry = await _get(transport, f"/v1/models/{quote(path)}")
+        example = (entry or {}).get("default_example")
+        entry = found and {"latest_version": found, "default_example": example}
     return from_entry(name, entry) if entry else None
 
 
@@ -38,8 +41,8 @@ def from_entry(name: str, entry: Any) -> Model:
     wire = model.wire | {"public": entry.get("visibility") == "public"}
     if entry.get("is_official") is False:  # only an official model runs by its name alone
         wire["version"] = version["id"]
-    if not _may_make_images(entry):
-        wire["unusable"] = "returns no image"
+    if reason := _why_no_painter(entry):
+        wire["unusable"] = reason
     # Ideogram's API has one convention for all its models.
     is_black = model.mask and name.startswith("ideogram-ai/")
     return replace(model, wire=wire, mask="black" if is_black else model.mask)
@@ -50,7 +53,7 @@ async def search(transport: Transport, text: str) -> list[Listing]:
     return [
         Listing(f"{entry['owner']}/{entry['name']}", entry.get("description") or "")
         for entry in (each["model"] for each in found["models"])
-        if _may_make_images(entry)
+        if not _why_no_painter(entry)
     ]
 
 
@@ -63,13 +66,16 @@ async def _get(transport: Transport, path: str) -> Any:
     return read_json(response)
 
 
-def _may_make_images(entry: Any) -> bool:
-    """A schema says only that the output is a file. The model's own example shows of what kind."""
-    example = json.dumps((entry.get("default_example") or {}).get("output"))
+def _why_no_painter(entry: Any) -> str:
+    """Empty if it may be one. A schema says only that the output is a file, and the model's example of what kind."""
+    output = (entry.get("default_example") or {}).get("output")
+    example = json.dumps(output)
     if _IMAGE_LINK.search(example):
-        return True
+        return "makes video, sound or 3D models" if _MEDIA_LINK.search(example) else ""
     openapi = (entry.get("latest_version") or {}).get("openapi_schema") or {}
-    output = openapi.get("components", {}).get("schemas", {}).get("Output") or {}
-    item = output.get("items") or output
-    is_text = item.get("type") == "string" and item.get("format") != "uri"
-    return not (is_text or _OTHER_LINK.search(example))
+    named = openapi.get("components", {}).get("schemas", {})
+    item = named.get("Output", {}).get("items") or named.get("Output", {})
+    is_file = item.get("format") == "uri" or item.get("type") not in ("string", "number", "integer")
+    shows_otherwise = output and not _LINK_WITH_NO_ENDING.search(example)
+    runs_in_time = _TIME_INPUTS & named.get("Input", {}).get("properties", {}).keys()
+    return "returns no image" if shows_otherwise or runs_in_time or not is_file else ""

@@ -89,7 +89,6 @@ class Quote(Struct, frozen=True, cache_hash=True):
     stated: str | None = None  # set by paintonce: the `--price` that the worst case comes from
 
 
-@lru_cache(256)  # a batch asks for each of its rows
 @lru_cache(256)  # a batch asks for the same price for each of its rows
 def _at_each(price: str | None, count: Decimal) -> Quote:
     total = Money.parse(price).times(count) if price else None

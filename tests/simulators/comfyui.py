@@ -16,7 +16,11 @@ NODES = {
     "LoadImage": "image",
     "JoinImageWithAlpha": "image:IMAGE alpha:MASK",
     "SaveImage": "images:IMAGE filename_prefix",
+    "SaveAnimatedWEBP": "images:IMAGE filename_prefix fps",
+    "Image Saver": "images:IMAGE filename",  # a custom node
+    "VHS_VideoCombine": "images:IMAGE filename_prefix frame_rate",
 }
+ENDINGS = {"SaveImage": "png", "SaveAnimatedWEBP": "webp"}
 OUTPUTS = {
     "CheckpointLoaderSimple": ["MODEL", "CLIP", "VAE"],
     "CLIPTextEncode": ["CONDITIONING"],
@@ -61,8 +65,11 @@ class ComfyUISimulator(Simulator):
 
     def restart(self):
         for sale in self.sales.values():
-            for prefix in values(sale.request["prompt"], "filename_prefix") * sale.ready:
-                self.on_disk |= {f"{prefix}_{i + 1:05}_.png": self.image(sale, i) for i in range(sale.n)}
+            for node in sale.request["prompt"].values():
+                if sale.ready and (ending := ENDINGS.get(node["class_type"])):
+                    prefix = node["inputs"]["filename_prefix"].replace("%year%", "2027")
+                    for i in range(sale.n):
+                        self.on_disk[f"{prefix}_{i + 1:05}_.{ending}"] = self.image(sale, i)
         self.forget()
 
     def authorized(self, call):

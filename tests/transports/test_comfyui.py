@@ -52,7 +52,7 @@ async def own(workflow):
 )
 async def test_the_built_in_graph(wire, model, asked, inputs):
     order = wire.order(model, **asked)
-    assert await wire.submit(order) == Task(order.token)
+    assert (await wire.submit(order)).id == order.token
     expected = inputs | {"seed": [order.certain_seed], "filename_prefix": [f"paintonce/image_{order.token}"]}
     assert {name: values(wire.sent.json["prompt"], name) for name in expected} == expected
     assert wire.transport.quote(order) == Quote(free=True)
@@ -134,7 +134,7 @@ async def test_dropped_outputs_are_reported(wire):
 async def test_a_lost_reply_is_found_by_its_token(wire, honours_ids, seconds):
     wire.vendor.honours_ids, wire.vendor.seconds = honours_ids, seconds
     task = await wire.submit(order := wire.order(seed=7))
-    assert await wire.transport.find(order, time.time()) == task
+    assert await wire.transport.find(order, time.time()) == Task(task.id)
     assert await wire.transport.find(wire.order(seed=7), time.time()) is None
 
 

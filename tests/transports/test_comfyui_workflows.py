@@ -91,8 +91,48 @@ async def test_finished_pictures_outlive_a_restart_of_the_server():
         wire.vendor.restart()
         done = await wire.transport.poll(task, order)
         assert [(await wire.account.download(picture.source)).body for picture in done.pictures] == made
-        assert await wire.transport.find(order, time.time()) == task
-        assert isinstance((await wire.transport.poll(task, wire.order())).error, Lost)
+        assert await wire.transport.find(order, time.time()) == Task(task.id)
+        assert isinstance((await wire.transport.poll(Task("other"), wire.order())).error, Lost)
+
+
+def node(kind, **inputs):
+    return {"8": {"class_type": kind, "inputs": {"images": ["1", 0], **inputs}}}
+
+
+CUSTOM = node("Image Saver", filename="%time")
+ANIMATED = node("SaveAnimatedWEBP", filename_prefix="loop", fps=6)
+
+
+@pytest.mark.parametrize(
+    ("savers", "spares", "found"),
+    [
+        (CUSTOM, 1, "spare_"),
+        (save(prefix="%year%/mine"), 1, "spare_"),
+        (ANIMATED, 0, ".webp"),
+        (CUSTOM | save(), 0, "mine_"),
+        (ANIMATED | save(), 0, "mine_"),
+        (node("VHS_VideoCombine", filename_prefix="film", frame_rate=8) | save(), 0, "mine_"),
+    ],
+)
+async def test_however_a_picture_is_saved_it_outlives_the_server_and_the_workflow(
+    running, tmp_path, savers, spares, found
+):
+    async with running(LOAD | savers) as wire:
+        task = await wire.submit(order := wire.order(images=(RED,)))
+        assert len(wire.sent.json["prompt"]) == len(LOAD | savers) + spares
+        wire.vendor.restart()
+        (tmp_path / "workflow.json").unlink()
+        (picture,) = (await wire.transport.poll(task, order)).pictures
+    assert found in picture.source
+
+
+@pytest.mark.parametrize(("nodes", "taken"), [(["8-spare", "8"], "8.png"), (["8-spare"], "8-spare.png")])
+async def test_a_spare_copy_is_taken_only_if_the_workflow_reports_no_picture(running, nodes, taken):
+    outputs = {id: {"images": [{"filename": f"{id}.png", "subfolder": "", "type": "output"}]} for id in nodes}
+    async with running(LOAD | CUSTOM) as wire:
+        wire.vendor.inject("other", Refuse(Reply({"t": {"outputs": outputs}})))
+        (picture,) = (await wire.transport.poll(Task("t"), wire.order())).pictures
+    assert f"filename={taken}&" in picture.source
 
 
 async def test_a_step_on_the_way_is_not_taken_for_the_result(running):

@@ -10,9 +10,10 @@ from paintonce.contrib_transports.formats.inputs import build
 from paintonce.contrib_transports.openrouter import OpenRouter
 from paintonce.contrib_transports.replicate import Replicate
 from paintonce.plugins.transport import BadInput, Money, Order, Quote, Size
-from tests.contracts import input_image
+from paintonce.testing.faults import Refuse, Reply
+from tests.contracts import input_image, wired
 from tests.simulators.fal import openapi
-from tests.simulators.replicate import FILE
+from tests.simulators.replicate import FILE, ReplicateSimulator
 from tools import check_models
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
@@ -126,6 +127,30 @@ def test_options_go_under_the_models_own_names(inputs, asked, sent):
 def test_what_would_be_paid_for_in_vain_is_refused(transport, model, asked, words):
     with pytest.raises(BadInput, match=words):
         transport(None).check(Order(model=model, prompt="a", **asked))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "output", "example", "is_refused"),
+    [
+        ({}, FILE, "Words, though its schema says a file.", True),
+        ({}, {"type": "object"}, {"answer": "Yes", "score": 0.5}, True),
+        ({}, {"type": "array", "items": {"type": "number"}}, None, True),
+        ({}, {"type": "object"}, {"a": "https://a.example/b.wav", "b": "https://a.example/b.png"}, True),
+        ({"duration": WHOLE}, FILE, None, True),
+        ({}, {"type": "object"}, {"log": "https://a.example/b.txt", "b": "https://a.example/b.png"}, False),
+        ({}, FILE, "https://a.example/files/1234?expires=1.5", False),
+        ({}, TEXT, "data:image/png;base64,AAAA", False),
+        ({}, FILE, None, False),
+    ],
+)
+def test_a_replicate_model_is_known_by_its_example_or_else_its_schema(inputs, output, example, is_refused):
+    assert ("unusable" in at_replicate({"prompt": TEXT, **inputs}, output, example).wire) == is_refused
+
+
+async def test_a_pinned_version_is_judged_by_its_models_example():
+    async with wired(Replicate, ReplicateSimulator()) as wire:
+        wire.vendor.inject("other", Refuse(Reply({"default_example": {"output": "https://a.example/b.mp4"}})))
+        assert (await wire.transport.read_model(f"a/b:{'1' * 64}")).wire["unusable"] == "returns no image"
 
 
 def test_a_size_that_an_aspect_may_override_is_not_offered():
