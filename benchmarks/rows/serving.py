@@ -6,6 +6,7 @@ import secrets
 import socket
 import ssl
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -64,6 +65,20 @@ def litellm(vendor):
                 proxy.kill()
 
 
+@contextmanager
+def floor(vendor):
+    address = vendor.address()
+    command = [sys.executable, "-m", "benchmarks.apps.bare_gateway", address.base_url, address.certificate]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(command, cwd=folder, env={"PYTHONPATH": ROOT}, stdout=subprocess.PIPE) as gateway,
+    ):
+        try:
+            yield f"http://127.0.0.1:{int(gateway.stdout.readline())}", address.key, [gateway.pid]
+        finally:
+            gateway.kill()
+
+
 async def load(base_url, key, address, count, at_once):
     """The mean time from sending a request to the last byte of its reply, in ms."""
     times, numbers = [], iter(range(count))
@@ -100,10 +115,12 @@ def measure(gateway, vendor, count, at_once):
 def serving(at_once, system, scale):
     count = max(scaled(320, scale), at_once)
     with selling(Terms(seconds=(0, 0), image_bytes=PICTURE_BYTES, inline=True, real=True)) as vendor:
-        mine, theirs = (measure(gateway, vendor, count, at_once) for gateway in (ours, litellm))
+        mine, theirs, least = (measure(each, vendor, count, at_once) for each in (ours, litellm, floor))
     labels = f"{at_once} at a time, CPU a picture, ms", "added latency, ms", "peak memory, MB"
     for label, value, other, share in zip(labels, mine, theirs, (0.5, 0.5, 0.25), strict=True):
         yield Figure(label, value, f"<= {share}x", ("LiteLLM", other))
+    for label, value, other in zip(("CPU a picture", "added latency"), least, theirs, strict=False):
+        yield Figure(f"the floor's {label}, ms", value, "", ("LiteLLM", other))
 
 
 ROWS = {f"serve-{at_once}": Row(partial(serving, at_once), repeat=3) for at_once in (1, 32)}
