@@ -10,6 +10,8 @@ from paintonce.contrib_transports.formats import schemas
 from paintonce.plugins.transport import Listing, Model, Money, Transport, VendorError, read_json
 
 _CATEGORIES = ("text-to-image", "image-to-image")
+_OTHER_CATEGORIES = ("video", "audio", "speech", "3d", "text", "json", "llm", "training")
+_MEDIA_OUTPUTS = {"video", "audio", "model_mesh", "model_glb"}
 _MOST_FOUND = 50
 
 
@@ -38,15 +40,12 @@ def from_openapi(name: str, openapi: Any, category: str = "") -> Model:
     model = schemas.read(name, document, _json(paths[f"/{name}"]["post"]["requestBody"]), uri_files=False)
     results = [path["get"] for url, path in paths.items() if url.endswith("/requests/{request_id}")]
     if results:
-        makes_images = document.one(_json(results[0]["responses"]["200"])).get("properties", {}).keys() & {
-            "image",
-            "images",
-        }
+        outputs = document.one(_json(results[0]["responses"]["200"])).get("properties", {}).keys()
+        has_image, has_media = bool(outputs & {"image", "images"}), bool(outputs & _MEDIA_OUTPUTS)
     else:
-        makes_images = not category.endswith(
-            ("video", "audio", "speech", "3d", "text", "json", "llm", "training")
-        )
-    return model if makes_images else replace(model, wire=model.wire | {"unusable": "returns no image"})
+        has_image, has_media = not category.endswith(_OTHER_CATEGORIES), False
+    reason = schemas.why_no_painter(has_image=has_image, has_media=has_media)
+    return replace(model, wire=model.wire | {"unusable": reason}) if reason else model
 
 
 async def search(transport: Transport, platform: str, text: str) -> list[Listing]:

@@ -70,12 +70,11 @@ def _why_no_painter(entry: Any) -> str:
     """Empty if it may be one. A schema says only that the output is a file, and the model's example of what kind."""
     output = (entry.get("default_example") or {}).get("output")
     example = json.dumps(output)
-    if _IMAGE_LINK.search(example):
-        return "makes video, sound or 3D models" if _MEDIA_LINK.search(example) else ""
     openapi = (entry.get("latest_version") or {}).get("openapi_schema") or {}
     named = openapi.get("components", {}).get("schemas", {})
     item = named.get("Output", {}).get("items") or named.get("Output", {})
     is_file = item.get("format") == "uri" or item.get("type") not in ("string", "number", "integer")
     shows_otherwise = output and not _LINK_WITH_NO_ENDING.search(example)
     runs_in_time = _TIME_INPUTS & named.get("Input", {}).get("properties", {}).keys()
-    return "returns no image" if shows_otherwise or runs_in_time or not is_file else ""
+    has_image = bool(_IMAGE_LINK.search(example)) or (is_file and not shows_otherwise and not runs_in_time)
+    return schemas.why_no_painter(has_image=has_image, has_media=bool(_MEDIA_LINK.search(example)))

@@ -108,6 +108,13 @@ def read(name: str, document: Document, schema: Node, *, uri_files: bool) -> Mod
     return Model(name=name, params=params, wire={k: v for k, v in wire.items() if v is not None}, **facts)
 
 
+def why_no_painter(*, has_image: bool, has_media: bool) -> str:
+    """Empty if it is one. An image beside a video, a sound or a mesh is only its preview."""
+    if not has_image:
+        return "returns no image"
+    return "makes video, sound or 3D models" if has_media else ""
+
+
 def _first(inputs: Mapping[str, Node], names: Iterable[str], *types: str) -> str:
     return next((name for name in names if inputs.get(name, {}).get("type") in types), "")
 

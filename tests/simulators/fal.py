@@ -25,7 +25,7 @@ def openapi(name, schema, output="images"):
     side = {"type": "integer", "exclusiveMinimum": 0, "maximum": 14142, "default": 512}
     named = {
         "Input": schema,
-        "Output": {"type": "object", "properties": {output: {}}},
+        "Output": {"type": "object", "properties": {name: {} for name in output.split()}},
         "ImageSize": {"type": "object", "properties": {"width": side, "height": side}},
     }
     paths = {

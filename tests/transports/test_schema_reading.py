@@ -90,6 +90,7 @@ def test_options_go_under_the_models_own_names(inputs, asked, sent):
     ("transport", "model", "asked", "words"),
     [
         (Fal, at_fal(output="video"), {}, "returns no image"),
+        (Fal, at_fal(output="video image"), {}, "makes video"),
         (Fal, at_fal(["loras"], loras={"type": "array"}), {}, "Add -p loras=VALUE"),
         (Fal, at_fal(["mask_url"], image_url=TEXT, mask_url=TEXT), {"images": PHOTO}, "Add --mask"),
         (
