@@ -264,9 +264,11 @@ class JobManager(JobReader):
 
     def pause(self, tx: Transaction, pause: Pause) -> None:
         pause_table.add(tx, pause)
-        log.info("paused", queue=pause.queue, batch=pause.batch, code=pause.reason.code)
+        others = [each for each in self.pauses if pause_table.key(each) != pause_table.key(pause)]
+        if len(others) == len(self.pauses):
+            log.info("paused", queue=pause.queue, batch=pause.batch, code=pause.reason.code)
         # In force at once, so that no job starts in this very transaction.
-        self.pauses = [pause, *(p for p in self.pauses if pause_table.key(p) != pause_table.key(pause))]
+        self.pauses = [pause, *others]
 
     def resume(self, tx: Transaction, pauses: Iterable[Pause]) -> None:
         pause_table.remove(tx, pauses)
