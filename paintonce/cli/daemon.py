@@ -75,7 +75,7 @@ def stop(now: bool) -> None:
         # Between a crash and its restart there is no daemon to ask.
         service.try_systemctl("stop", service.SERVICE)
     output.say("Stopped." if stopped else "The daemon is not running.")
-    _describe_last_run(paths)
+    describe_last_run(paths)
 
 
 @daemon.command()
@@ -110,20 +110,20 @@ def status(context: click.Context) -> None:
         output.say(f"Socket: {paths.socket}")
         options.mention_version(now.version)
         for each in uncollected or ():
-            output.say(_describe_uncollected(each))
+            output.say(describe_uncollected(each))
     else:
         output.say(f"The daemon is not running: none answers at {paths.socket}.")
-        _describe_last_run(paths)
+        describe_last_run(paths)
     context.exit(int(not now))
 
 
-def _describe_last_run(paths: Paths) -> None:
+def describe_last_run(paths: Paths) -> None:
     note = last_run.read(paths)
     if note and note.problem:
         output.say(f"At {output.when(note.at)}: {note.problem}")
     if note and note.uncollected:
         for each in note.uncollected:
-            output.say(_describe_uncollected(each))
+            output.say(describe_uncollected(each))
         output.say("Nothing is collected while the daemon is down. `paintonce status` starts it.")
     elif (not note or note.uncollected is None) and paths.database.exists():
         output.say(
@@ -132,7 +132,7 @@ def _describe_last_run(paths: Paths) -> None:
         )
 
 
-def _describe_uncollected(each: Uncollected) -> str:
+def describe_uncollected(each: Uncollected) -> str:
     counts = [(each.paid, "paid result"), (each.perhaps_paid, "perhaps-paid result")]
     what = " and ".join(output.count(number, noun) for number, noun in counts if number)
     if each.expires_at is None:

@@ -9,7 +9,8 @@ import click
 from paintonce import BadInput, PaintonceError
 from paintonce.cli import options, output
 from paintonce.cli.apps import base_url, listening_options
-from paintonce.cli.daemon import stop_daemon
+from paintonce.cli.daemon import describe_last_run, describe_uncollected, stop_daemon
+from paintonce.ipc import last_run, launch
 from paintonce.ipc import service as units
 from paintonce.ipc.apps import DEFAULT_PORT
 from paintonce.ipc.paths import LONGEST_SOCKET_PATH, Paths, unit_folder
@@ -84,7 +85,7 @@ def install(
         raise PaintonceError(
             f"The service did not start: {failure}", "See `journalctl --user -u paintonce`."
         ) from None
-    units.start(paths)
+    _take_over(paths)
     if serve_command:
         _start_serving(paths)
     output.say("The service is running. It sees keys from `paintonce keys set` from its start.")
@@ -103,9 +104,25 @@ def uninstall(yes: bool) -> None:
     names = [units.SERVE, *units.UNITS]
     if not any((unit_folder() / name).exists() for name in names):
         return output.say("The service is not installed.")
+    paths = Paths.find()
     if not yes:
-        _confirm_if_foreign(Paths.find(), "Remove it")
-    return _remove(names)
+        _confirm_if_foreign(paths, "Remove it")
+    is_ours = units.is_installed(paths)
+    _remove(names)
+    return describe_last_run(paths) if is_ours and last_run.read(paths) else None
+
+
+def _take_over(paths: Paths) -> None:
+    """The stop has dropped the keys that commands had lent, and paid results cannot be fetched without them."""
+    stopped = last_run.read(paths)
+    units.start(paths)
+    if not launch.is_ready(paths):
+        return
+    # Like any call, this one lends the shell's keys to the work that waits for them.
+    advice = {provider.name: provider.advice for provider in options.connect().providers()}
+    for each in (stopped and stopped.uncollected) or ():
+        if step := advice.get(each.queue):
+            output.note(f"{describe_uncollected(each)} The service has no key to fetch them with. {step}")
 
 
 def _remove(names: list[str]) -> None:

@@ -193,3 +193,21 @@ def test_a_long_plan_stops_asking_for_the_service_once_it_is_installed(manager):
             plan = manager.paintonce("batch", "rows.txt", "-m", "shop", "--dry-run", "--json")
             assert ("service install" in plan, "enable-linger" in plan) == (needed, True)
             manager.paintonce("service", "install")
+
+
+@pytest.mark.parametrize("has_key", [True, False], ids=["same shell", "another shell"])
+def test_installing_and_removing_it_strand_no_paid_task_unsaid(manager, has_key):
+    with manager.simulate(DashScopeSimulator, seconds=3600) as vendor:
+        (manager.home / "keys/shop").unlink()
+        manager.write(manager.config, manager.config.read_text() + 'api_key_env = "SHOP_KEY"\n')
+        manager.paintonce(*PAINT, "--detach", SHOP_KEY=vendor.key)
+        until(lambda: vendor.seen("poll"))
+        done = manager.paintonce(
+            "service", "install", check=False, **{"SHOP_KEY": vendor.key} if has_key else {}
+        )
+        assert (done.returncode, "paintonce keys set shop" in done.stderr) == (0, not has_key)
+        if has_key:
+            vendor.finish()
+            until((manager.user / "fox.png").exists)
+        else:
+            assert "Uncollected at shop: 1 paid result" in manager.paintonce("service", "uninstall")
