@@ -298,6 +298,30 @@ def test_a_painting_cancelled_twice_is_collected_once(tasks):
     assert len(tasks.vendor.seen("download")) == tasks.vendor.charges == 2
 
 
+@pytest.mark.parametrize("other_way", ["paint", "batch", "resubmit", "a higher price"])
+def test_a_clients_cap_counts_all_that_it_has_waiting(direct, other_way):
+    direct.configure(prices={direct.vendor.model: "1 USD"})
+    direct.client.pause(direct.name)
+    with Client(direct.daemon.paths.data, name=direct.name, autostart=False, environ={}) as direct.client:
+        cancelled = direct.client.cancel(direct.start().id)
+        direct.batch(["a hen"])
+        first = direct.start(daily_budget=["4 USD"])
+        direct.start()
+        if other_way == "paint":
+            direct.start()
+        elif other_way == "batch":
+            direct.batch(["a hen", "an owl"])
+        elif other_way == "resubmit":
+            direct.client.resubmit([cancelled.id])
+        else:
+            direct.batch(["a hen"], price="2 USD")
+        with pytest.raises(Paused, match="daily budget"):
+            direct.start()
+        direct.client.cancel(first.id)
+        direct.start()
+    direct.client = direct.daemon.client
+
+
 def test_a_clients_cap_refuses_at_once_in_later_calls_too(direct):
     with Client(direct.daemon.paths.data, name=direct.name, autostart=False, environ={}) as client:
         client.wait(client.paint("a fox", model="sketch", size="64x64", daily_budget=[]).id, 60)

@@ -17,12 +17,10 @@ from paintonce.plugins import (
     Problem,
     Reader,
     Selection,
-    State,
     Transaction,
-    as_json,
     job_id,
 )
-from paintonce.plugins.painting.money import budgets, ledger
+from paintonce.plugins.painting.money import budgets
 from paintonce.plugins.painting.money.budgets import Budget
 from paintonce.plugins.painting.money.spending import is_for_money
 from paintonce.plugins.painting.providers.providers import Provider
@@ -34,12 +32,12 @@ from paintonce.plugins.painting.requests import (
     identity,
     ownership,
     paintings,
+    promises,
 )
 from paintonce.plugins.painting.requests.estimate import check_and_price, notes
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.services import Services
-from paintonce.plugins.painting.sql import AMONG
 from paintonce.plugins.transport import Model, Money, Quote
 
 Admit = Callable[[Transaction], int]  # queues a painting, and gives its job's number
@@ -155,21 +153,7 @@ def _require_unpaused(
 
 def _require_room(services: Services, tx: Transaction, budget: Budget, worst: Money | None) -> None:
     """Refuse now what would otherwise wait, and spend tomorrow when nobody expects it."""
-    if not worst:
-        return
-    needed = ledger.units(worst)
-    jobs = services.host.jobs
-    unfinished = jobs.select(
-        tx, Selection(client=budget.name, states=[State.PENDING, State.DELAYED, State.RUNNING])
-    )
-    unsent = [number for number, job in jobs.rows(tx, unfinished).items() if job.is_waiting]
-    quotes = f"SELECT approved, count(*) FROM painting WHERE number {AMONG} GROUP BY approved"
-    waiting = as_json(paintings.paintings_of(services.host, tx, unsent).values())
-    for approved, count in tx.execute(quotes, (waiting,)):
-        promised = paintings.decode_quote(approved).worst
-        if promised and promised.currency == worst.currency:
-            needed += count * ledger.units(promised)
-    if needed > budget.left(tx, worst.currency):
+    if worst and not promises.has_room(services.host, tx, budget, worst):
         raise _not_queued(budget.reached(tx, worst.currency))
 
 
