@@ -1,6 +1,7 @@
 """A picture's takes. Each is a painting, and the chosen one is the one that the picture's cells name."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
 from paintonce.plugins import Reader, Transaction, as_json
@@ -8,9 +9,10 @@ from paintonce.plugins.painting.sql import AMONG, column, first, update
 
 Verdict = Literal["kept", "rejected"]
 
-_OF_PICTURE = """SELECT take.painting, take.number, take.verdict, take.redo,
+_OF_PICTURES = f"""SELECT named.painting, take.painting, take.number, take.verdict, take.redo,
         EXISTS (SELECT 1 FROM cell INDEXED BY cell_painting WHERE cell.painting = take.painting)
-    FROM take AS named JOIN take USING (picture) WHERE named.painting = ? ORDER BY take.number"""
+    FROM take AS named JOIN take USING (picture) WHERE named.painting {AMONG} ORDER BY take.number"""
+_ADD_FIRST = "INSERT OR IGNORE INTO take (painting, picture, number) SELECT value, value, 1 FROM json_each(?)"
 
 
 class Take(NamedTuple):
@@ -23,7 +25,14 @@ class Take(NamedTuple):
 
 def of_picture(db: Reader, painting: int) -> list[Take]:
     """All the takes of the picture that this painting is one of, the first first."""
-    return [Take(*row) for row in db.execute(_OF_PICTURE, (painting,))] or [Take(painting)]
+    return of_pictures(db, [painting])[painting]
+
+
+def of_pictures(db: Reader, paintings: Collection[int]) -> dict[int, list[Take]]:
+    found = defaultdict(list)
+    for painting, *take in db.execute(_OF_PICTURES, (as_json(paintings),)):
+        found[painting].append(Take(*take))
+    return {painting: found[painting] or [Take(painting)] for painting in paintings}
 
 
 def chosen(takes: list[Take]) -> Take:
@@ -32,8 +41,13 @@ def chosen(takes: list[Take]) -> Take:
 
 
 def mark(tx: Transaction, painting: int, **values: object) -> None:
-    tx.execute("INSERT OR IGNORE INTO take (painting, picture, number) VALUES (?1, ?1, 1)", (painting,))
+    tx.execute(_ADD_FIRST, (as_json([painting]),))
     update(tx, "take", {"painting": painting}, **values)
+
+
+def set_verdict(tx: Transaction, paintings: Iterable[int], verdict: Verdict | None) -> None:
+    tx.execute(_ADD_FIRST, (listed := as_json(paintings),))
+    tx.execute(f"UPDATE take SET verdict = ? WHERE painting {AMONG}", (verdict, listed))
 
 
 def add(tx: Transaction, painting: int, after: int, number: int, batch: str) -> None:

@@ -1,23 +1,28 @@
 """`keep`, `reject` and `unmark`. All are free, and none deletes anything."""
 
+import asyncio
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from paintonce.ipc.jobs import Affected
 from paintonce.ipc.takes import Judge
-from paintonce.plugins import BadInput, Caller, Host, NotFound, Reader, Selection, Transaction, job_id, steps
+from paintonce.plugins import BadInput, Caller, Host, NotFound, Reader, Transaction, as_json, job_id, steps
 from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.batches.takes import Verdict
+from paintonce.plugins.painting.purchases import records
 from paintonce.plugins.painting.purchases.reports import paintings_behind
 from paintonce.plugins.painting.purchases.selection import MOST_SHOWN, Selected
 from paintonce.plugins.painting.requests import destinations, paintings
 from paintonce.plugins.painting.services import Services
-from paintonce.plugins.painting.sql import column
+from paintonce.plugins.painting.sql import AMONG, column
 
-_CELLS = """SELECT batch, destination FROM cell INDEXED BY cell_painting LEFT JOIN batch ON name = batch
-    WHERE painting = ? ORDER BY batch.number DESC"""
+_STEP = 200
+_CELLS = f"""SELECT painting, batch, destination FROM cell INDEXED BY cell_painting LEFT JOIN batch ON name = batch
+    WHERE painting {AMONG} ORDER BY batch.number DESC"""
+_JOBS = f"SELECT number, job FROM painting WHERE number {AMONG}"
 _FILES = "SELECT path FROM delivery WHERE painting = ? AND destination = ?"
 
 
@@ -31,16 +36,10 @@ class Named(NamedTuple):
 
 async def find(services: Services, names: Sequence[str], batch: str | None = None) -> list[Named]:
     """All of them or, if any is unknown, an error before anything is done."""
-    host, found = services.host, []
-    for name in names:
-        if os.path.isabs(name):
-            numbers = await paintings_behind(services, name)
-        else:
-            jobs = host.jobs.select(host.db, Selection(ids=[name]))
-            numbers = list(paintings.paintings_of(host, host.db, jobs).values())
-        if not numbers:
-            raise _unknown(name)
-        found.append(_in_context(host.db, numbers[0], name, batch))
+    found: list[Named] = []
+    for some in steps(names, _STEP):
+        found += _in_context(services.host.db, await _paintings_named(services, some), batch)
+        await asyncio.sleep(0)
     return found
 
 
@@ -49,17 +48,23 @@ async def judge(services: Services, verdict: Verdict | None, request: Judge, cal
     if not request.pictures:
         raise BadInput("No pictures were named.", "Give their files or their jobs.")
     named = await find(services, request.pictures, request.batch)
-    named = await host.db.scan(lambda db: [_take(host, db, each, request.take) for each in named])
-
-    def mark(some: Sequence[Named], tx: Transaction) -> list[int]:
-        return [_mark(host, tx, each, verdict) for each in some]
-
-    jobs = [
-        job
-        for some in steps(list(dict.fromkeys(named)), 200)
-        for job in await host.db.write(partial(mark, some))
-    ]
+    named = await host.db.scan(partial(_with_pictures, host, named, request.take))
+    jobs = []
+    for some in steps(list(dict.fromkeys(named)), _STEP):
+        jobs += await host.db.write(partial(_mark, host, some, verdict))
     return Affected([*map(job_id, jobs)], host.jobs.view(host.db, jobs[:MOST_SHOWN]))
+
+
+async def _paintings_named(services: Services, names: Sequence[str]) -> list[tuple[str, int]]:
+    host, ids = services.host, [name for name in names if not os.path.isabs(name)]
+    jobs = dict(zip(ids, host.jobs.resolve(host.db, ids), strict=True))
+    owners, found = paintings.paintings_of(host, host.db, jobs.values()), []
+    for name in names:
+        behind = [owners.get(jobs[name])] if name in jobs else await paintings_behind(services, name)
+        if not (behind and behind[0]):
+            raise _unknown(name)
+        found.append((name, behind[0]))
+    return found
 
 
 def _unknown(name: str) -> NotFound:
@@ -71,43 +76,69 @@ def _unknown(name: str) -> NotFound:
     return NotFound(f"{name} {said}, so nothing was done.", step)
 
 
-def _in_context(db: Reader, painting: int, name: str, batch: str | None) -> Named:
+def _in_context(db: Reader, named: Sequence[tuple[str, int]], batch: str | None) -> Iterator[Named]:
     """A picture can be in several batches. The file says which is meant, and otherwise it is the newest."""
-    cells = list(db.execute(_CELLS, (takes.chosen(takes.of_picture(db, painting)).painting,)))
-    cells.sort(key=lambda cell: (cell[0] != batch, not name.startswith(destinations.split(cell[1])[0])))
-    return Named(painting, *cells[0]) if cells else Named(painting, "", None)
+    pictures = takes.of_pictures(db, [painting for _, painting in named])
+    chosen = {painting: takes.chosen(every).painting for painting, every in pictures.items()}
+    cells = defaultdict(list)
+    for painting, *cell in db.execute(_CELLS, (as_json(chosen.values()),)):
+        cells[painting].append(cell)
+    for name, painting in named:
+        meant = min(
+            cells[chosen[painting]],
+            key=lambda cell: (cell[0] != batch, not name.startswith(destinations.split(cell[1])[0])),
+            default=("", None),
+        )
+        yield Named(painting, *meant)
 
 
-def _take(host: Host, db: Reader, named: Named, number: int | None) -> Named:
-    every = takes.of_picture(db, named.painting)
-    if not (
-        wanted := [take.painting for take in every if take.number == number] if number else [named.painting]
-    ):
-        have = ", ".join(str(take.number) for take in every)
+def _with_pictures(host: Host, named: list[Named], number: int | None, db: Reader) -> list[Named]:
+    """The takes that are meant. Each must have a picture."""
+    if number:
+        named = [_take(db, each, number) for each in named]
+    purchases = records.of_paintings(db, (each.painting for each in named))
+    painted = {purchase.painting for purchase in purchases if purchase.has_picture}
+    for each in named:
+        if each.painting not in painted:
+            one = Selected.load(host, db, each.painting)
+            said = f"Job {one.id if one else job_id(each.painting)} has no picture to judge, so nothing was done."
+            raise BadInput(said, "`paintonce show` says how it stands.")
+    return named
+
+
+def _take(db: Reader, named: Named, number: int) -> Named:
+    every = {take.number: take.painting for take in takes.of_picture(db, named.painting)}
+    if number not in every:
         said = f"{named.destination or job_id(named.painting)} has no take {number}, so nothing was done."
-        raise NotFound(said, f"Its takes are: {have}.")
-    one = Selected.load(host, db, wanted[0])
-    if not (one and one.best and one.best.has_picture):
-        said = f"Job {one.id if one else job_id(wanted[0])} has no picture to judge, so nothing was done."
-        raise BadInput(said, "`paintonce show` says how it stands.")
-    return named._replace(painting=wanted[0])
+        raise NotFound(said, f"Its takes are: {', '.join(map(str, every))}.")
+    return named._replace(painting=every[number])
 
 
-def _mark(host: Host, tx: Transaction, named: Named, verdict: Verdict | None) -> int:
-    """Gives the job that stands for the take, which for a `keep` may be a new one that delivers it."""
-    if not (one := Selected.load(host, tx, named.painting)):
+def _mark(host: Host, named: Sequence[Named], verdict: Verdict | None, tx: Transaction) -> list[int]:
+    """Gives the job that stands for each take."""
+    numbers = {each.painting for each in named}
+    jobs: dict[int, int] = dict(tx.execute(_JOBS, (as_json(numbers),)))
+    if len(jobs) < len(numbers):
         raise NotFound("A picture was removed meanwhile.")
-    job, before = one.painting.job, takes.chosen(takes.of_picture(tx, named.painting))
-    takes.mark(tx, named.painting, verdict=verdict)
-    if verdict == "kept":
-        files = column(tx, _FILES, (named.painting, named.destination))
-        in_place = before.painting == named.painting and files and all(map(os.path.lexists, files))
-        if named.destination and not in_place and one.job.finished:
-            job = paintings.follow_up(host, tx, named.painting, job, buy=False, batch=named.batch)
-            takes.mark(tx, named.painting, batch=named.batch, claim=job)
+    takes.set_verdict(tx, numbers, verdict)
+    for each in named:
+        if verdict == "kept":
+            jobs[each.painting] = _keep(host, tx, each, jobs[each.painting])
+        host.jobs.announce(tx, jobs[each.painting])
+    return [jobs[each.painting] for each in named]
+
+
+def _keep(host: Host, tx: Transaction, named: Named, job: int) -> int:
+    """Choose the take. Gives its job, which is a new one if its files have to be delivered."""
+    every = takes.of_picture(tx, named.painting)
+    before, files = takes.chosen(every), column(tx, _FILES, (named.painting, named.destination))
+    in_place = before.painting == named.painting and files and all(map(os.path.lexists, files))
+    if named.destination and not in_place and host.jobs.rows(tx, [job])[job].finished:
+        job = paintings.follow_up(host, tx, named.painting, job, buy=False, batch=named.batch)
+        takes.mark(tx, named.painting, batch=named.batch, claim=job)
+    if len(every) > 1:
         takes.choose(tx, named.painting)
-        # Nothing waits for that redo now, so it must not be bought.
-        if (redo := Selected.load(host, tx, before.redo or 0)) and redo.job.is_waiting:
-            host.jobs.cancel(tx, [redo.painting.job])
-    host.jobs.announce(tx, job)
+    # Nothing waits for that redo now, so it must not be bought.
+    if before.redo and (redo := Selected.load(host, tx, before.redo)) and redo.job.is_waiting:
+        host.jobs.cancel(tx, [redo.painting.job])
     return job
