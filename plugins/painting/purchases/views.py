@@ -27,24 +27,29 @@ _Deliveries = dict[tuple[int, str], tuple[str, str]]
 
 
 def describe(host: Host, providers: Providers, db: Reader, jobs: Mapping[int, Job]) -> None:
-    owners = paintings_of(host, db, jobs)
-    wanted = (as_json(set(owners.values())),)
-    specs = {painting: facts for painting, *facts in db.execute(_SPECS, wanted)}
-    purchases = defaultdict(list)
-    for purchase in records.of_paintings(db, set(owners.values())):
+    # A painting has the number of its first job, so only later jobs have to be asked which is theirs.
+    specs = {row[0]: row for row in db.execute(_SPECS, (as_json(jobs),))}
+    owners = {number: number for number in specs}
+    if len(owners) < len(jobs):
+        owners |= (later := paintings_of(host, db, jobs.keys() - specs.keys()))
+        specs |= {row[0]: row for row in db.execute(_SPECS, (as_json(later.values()),))}
+    purchases: dict[int, list[Purchase]] = defaultdict(list)
+    for purchase in records.of_paintings(db, specs):
         purchases[purchase.painting].append(purchase)
     deliveries: dict[int, _Deliveries] = defaultdict(dict)
-    for painting, position, source, path, note in db.execute(_DELIVERIES, wanted):
+    for painting, position, source, path, note in db.execute(_DELIVERIES, (as_json(purchases),)):
         deliveries[painting][position, source] = path, note
     for number, painting in owners.items():
-        job, best = jobs[number], records.best(purchases[painting])
-        provider, encoded, approved, job.take, job.verdict = specs[painting]
+        job, bought = jobs[number], purchases.get(painting, ())
+        _, provider, encoded, approved, job.take, job.verdict = specs[painting]
         spec = decode_spec(encoded)
         job.prompt = spec.prompt
         job.model = f"{provider}/{spec.model}"
         job.request = _options(spec, host.files)
-        job.billed = records.billed(purchases[painting])
-        job.costs = [Cost(p.price, not p.reported, p.billed) for p in purchases[painting] if p.billed != "no"]
+        best, job.billed = None, "no"
+        if bought:
+            best, job.billed = records.best(bought), records.billed(bought)
+            job.costs = [Cost(p.price, not p.reported, p.billed) for p in bought if p.billed != "no"]
         if job.finished and job.error:
             has_tasks = bool(best) and providers.has_tasks(provider, spec.model)
             _advise(
