@@ -6,7 +6,7 @@ before then, whatever the batch has not sent is cancelled.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import msgspec
@@ -63,16 +63,16 @@ async def admit(services: Services, planner: Planner, credentials: dict[str, str
         host.jobs.pause(tx, Pause("", name, HELD, resumable=False))
 
     await host.db.write(begin)
-    await _write(services, staged, ticket)
+    await _write(services, staged, steps(planner.cells), ticket)
     if not ticket.released:
         raise ticket.stopped()
 
 
 async def finish(services: Services, plan: str, ticket: Ticket) -> None:
     """Go on writing a stored plan."""
-    await _write(
-        services, msgspec.msgpack.decode(services.host.files.path(plan).read_bytes(), type=Staged), ticket
-    )
+    staged = msgspec.msgpack.decode(services.host.files.path(plan).read_bytes(), type=Staged)
+    cells = (msgspec.msgpack.decode(step, type=list[PlannedCell]) for step in staged.steps)
+    await _write(services, staged, cells, ticket)
 
 
 async def _stage(host: Host, planner: Planner, credentials: dict[str, str], ticket: Ticket) -> Staged:
@@ -113,11 +113,12 @@ def _encode_in_steps(cells: Sequence[PlannedCell]) -> list[msgspec.Raw]:
     return [msgspec.Raw(msgspec.msgpack.encode(step)) for step in steps(cells)]
 
 
-async def _write(services: Services, staged: Staged, ticket: Ticket) -> None:
+async def _write(
+    services: Services, staged: Staged, in_steps: Iterable[Sequence[PlannedCell]], ticket: Ticket
+) -> None:
     host, name = services.host, staged.name
     (start,) = next(host.db.execute("SELECT written FROM batch WHERE name = ?", (name,)))
-    for done, step in enumerate(staged.steps):
-        cells = msgspec.msgpack.decode(step, type=list[PlannedCell])
+    for done, cells in enumerate(in_steps):
         ticket.report("writing rows", done, len(staged.steps))
         if cells[0].position >= start:
             await host.db.write(partial(write_cells, host, staged, ticket, cells, start), patient=True)

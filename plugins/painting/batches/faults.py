@@ -1,6 +1,7 @@
 """What is wrong with a batch's rows, gathered so that one run names it all."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from paintonce.plugins import BadInput
 
@@ -18,8 +19,11 @@ class Faults:
             self._lines[message].add(line)
             self._ways_past[message] = way_past
 
-    def keep_only(self, lines: set[int]) -> None:
-        kept = {message: own & lines for message, own in self._lines.items()}
+    def keep_only(self, lines: Iterable[int]) -> None:
+        if not self._lines:
+            return
+        wanted = set(lines)
+        kept = {message: own & wanted for message, own in self._lines.items()}
         self._lines = defaultdict(set, {message: own for message, own in kept.items() if own})
 
     @property

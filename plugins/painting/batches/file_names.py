@@ -43,13 +43,13 @@ class Namer:
 
     def _own_name(self, row: Sequence[str], prompt: str, model: str, seed: str) -> str:
         # From the row's own cells, so that sorting the sheet or changing an option keeps the name.
-        cells = "\0".join(sorted(row[index] for index in self._form.used_columns))
-        parts = [destinations.slug(prompt), destinations.digest(cells or prompt)]
+        cells = "\0".join(sorted(map(row.__getitem__, self._form.used_columns)))
+        name = f"{destinations.slug(prompt)}-{destinations.digest(cells or prompt)}"
         if len(self._batch.templates.models) > 1:
-            parts.append(destinations.slug(model))
+            name += f"-{destinations.slug(model)}"
         if len(self._batch.templates.seeds) > 1:
-            parts.append(f"s{seed}")
-        return "-".join(parts)
+            name += f"-s{seed}"
+        return name
 
 
 @lru_cache(256)

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from paintonce.plugins import Host, Reader, State, as_json
 from paintonce.plugins.painting.purchases.stages import OPEN
@@ -25,7 +26,7 @@ class Progress(Enum):
     UNRESOLVED = auto()
 
 
-class Known(NamedTuple):
+class Known(Struct, frozen=True, gc=False):
     painting: int
     job: int
     batch: str

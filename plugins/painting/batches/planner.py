@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from itertools import chain
 
 from msgspec.structs import replace
@@ -72,7 +72,8 @@ class Planner:
         # Rows that are left out have not left the sheet: those that the batch already has stay in it.
         self.cells = [cell for cell in every if cell.row in chosen or cell.identity in self._earlier]
         self._known = look_up(services.host, db, [cell.identity for cell in self.cells])
-        self._check(chosen, faults)
+        unsent = self._unsent(chosen)
+        self._check(chosen, unsent, faults)
         if faulty := faults.lines:
             chosen = {number for number in chosen if rows.table.lines[number] not in faulty}
             if not (request.skip_faults and chosen):
@@ -83,17 +84,18 @@ class Planner:
                 for cell in self.cells
                 if cell.identity in self._known
             }
+            unsent = self._unsent(chosen)
 
         self._keep_changed_rows_left_out(every, earlier)
         cells = [cell for cell in self.cells if cell.row in chosen]
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
         self.yielded: set[int] = set()  # bought, and their place has a newer picture
-        stored = (self._known[cell.identity] for cell in cells if self._progress(cell) is Progress.STORED)
-        self._cut = cut_pictures.among(db, services.host.files, (each.painting for each in stored))
+        found = (self._known.get(cell.identity) for cell in cells)
+        stored = (each.painting for each in found if each and each.progress is Progress.STORED)
+        self._cut = cut_pictures.among(db, services.host.files, stored)
         counts = Counter(self._classify(cell) for cell in cells)
         self._require_writable(cells)
-        unsent = self._unsent(chosen)
         self.priced = {cell.position for cell in unsent}
         # Redos that wait go on with the batch too, so they are priced and approved with it.
         chosen_takes = [each.painting for each in self._known.values()]
@@ -141,9 +143,10 @@ class Planner:
         others = [number for number in range(total) if number not in chosen]
         if others and not self._earlier:
             others = self.expander.alike(others, rows.chosen)
-        report = partial(ticket.report, "checking rows", total=total)
-        cells = self.expander.expand(sorted([*chosen, *others]), faults, report)
-        faults.keep_only({rows.table.lines[number] for number in chosen})
+        cells = self.expander.expand(
+            sorted([*chosen, *others]), faults, lambda done: ticket.report("checking rows", done, total)
+        )
+        faults.keep_only(rows.table.lines[number] for number in chosen)
         return cells
 
     def _cells_of_faulty_rows(self, every: list[PlannedCell], rows: int) -> list[PlannedCell]:
@@ -162,6 +165,8 @@ class Planner:
 
     def _keep_changed_rows_left_out(self, every: list[PlannedCell], earlier: dict[str, str]) -> None:
         """A row that now asks for something else, but is left out, keeps the picture in its file until its turn."""
+        if len(every) == len(self.cells):
+            return
         files, placed = {cell.destination for cell in self.cells}, {cell.identity for cell in self.cells}
         had = {
             identity: cell
@@ -181,12 +186,12 @@ class Planner:
         wanted = {True: (Progress.UNBOUGHT, Progress.QUEUED), False: (Progress.QUEUED,)}
         return [cell for cell in self.cells if self._progress(cell) in wanted[cell.row in chosen]]
 
-    def _check(self, chosen: set[int], faults: Faults) -> None:
-        lines, unsent = self.request.table.lines, self._unsent(chosen)
+    def _check(self, chosen: set[int], unsent: list[PlannedCell], faults: Faults) -> None:
+        lines = self.request.table.lines
         # A row that is left out and has a picture still has its file, and comes first to it.
         cells = sorted(self.cells, key=lambda cell: cell.row in chosen)
         self._outputs.check(cells, {cell.position for cell in unsent if cell.row in chosen}, lines, faults)
-        faults.keep_only({lines[number] for number in chosen})
+        faults.keep_only(lines[number] for number in chosen)
         for cell in unsent:
             if cell.position in self.expander.outdated:
                 faults.add(lines[cell.row], self.expander.outdated[cell.position])
@@ -207,7 +212,8 @@ class Planner:
             case Progress.UNRESOLVED:
                 return "unresolved"
             case Progress.STORED:
-                painting, *_, stored = self._known[cell.identity]
+                found = self._known[cell.identity]
+                painting, stored = found.painting, found.stored
                 if self._outputs.count_present(cell, painting, self.fit) < stored or painting in self._cut:
                     place = claims.Place(self.name, cell.destination, self.fit)
                     yields = self._outputs.has_picture_at(cell) and claims.newer_at(

@@ -29,6 +29,8 @@ class Template:
         self.indexes = [columns[column_key(name)] for name in self.names]
 
     def fill(self, row: Sequence[str], clean: Callable[[str], str] = str) -> str:
+        if not self.indexes:
+            return self._literals[0]
         cells: Iterable[str] = map(row.__getitem__, self.indexes)
         if self._paddings:
             cells = padded = list(cells)

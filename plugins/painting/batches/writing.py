@@ -22,7 +22,8 @@ from paintonce.plugins.painting.purchases.selection import Selected
 from paintonce.plugins.painting.requests import paintings
 from paintonce.plugins.painting.sql import first, update
 
-_CELL = "INSERT INTO cell (batch, position, row, painting, destination, awaited, fit) VALUES (?, ?, ?, ?, ?, ?, ?)"
+_CELL_COLUMNS = "batch, position, row, painting, destination, awaited, fit"
+_IN_STEP = "FROM cell WHERE batch = ? AND position BETWEEN ? AND ?"
 _RENEW = """UPDATE painting SET (credentials_id, spec, approved) = (?1, ?2, ?3)
     WHERE number = ?4 AND (credentials_id, spec, approved) IS NOT (?1, ?2, ?3)"""
 # Another batch's cell with the same file is this same work under an earlier name.
@@ -85,8 +86,10 @@ def write_cells(
         for cell in cells
         if (painting := numbers.get(cell.identity))
     ]
-    tx.execute("DELETE FROM cell WHERE batch = ? AND position BETWEEN ? AND ?", (name, start, end))
-    tx.executemany(_CELL, rows)
+    # Running a batch again changes few of its cells, and reading them is cheaper than writing them.
+    if rows != list(tx.execute(f"SELECT {_CELL_COLUMNS} {_IN_STEP}", (name, start, end))):
+        tx.execute(f"DELETE {_IN_STEP}", (name, start, end))
+        tx.executemany(f"INSERT INTO cell ({_CELL_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
     tx.execute("UPDATE batch SET written = ? WHERE name = ?", (end + 1, name))
 
 
