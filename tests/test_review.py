@@ -7,10 +7,12 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from paintonce import BadInput
+from paintonce import BadInput, Money, Price, Redo
+from paintonce.ipc.batches import Balance
 from paintonce.ipc.gallery import SEARCH, Search, fold
 from paintonce.ipc.tables import Table
 from paintonce.reports.captions import identifying_columns
+from paintonce.review import summaries
 from paintonce.testing import Daemon, until
 from tests.reviewing import reviewing
 from tests.test_sheet import job, picture, sheet, targets
@@ -160,3 +162,15 @@ def test_a_sheet_names_its_files_and_is_not_replaced_by_one_of_missing_files(tmp
         shutil.copy(moved / "one.png", folder)
     (moved / "two.png").unlink()  # now no page can show it
     assert "2 rows · 1 picture ·" in sheet(folder, jobs, out=page).read_text()
+
+
+def test_costs_are_rounded_up_and_what_is_left_down():
+    cost, worst, left, limit = (Money.parse(f"{n} USD") for n in ("0.3161175", "1.2301", "4.6899", "5"))
+    offer = summaries.offer(
+        Redo(takes=[], price=Price(1, [cost], [worst]), balances=[Balance(limit, cost, left, [])])
+    )
+    assert [offer[name] for name in ("price", "worst", "left")] == [
+        "0.317 USD",
+        "1.24 USD",
+        "4.68 USD of 5.00 USD",
+    ]

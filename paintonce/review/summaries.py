@@ -1,11 +1,12 @@
-"""A batch's progress and a redo's price, as the page shows them. Money is worded here, where it is exact."""
+"""A batch's progress and a redo's price, as the page shows them. Costs are rounded up, and what is left down."""
 
 from collections.abc import Sequence
+from decimal import ROUND_DOWN
 
 from paintonce import BatchStatus, Money, Pause, Price, Redo
 from paintonce.ipc.batches import Balance
 from paintonce.ipc.paintings import Routes
-from paintonce.reports.costs import describe_cost
+from paintonce.reports.costs import describe_cost, rounded
 
 
 def progress(status: BatchStatus | None, pauses: Sequence[Pause]) -> dict[str, object]:
@@ -21,7 +22,7 @@ def progress(status: BatchStatus | None, pauses: Sequence[Pause]) -> dict[str, o
         facts |= {
             "finished": status.finished,
             "stalled": status.stalled,
-            "spent": describe_cost(status.spent, "nothing"),
+            "spent": describe_cost(status.spent, "nothing", rounded),
             "left": _left(status.balances),
             "at_vendor": status.at_vendor,
             "trouble": status.trouble,
@@ -56,7 +57,7 @@ def _expected(price: Price) -> str:
     if not price.paid:
         return "free"
     unknown = f"an unknown price for {price.unknown:,}" if price.expected else "unknown"
-    return " + ".join([*map(str, price.expected), *[unknown] * bool(price.unknown)])
+    return " + ".join([*map(rounded, price.expected), *[unknown] * bool(price.unknown)])
 
 
 def _routes(both: Routes) -> dict[str, str]:
@@ -69,8 +70,8 @@ def _routes(both: Routes) -> dict[str, str]:
 def _left(balances: Sequence[Balance]) -> str:
     """In each currency, the budget that runs out first."""
     tightest = {each.left.currency: each for each in sorted(balances, key=lambda each: -each.left.amount)}
-    return ", ".join(f"{each.left} of {each.limit}" for each in tightest.values())
+    return ", ".join(f"{rounded(each.left, ROUND_DOWN)} of {each.limit}" for each in tightest.values())
 
 
 def _sum(amounts: Sequence[Money]) -> str:
-    return " + ".join(map(str, amounts))
+    return " + ".join(map(rounded, amounts))

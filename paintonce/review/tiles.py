@@ -10,7 +10,7 @@ from paintonce import File, Job
 from paintonce.ipc.batches import Layout
 from paintonce.ipc.gallery import Place
 from paintonce.reports import captions
-from paintonce.reports.costs import describe_cost
+from paintonce.reports.costs import describe_cost, rounded
 from paintonce.review.pictures import Pictures
 
 
@@ -122,7 +122,7 @@ def _facts(job: Job) -> Iterable[tuple[str, str]]:
     sizes = dict.fromkeys(f"{file.width} × {file.height}" for file in files if file.width)
     yield "Model", job.model or ""
     yield "Seed", ", ".join(str(seed) for seed in seeds if seed is not None)
-    yield "Cost", describe_cost(job.costs, "no charge" if job.finished else "nothing yet")
+    yield "Cost", describe_cost(job.costs, "no charge" if job.finished else "nothing yet", rounded)
     yield "Size", ", ".join(sizes) or request.get("size") or request.get("aspect") or ""
     yield "Negative", request.get("negative", "")
     yield "Options", ", ".join(f"{name}={value}" for name, value in request.get("params", {}).items())
