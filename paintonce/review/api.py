@@ -19,7 +19,7 @@ from paintonce.ipc.wire import Nothing
 from paintonce.review import redo, summaries
 from paintonce.review.link import DaemonLink
 from paintonce.review.pictures import Pictures
-from paintonce.review.tiles import Rows, Tile, tile
+from paintonce.review.tiles import Judgeable, Rows, Tile, judgeable, tile
 from paintonce.web import Refusal
 from paintonce.web.guard import Handler
 
@@ -55,6 +55,7 @@ class Api:
             "status": self._handler(self.status, Gallery),
             "batches": self._handler(self.batches, Nothing),
             "cover": self._handler(self.cover, Gallery),
+            "judgeable": self._handler(self.judgeable, Places),
             "judge": self._handler(self.judge, Verdict),
             "quote": self._handler(partial(redo.offer, self._client), redo.Asking),
             "redo": self._handler(partial(redo.buy, self._client), redo.Confirmation),
@@ -111,6 +112,9 @@ class Api:
         found = await self._client.call(gallery.SEARCH, Search(name=which.name, state="done"))
         images = await self._images(which.name, found.positions[:_COVERS])
         return {"states": found.states, "verdicts": found.verdicts, "images": images}
+
+    async def judgeable(self, wanted: Places) -> list[Judgeable]:
+        return judgeable(await self._client.call(gallery.PLACES, wanted))
 
     async def judge(self, given: Verdict) -> None:
         await self._client.call(

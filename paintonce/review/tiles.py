@@ -52,6 +52,18 @@ class Tile(Struct):
     takes: list[Take]
 
 
+class Judgeable(Struct):
+    """As much of a tile's chosen take as a verdict on many pictures needs."""
+
+    layout: str
+    job: str
+    verdict: str | None
+
+
+def judgeable(places: Iterable[Place]) -> list[Judgeable]:
+    return [Judgeable(each.layout, each.job.id, each.job.verdict) for each in places if _can_judge(each.job)]
+
+
 def tile(place: Place, rows: Rows | None, pictures: Pictures) -> Tile:
     job, jobs = place.job, place.takes or [place.job]
     delivered = [file.path for file in job.files if file.delivered]
@@ -100,7 +112,7 @@ def _take(job: Job, facts: list[tuple[str, str]], pictures: Pictures) -> Take:
         number=job.take,
         verdict=job.verdict,
         finished=job.finished,
-        can_judge=bool(job.files),
+        can_judge=_can_judge(job),
         images=list(images.values()),
         flagged=list(_images(job.flagged, pictures).values()),
         inputs=[id for id in inputs if id],
@@ -109,6 +121,10 @@ def _take(job: Job, facts: list[tuple[str, str]], pictures: Pictures) -> Take:
         facts=[*facts, *((name, value) for name, value in _facts(job) if value)],
         notes=[*job.notes, *([hold.next_step] if hold and hold.next_step else [])],
     )
+
+
+def _can_judge(job: Job) -> bool:
+    return bool(job.files)
 
 
 def _images(files: list[File], pictures: Pictures) -> dict[str, str]:

@@ -46,14 +46,23 @@ export function forgetTiles() {
   refreshTiles();
 }
 
-/** Fails if the positions have come to mean other pictures. @param {number[]} positions */
-export async function fetchTiles(positions) {
+/**
+ * Fails if the positions have come to mean other pictures.
+ * @param {"tiles" | "judgeable"} what
+ * @param {number[]} positions
+ */
+async function fetchAt(what, positions) {
   const layout = state.outline?.layout;
-  /** @type {Tile[]} */
-  const tiles = await call("tiles", { name: state.batch, positions });
-  if (tiles.some((tile) => tile.layout !== layout)) throw new Error(OTHER_ROWS);
-  return tiles;
+  const found = await call(what, { name: state.batch, positions });
+  if (found.some((/** @type {{layout: string}} */ each) => each.layout !== layout)) throw new Error(OTHER_ROWS);
+  return found;
 }
+
+/** @param {number[]} positions @returns {Promise<Tile[]>} */
+const fetchTiles = (positions) => fetchAt("tiles", positions);
+
+/** The chosen takes that have a picture. @param {number[]} positions @returns {Promise<{job: string, verdict: Verdict}[]>} */
+export const fetchJudgeable = (positions) => fetchAt("judgeable", positions);
 
 /**
  * Shows a verdict at once. Call the result when the daemon has answered, whatever it said.

@@ -7,7 +7,7 @@ import { isListing } from "./listing.js";
 import { moveTo, selectNone } from "./selection.js";
 import { call } from "./server.js";
 import { changed, currentPosition, indexNear, state } from "./state.js";
-import { fetchTiles, MOST_A_CALL, promise, takeOf, tileAt, verdictOf } from "./tiles.js";
+import { fetchJudgeable, MOST_A_CALL, promise, takeOf, tileAt, verdictOf } from "./tiles.js";
 import { complain, toast } from "./toast.js";
 import { count, number } from "./words.js";
 
@@ -90,8 +90,7 @@ function judgeMany(positions, verdict) {
     let judged = 0;
     for (let start = 0; start < positions.length; start += MOST_A_CALL) {
       if (start) toast(`${number(start)} of ${number(positions.length)}…`);
-      const tiles = await fetchTiles(positions.slice(start, start + MOST_A_CALL));
-      const takes = tiles.map((tile) => takeOf(tile)).filter((take) => take.can_judge);
+      const takes = await fetchJudgeable(positions.slice(start, start + MOST_A_CALL));
       const changing = takes.filter((take) => take.verdict !== verdict);
       for (const before of new Set(changing.map((take) => take.verdict))) {
         markings.push({ verdict: before, jobs: changing.filter((t) => t.verdict === before).map((t) => t.job) });
