@@ -63,7 +63,7 @@ class Export:
         guard = self.own_headings is None
         text = io.StringIO()
         rows: list[Sequence[object]] = [self.own_headings or self.columns, *self.rows]
-        csv.writer(text).writerows([_for_csv(value, guard) for value in row] for row in rows)
+        csv.writer(text).writerows([value and _for_csv(value, guard) for value in row] for row in rows)
         return text.getvalue()
 
     def save(self, out: Path, format: str | None, hashes: Path) -> None:
