@@ -20,7 +20,7 @@ from paintonce.plugins import (
     Transaction,
     job_id,
 )
-from paintonce.plugins.painting.money import budgets
+from paintonce.plugins.painting.money import budgets, ledger
 from paintonce.plugins.painting.money.budgets import Budget
 from paintonce.plugins.painting.money.spending import is_for_money
 from paintonce.plugins.painting.providers.providers import Provider
@@ -154,7 +154,12 @@ def _require_unpaused(
 def _require_room(services: Services, tx: Transaction, budget: Budget, worst: Money | None) -> None:
     """Refuse now what would otherwise wait, and spend tomorrow when nobody expects it."""
     if worst and not promises.has_room(services.host, tx, budget, worst):
-        raise _not_queued(budget.reached(tx, worst.currency))
+        reason = budget.reached(tx, worst.currency)
+        if ledger.units(worst) <= budget.left(tx, worst.currency):
+            reason = replace(
+                reason, message=f"{reason.message} The pictures that are waiting need what is left."
+            )
+        raise _not_queued(reason)
 
 
 def _add_destination(tx: Transaction, painting: int, spec: Spec, out: str, *, into_folder: bool) -> None:
