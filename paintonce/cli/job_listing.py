@@ -6,6 +6,7 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache
 from typing import Any, get_args
 
 import click
@@ -207,13 +208,14 @@ def _row(job: Job) -> dict[str, str]:
         "error": job.error.code if job.error and job.state is State.FAILED else "",
         "billed": job.billed or "",
         "model": job.model or job.type,
-        "time": _short_time(job.finished_at or job.created_at),
+        "time": _short_time(int(job.finished_at or job.created_at)),
         "file": _short_path(job),
         "prompt": job.prompt or "",
     }
 
 
-def _short_time(timestamp: float) -> str:
+@cache  # a batch makes thousands of jobs in a second
+def _short_time(timestamp: int) -> str:
     day, clock = output.when(timestamp).split()
     return clock if day == time.strftime("%Y-%m-%d") else f"{day} {clock[:5]}"
 

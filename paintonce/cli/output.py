@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from decimal import ROUND_UP, Decimal
 from typing import TextIO
 
 import click
@@ -15,8 +14,8 @@ import msgspec
 
 from paintonce import Job, PaintonceError, Problem
 from paintonce.cli import layout
-from paintonce.ipc.money import Money
 from paintonce.ipc.paintings import Price, Routes
+from paintonce.reports.costs import rounded
 
 _UNSAFE = "[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _COLOURS = {"completed": "green", "failed": "red", "paused": "yellow", "running": "cyan"}
@@ -152,7 +151,7 @@ def size(length: int) -> str:
 def price(price: Price) -> str:
     if not price.paid:
         return "nothing"
-    expected, worst = [*map(_rounded_up, price.expected)], [*map(_rounded_up, price.worst)]
+    expected, worst = [*map(rounded, price.expected)], [*map(rounded, price.worst)]
     is_plain = price.unknown == price.paid or (not price.unbounded and worst == expected)
     if price.unknown:
         expected.append(
@@ -160,12 +159,6 @@ def price(price: Price) -> str:
         )
     limit = "no known worst case" if price.unbounded else f"at worst {' + '.join(worst)}"
     return " + ".join(expected) + ("" if is_plain else f" ({limit})")
-
-
-def _rounded_up(money: Money) -> str:
-    """To the cent or, for a small amount, to three digits. A price by the token has seven decimals."""
-    step = Decimal(1).scaleb(min(money.amount.adjusted() - 2, -2))
-    return str(Money(money.amount.quantize(step, ROUND_UP), money.currency))
 
 
 def routes(both: Routes, chosen: Price) -> str:
