@@ -140,10 +140,12 @@ class Supervisor:
         return False
 
     def _give_up(self, reason: str) -> None:
+        # A daemon that could not start has said why.
+        cause = note.problem if (note := last_run.read(self._paths)) else None
         problem = Problem(
             "NOT_RESTARTED",
             f"{reason} ({self._link.crash}), so it was not restarted.",
-            f"See {self._paths.log}. The next command starts it again.",
+            f"{cause or f'See {self._paths.log}.'} The next command starts it again.",
         )
         last_run.write(self._paths, LastRun(time.time(), problem=problem))
         with suppress(ImportError, OSError):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import apsw
@@ -22,6 +23,9 @@ def unwritable(
 ) -> StorageError:
     """`path` is the database or the store. SQLite leaves the system's own error on the `connection`."""
     number = _errno(cause, connection)
+    # SQLite tries to read a file that it could not create, and reports only that second failure.
+    if number == errno.ENOENT and _is_out_of_inodes(path.parent):
+        number = errno.ENOSPC
     if isinstance(cause, apsw.BusyError):
         code, reason = "DATABASE_LOCKED", "another program has locked it"
         step = "Close that program, such as sqlite3 or a database browser, or end its transaction."
@@ -43,3 +47,10 @@ def _errno(cause: Exception, connection: apsw.Connection | None) -> int | None:
     if isinstance(cause, apsw.IOError | apsw.CantOpenError) and connection:
         return connection.system_errno
     return cause.errno if isinstance(cause, OSError) else None
+
+
+def _is_out_of_inodes(folder: Path) -> bool:
+    with suppress(OSError):
+        disk = os.statvfs(folder)
+        return disk.f_favail == 0 < disk.f_files
+    return False

@@ -12,7 +12,7 @@ from typing import Any, get_args
 import click
 import msgspec
 
-from paintonce import BadInput, Client, Job, NotFound, State
+from paintonce import BadInput, Client, Job, NotFound, Problem, State
 from paintonce.cli import options, output, selection
 from paintonce.cli.batch_summary import describe_batch
 from paintonce.ipc.jobs import TERMINAL, File
@@ -69,8 +69,7 @@ def status(batch: str | None) -> None:
     for reason, held in scopes.items():
         output.say(f"\nPaused: {', '.join(held)} ({reason.code}). {reason.message}")
         output.say(output.steps(reason.next_step, "  "))
-    for problem in now.problems:
-        output.say(f"\nProblem: {problem.message}\n  {problem.next_step}")
+    _list_problems(now.problems)
     if now.stopping:
         output.say("\nThe daemon is stopping, and starts no more jobs.")
     return None
@@ -198,7 +197,17 @@ def _show_batch(client: Client, name: str) -> None:
         if job:
             raise BadInput(f"{name} is a job.", f"Run `paintonce show {job.id}`.") from None
         raise
-    return output.emit([summary]) if output.wants_json() else describe_batch(summary, output.say)
+    if output.wants_json():
+        return output.emit([summary])
+    describe_batch(summary, output.say)
+    # A daemon that cannot write cannot record that in the batch's story either.
+    problems = [] if summary.finished else client.status().problems
+    return _list_problems([problem for problem in problems if problem.code != "JOBS_DELAYED"])
+
+
+def _list_problems(problems: list[Problem]) -> None:
+    for problem in problems:
+        output.say(f"\nProblem: {problem.message}\n  {problem.next_step}")
 
 
 def _row(job: Job) -> dict[str, str]:

@@ -15,6 +15,7 @@ from paintonce import Paused, StorageError
 from paintonce.daemon import disk
 from paintonce.daemon.files import FileStore
 from paintonce.daemon.spare_room import SPARE_BYTES
+from paintonce.daemon.write_errors import unwritable
 from paintonce.testing import Daemon, until
 from tests.daemon.harness import finished, start
 from tests.painting.conftest import picture
@@ -49,6 +50,14 @@ def fill(folder):
         while filler.write(bytes(1 << 20)):
             pass
     assert shutil.disk_usage(folder).free == 0
+
+
+def test_a_start_with_no_free_inode_says_that_the_disk_is_full(small_disk):
+    subprocess.run(["mount", "-o", "remount,nr_inodes=40", small_disk], check=True)
+    with suppress(OSError):
+        for number in range(40):
+            (small_disk / str(number)).touch()
+    assert unwritable(small_disk / "db", FileNotFoundError(errno.ENOENT, "")).code == "DISK_FULL"
 
 
 def test_cancel_rm_gc_and_a_start_work_with_no_free_byte(small_disk):
@@ -128,6 +137,19 @@ def test_an_outside_lock_is_called_a_lock(idle, monkeypatch):
             start(idle)
         assert codes(idle) == ["DATABASE_LOCKED"] and "Close that program" in faults(idle)[0]
     until(lambda: not codes(idle))
+
+
+def test_a_batchs_status_names_a_database_that_cannot_be_written(monkeypatch, request, tmp_path):
+    monkeypatch.setattr("paintonce.daemon.schema.BUSY_MILLISECONDS", 50)
+    studio = request.getfixturevalue("studio")
+    studio.client.pause("sketch")
+    plan = studio.client.batch([{"prompt": "a fox"}], models=["sketch"], out=tmp_path / "out")
+    with closing(apsw.Connection(str(studio.paths.database))) as other:
+        other.set_busy_timeout(5000)
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StorageError):
+            studio.client.resume("sketch")
+        assert "another program has locked it" in studio.run("status", plan.name).stdout
 
 
 @pytest.mark.parametrize(

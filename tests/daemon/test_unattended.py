@@ -137,9 +137,11 @@ def test_it_gives_up_on_a_crash_loop_and_says_so(idle_daemon):
     parent = start_on_demand(daemon)
     leave_work(daemon)
     bomb.touch()
+    last_run.write(daemon.paths, last_run.LastRun(0, problem=Problem("", "What a failed start said.")))
     kill(daemon)
     until(lambda: not is_alive(parent), 60)
-    assert f"{supervisor.MAX_CRASHES} times in a row (exit code 7)" in daemon.run("daemon", "status").stdout
+    said = daemon.run("daemon", "status").stdout
+    assert f"{supervisor.MAX_CRASHES} times in a row (exit code 7)" in said and "a failed start said" in said
     assert "daemon_not_restarted" in daemon.paths.log.read_text()
 
 
@@ -187,7 +189,9 @@ def test_a_long_paid_plan_says_what_a_reboot_needs(studio, direct_vendor, tmp_pa
     (line,) = lines(rows)
     assert "`paintonce service install`" in line and "keys set" not in line
     lend_only(shop)
-    assert f"`paintonce keys set {shop.name}`" in lines(rows)[0]
+    assert f"`paintonce keys set {shop.name}`" in lines(rows)[0] and "trust store" not in lines(rows)[0]
+    shop.client = new_client(studio, environ={"SSL_CERT_DIR": str(tmp_path)})
+    assert "trust store" in lines(rows)[0]
 
 
 # It knows when to stop

@@ -23,6 +23,8 @@ def reboot_note(services: Services, caller: Caller, providers: Sequence[Provider
     needs = [f"`{command}`" for command in commands]
     if any(services.accounts.has_lent_proxy(provider, caller) for provider in providers):
         needs.append("its `proxy` in the config")
+    if any(any(services.accounts.read(provider, caller).authorities.values()) for provider in providers):
+        needs.append("your network's certificate authority, if it has one, in the system's trust store")
     return (
         [f"To go on by itself after a reboot, this batch still needs: {', '.join(needs)}."] if needs else []
     )
