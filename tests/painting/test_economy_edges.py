@@ -8,14 +8,16 @@ from types import SimpleNamespace
 import pytest
 
 from paintonce import Client
+from paintonce.contrib_transports.gemini_batches import GeminiBatches
+from paintonce.contrib_transports.openai_batches import OpenAIBatches
 from paintonce.daemon.files import FileStore
-from paintonce.plugins.painting.economy import sending
+from paintonce.plugins.painting.economy import sending, tracker
 from paintonce.testing import Drop, Hold, Refuse, Reply, until
 from tests.daemon.harness import PAINTING, Embedded
 from tests.painting.conftest import Shop
 from tests.painting.test_accounts import visitor
 from tests.painting.test_economy import NEVER, ROWS, at_vendor, jobs, sizes, status
-from tests.simulators.gemini_batches import GeminiBatchSimulator
+from tests.simulators.gemini_batches import GeminiBatchSimulator, found
 from tests.simulators.openai_batches import OpenAIBatchSimulator
 
 
@@ -30,7 +32,8 @@ def shop(open_shop, vendor):
     return open_shop(vendor)
 
 
-def test_jobs_that_gave_up_on_a_missing_batch_wait_again_when_it_is_back(open_shop, vendor):
+@pytest.mark.parametrize("ended", [False, True])
+def test_jobs_that_gave_up_on_a_missing_batch_go_on_when_it_is_back(open_shop, vendor, ended):
     shop = open_shop(vendor, timeout=2)
     plan = shop.batch(ROWS, economy=True)
     at_vendor(shop, 6)
@@ -40,9 +43,35 @@ def test_jobs_that_gave_up_on_a_missing_batch_wait_again_when_it_is_back(open_sh
     (cause,) = until(lambda: (now := status(shop)).finished and not now.trouble and now.failures)
     assert cause.problem.code == "TASK_LOST" and "The key has changed" in cause.problem.message
     vendor.batches = batches
-    until(lambda: status(shop).states == {"delayed": 6})
-    shop.client.cancel_many(batch=plan.name)
-    until(lambda: vendor.seen("cancel"))
+    if ended:
+        vendor.inject_lines("fox 0", "blocked")
+        vendor.finish()
+        until(lambda: [cause.problem.code for cause in status(shop).failures] == ["CONTENT_BLOCKED"])
+    else:
+        until(lambda: status(shop).states == {"delayed": 6})
+        shop.client.cancel_many(batch=plan.name)
+        until(lambda: vendor.seen("cancel"))
+
+
+def test_a_revoked_key_gives_way_to_its_successor(daemon, vendor):
+    with visitor(daemon, OPENAI_BASE_URL=vendor.base_url, OPENAI_API_KEY=vendor.key) as client:
+        plan = client.batch([{"prompt": "a fox"}], models=["openai"], out=daemon.out, economy=True)
+    until(lambda: vendor.seen("poll"))
+    vendor.key += "-next"
+    vendor.finish()
+    until(lambda: "keys set openai" in daemon.client.batch_status(plan.name).trouble)
+    with visitor(daemon, OPENAI_BASE_URL=vendor.base_url, OPENAI_API_KEY=vendor.key) as client:
+        assert client.batch_status(plan.name, 60).states == {"completed": 1}
+
+
+def test_results_that_have_expired_end_their_jobs_though_google_calls_them_forbidden(tmp_path, monkeypatch):
+    monkeypatch.setattr(GeminiBatches, "lifetime", 0)
+    monkeypatch.setattr(tracker, "_LAST_LOOKS", 1)
+    with GeminiBatchSimulator() as vendor, Embedded(tmp_path) as daemon:
+        daemon.modules += PAINTING
+        vendor.serve = lambda file: found({}, file)
+        _, ended = Shop(daemon.start(), vendor, tmp_path).run_batch(ROWS, economy=True)
+    assert [(cause.count, cause.problem.code) for cause in ended.failures] == [(6, "TASK_LOST")]
 
 
 def cut_off(vendor):
@@ -139,6 +168,26 @@ def test_an_upload_leaves_the_disks_reserve_alone(vendor, tmp_path, monkeypatch)
         _, ended = Shop(daemon.start(), vendor, tmp_path).run_batch(ROWS[:4], economy=True)
     assert ended.states == {"completed": 4} and not vendor.complaints
     assert sum(sizes(vendor)) == 4 and max(sizes(vendor)) < 4
+
+
+@pytest.mark.parametrize("days", [31, 6])
+def test_results_leave_the_disks_reserve_alone_until_their_last_week(vendor, tmp_path, monkeypatch, days):
+    def free(store):
+        return store.reserve - (len(list(store.folder.glob("*.png"))) >= fitting)
+
+    fitting, vendor.seconds = 2, 0
+    monkeypatch.setattr(FileStore, "free", property(free))
+    monkeypatch.setattr(OpenAIBatches, "lifetime", days * 24 * 3600)
+    with Embedded(tmp_path) as daemon:
+        daemon.modules += PAINTING
+        shop = Shop(daemon.start(), vendor, tmp_path)
+        plan = shop.batch(ROWS, economy=True)
+        if days > 7:
+            until(
+                lambda: "wait for room" in (now := status(shop)).trouble and now.states.get("completed") == 2
+            )
+            fitting = 9
+        assert (shop.settle(plan).states, vendor.charges) == ({"completed": 6}, 6)
 
 
 def test_rows_go_back_to_half_price_when_the_direct_batch_that_shared_them_is_cancelled(shop, vendor):

@@ -1,5 +1,6 @@
 """Read a batch's files of results, line by line as they arrive, and end each purchase by what its line says."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from paintonce.plugins import Problem, Reader, State, Transaction, job_id
+from paintonce.plugins import Problem, Reader, State, StorageError, Transaction, job_id
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.endpoint import MAX_REPLY_BYTES
@@ -26,12 +27,14 @@ from paintonce.plugins.transport import (
     Economy,
     Ended,
     Failed,
+    Lost,
     Money,
     NoCredit,
     Unclear,
     Unrun,
 )
 
+_LAST_DAYS = 7 * 24 * 3600  # before the results expire, in which they may take the last room on the disk
 _TWO_PICTURES = (
     "The vendor's batch had two different pictures for this request. Check that it is the right one."
 )
@@ -73,14 +76,16 @@ def end_line(services: Services, tx: Transaction, line: Purchase, **changes: Any
 
 
 def _tell_job(services: Services, line: Purchase, tx: Transaction) -> None:
-    """What the vendor finished is delivered even after a cancel, or after the job gave up waiting."""
+    """What the vendor finished is delivered even after a cancel. A job that gave up waiting gets its true end."""
     host = services.host
     if not (painting := Painting.load(tx, line.painting)):
         return
     job = host.jobs.rows(tx, [painting.job])[painting.job]
+    has_come = line.stage is Stage.READY or line.has_picture
+    was_not_lost = job.code == Lost.code and line.failure and line.failure.code != Lost.code
     if not job.finished:
         host.jobs.release(tx, [painting.job])
-    elif job.state is not State.COMPLETED and (line.stage is Stage.READY or line.has_picture):
+    elif (has_come and job.state is not State.COMPLETED) or was_not_lost:
         follow_up(host, tx, painting.number, painting.job, buy=False)
 
 
@@ -105,6 +110,7 @@ class _Reader:
         self._seen.clear()
         are_whole = True
         for file in self._ended.files if self._unheard else ():
+            self._require_room()
             answer = await self._vendor.account.stream(self._economy.download(file), self._receive)
             ends_well = await self._read_line()
             if not (ends_well or answer.is_framed):
@@ -130,11 +136,20 @@ class _Reader:
     def _lines(self, db: Reader) -> list[Purchase]:
         return records.of_submission(db, self._submission.number, self._submission.token)
 
+    def _require_room(self) -> None:
+        """These results can wait at the vendor. Those for which the disk's reserve is kept cannot."""
+        can_wait = time.time() < (self._submission.expires_at or 0) - _LAST_DAYS
+        if self._unheard and can_wait and not self._services.host.files.has_room:
+            raise StorageError(
+                "its pictures are ready, and wait for room on the disk (`files.keep_free_mb`)."
+            )
+
     async def _receive(self, chunk: bytes) -> None:
         *ends, rest = chunk.split(b"\n")
         for end in ends:
             self._buffer += end
             await self._read_line()
+            self._require_room()
         if len(self._buffer) < MAX_REPLY_BYTES:  # a longer line cannot be read, and counts as missing
             self._buffer += rest
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ from paintonce.plugins import (
     RetryPolicy,
     Snooze,
     State,
+    StorageError,
     Transaction,
 )
 from paintonce.plugins.painting.economy import results, routes
@@ -54,6 +55,11 @@ _LONGEST_WAIT = 180  # seconds between two looks
 _KEY_WAIT = 5
 _READ_AT_ONCE = 2  # files of results; each has one line in memory
 _LAST_LOOKS = 10  # after the clock says that the vendor can have nothing, as the clock may be wrong
+_ABSENT = (
+    Lost,
+    Expired,
+    BadRequest,
+)  # the vendor does not show the batch or its results. That proves nothing
 
 
 class Orphan(Struct, frozen=True):
@@ -67,14 +73,6 @@ class Tracked(Struct, frozen=True, omit_defaults=True):
     submission: int
     token: str
     orphan: Orphan | None = None  # then it is only to be stopped
-
-
-class _Absent(Exception):
-    """The vendor answered, and does not show the batch or its results. That proves nothing."""
-
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem.message)
-        self.problem = problem
 
 
 class Track(Collector[Tracked]):
@@ -101,16 +99,18 @@ class Track(Collector[Tracked]):
         submission = sample.submission
         vendor, trouble, age = self._vendor(painting, submission), "", _age(submission)
         try:
-            if await self._look(context, vendor, sample):
+            if await self._with_any_key(vendor, submission, partial(self._look, context, sample)):
                 return None
-        except _Absent as absent:
-            if age > vendor.account.timeout:  # from here on, the paintings' own jobs tell of it
-                await self.host.db.write(partial(self._doubt, context, absent.problem), patient=True)
-            else:
-                trouble = str(absent)
         except Exception as error:
-            raise Snooze(_wait(age), self._failed_look(vendor, error)) from None
-        if time.time() > (submission.expires_at or 0):
+            # Google calls a file that has expired forbidden, as it does a wrong key.
+            if not (isinstance(error, _ABSENT) or (isinstance(error, BadKey) and _has_expired(submission))):
+                raise Snooze(_wait(age), self._failed_look(vendor, error)) from None
+            problem = _absence(vendor, records.load(self.host.db, sample.job) or sample, error)
+            if age > vendor.account.timeout:  # from here on, the paintings' own jobs tell of it
+                await self.host.db.write(partial(self._doubt, context, problem), patient=True)
+            else:
+                trouble = problem.message
+        if _has_expired(submission):
             await context.patch_metadata(last_looks=context.metadata.get("last_looks", 0) + 1)
             if context.metadata["last_looks"] >= _LAST_LOOKS:
                 return await self._give_up(context)
@@ -129,54 +129,61 @@ class Track(Collector[Tracked]):
             said = f"An economy batch is at the vendor, and cannot be reached: {error}"
             raise Snooze(_KEY_WAIT, said) from None
 
+    async def _with_any_key(
+        self, vendor: Vendor, submission: Submission, act: Callable[[Vendor], Awaitable[bool]]
+    ) -> bool:
+        """The daemon keeps the key that paid, even once the user has revoked it and brought its successor."""
+        try:
+            return await act(vendor)
+        except BadKey:
+            with suppress(BadInput, BadKey, *_ABSENT):
+                any_key = replace(submission.origin, key_fingerprint="")
+                other = self._services.accounts.reopen(vendor.painting, any_key, submission.token)
+                if other.origin != vendor.origin:
+                    return await act(other)
+            raise
+
     async def _stop_orphan(self, orphan: Orphan) -> None:
         submission, trouble = orphan.submission, ""
-        if time.time() > (submission.expires_at or 0):
+        if _has_expired(submission):
             return
         vendor = self._vendor(orphan.painting, submission)
         try:
-            economy = _economy(vendor)
-            if task := submission.task or await _listed(economy, submission.token):
-                with suppress(BadRequest, Lost):  # it has ended
-                    await economy.cancel(task)
+            if await self._with_any_key(vendor, submission, partial(_stop, submission)):
                 return
         except Exception as error:
             trouble = self._failed_look(vendor, error)
         raise Snooze(_wait(_age(submission)), trouble)
 
-    async def _look(self, context: JobContext[Tracked], vendor: Vendor, sample: Purchase) -> bool:
+    async def _look(self, context: JobContext[Tracked], sample: Purchase, vendor: Vendor) -> bool:
         """True once the batch has ended, and all that it gave is on disk."""
         host, submission = self.host, sample.submission
         gate = vendor.traffic.gates[vendor.painting.spec.model]
         economy = _economy(vendor)
-        task = submission.task or await self._find(economy, vendor, sample)
+        if not (task := submission.task):
+            task = await _find(economy, submission.token)
+            await replies.record_task(self._services.purchases, sample, task)
         if not submission.task or any(line.stage is Stage.INTENDED for line in self._lines(host.db, context)):
             await host.db.write(partial(self._accept, context), patient=True)
-        try:
-            reading = await economy.poll(task)
-            vendor.traffic.outages.answered()
-            if reading != Waiting(checking=True):
-                gate.checked(submission.token, taken=not isinstance(reading, Refused))
-            match reading:
-                case Waiting():
-                    if any(line.is_at_vendor and line.failure for line in self._lines(host.db, context)):
-                        await host.db.write(partial(self._accept, context), patient=True)
-                    await self._cancel_if_unwanted(context, economy, task)
-                    return False
-                case Refused(error):
-                    await self._take_back(context, vendor, error)
-                case Ended():
-                    context.report_progress(None, f"fetching the pictures of {task.id}")
-                    # Each line frees some of the budget, which would otherwise go on a submission of one.
-                    async with self._reading:
-                        with gate.closed():
-                            await results.take_in(self._services, vendor, economy, submission, reading)
-                    gate.ended(len(self._lines(host.db, context)))
-        except (Lost, Expired, BadRequest) as error:
-            said = f"{vendor.name} does not show its batch {task.id}, or its results: {vendor.account.scrub(error)}"
-            if vendor.origin != submission.origin:
-                said = f"{said.rstrip('.')}. The key has changed since it was sent: put the earlier one back."
-            raise _Absent(Problem(Lost.code, said)) from None
+        reading = await economy.poll(task)
+        vendor.traffic.outages.answered()
+        if reading != Waiting(checking=True):
+            gate.checked(submission.token, taken=not isinstance(reading, Refused))
+        match reading:
+            case Waiting():
+                if any(line.is_at_vendor and line.failure for line in self._lines(host.db, context)):
+                    await host.db.write(partial(self._accept, context), patient=True)
+                await self._cancel_if_unwanted(context, economy, task)
+                return False
+            case Refused(error):
+                await self._take_back(context, vendor, error)
+            case Ended():
+                context.report_progress(None, f"fetching the pictures of {task.id}")
+                # Each line frees some of the budget, which would otherwise go on a submission of one.
+                async with self._reading:
+                    with gate.closed():
+                        await results.take_in(self._services, vendor, economy, submission, reading)
+                gate.ended(len(self._lines(host.db, context)))
         if all(line.is_settled for line in self._lines(host.db, context)):
             await self._clear_up(economy, submission, reading.files if isinstance(reading, Ended) else [])
         return True
@@ -192,16 +199,6 @@ class Track(Collector[Tracked]):
             await self.host.db.write(
                 lambda tx: update(tx, "submission", where, expires_at=time.time()), patient=True
             )
-
-    async def _find(self, economy: Economy, vendor: Vendor, sample: Purchase) -> Task:
-        if task := await _listed(economy, sample.submission.token):
-            await replies.record_task(self._services.purchases, sample, task)
-            return task
-        said = (
-            f"{vendor.name} gave no clear answer to an economy batch ({sample.note or 'no reply was recorded'}), and "
-            "does not list it. It may never have arrived, but a list can lag, so it was not sent again."
-        )
-        raise _Absent(Problem(Unclear.code, said))
 
     async def _cancel_if_unwanted(self, context: JobContext[Tracked], economy: Economy, task: Task) -> None:
         """The vendor can only stop a whole batch, so it is asked to when none of its pictures is wanted."""
@@ -245,7 +242,10 @@ class Track(Collector[Tracked]):
         if isinstance(error, NetworkError):
             vendor.traffic.outages.unreachable(words)
             words = f"cannot reach {vendor.name}: {words}"
-        elif not isinstance(error, VendorError | BadInput):
+        elif isinstance(error, BadKey):
+            step = f"Give it a key of the account that has the batch: `paintonce keys set {vendor.name}`."
+            words = f"{words.rstrip('.')}. {step}"
+        elif not isinstance(error, VendorError | BadInput | StorageError):
             self.host.log.warning("economy_look_failed", exc_info=error)
         return f"A look at an economy batch failed, and will be repeated: {words}"
 
@@ -332,7 +332,7 @@ def _economy(vendor: Vendor) -> Economy:
     return economy
 
 
-async def _listed(economy: Economy, label: str) -> Task | None:
+async def _find(economy: Economy, label: str) -> Task:
     """After a lost reply. Lists lag and are in no promised order, so every page is read at every look."""
     after, seen = None, set[str | None]()
     while after not in seen:
@@ -341,11 +341,40 @@ async def _listed(economy: Economy, label: str) -> Task | None:
         if task := page.tasks.get(label):
             return task
         after = page.next
-    return None
+    raise Lost("it is not in the account's list of batches")
+
+
+async def _stop(submission: Submission, vendor: Vendor) -> bool:
+    economy = _economy(vendor)
+    task = submission.task or await _find(economy, submission.token)
+    try:
+        await economy.cancel(task)
+    except _ABSENT:  # it has ended, unless this is another account's key
+        return vendor.origin == submission.origin
+    return True
+
+
+def _absence(vendor: Vendor, line: Purchase, error: Exception) -> Problem:
+    words = vendor.account.scrub(error).rstrip(".")
+    if task := line.submission.task:
+        code, said = Lost.code, f"{vendor.name} does not show its batch {task.id}, or its results: {words}."
+    else:
+        code = Unclear.code
+        said = (
+            f"{vendor.name} gave no clear answer to an economy batch ({line.note or 'no reply was recorded'}), and "
+            f"it was not found: {words}. It may never have arrived, but a list can lag, so it was not sent again."
+        )
+    if vendor.origin != line.submission.origin:
+        said += " The key has changed since it was sent: put the earlier one back."
+    return Problem(code, said)
 
 
 def _let_go(tx: Transaction, context: JobContext[Any]) -> None:
     update(tx, "submission", {"tracker": context.number}, tracker=None)
+
+
+def _has_expired(submission: Submission) -> bool:
+    return time.time() > (submission.expires_at or 0)
 
 
 def _age(submission: Submission) -> float:
