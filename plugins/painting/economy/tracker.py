@@ -341,7 +341,7 @@ async def _find(economy: Economy, label: str) -> Task:
         if task := page.tasks.get(label):
             return task
         after = page.next
-    raise Lost("it is not in the account's list of batches")
+    raise Lost("the account's list does not show it")
 
 
 async def _stop(submission: Submission, vendor: Vendor) -> bool:
