@@ -57,7 +57,8 @@ def pause(host: Host, vendor: Vendor, refusal: VendorError, tx: Transaction) -> 
 def _known_to_work(provider: Provider, but: Model) -> str:
     models = provider.models.values()
     names = [f"{provider.name}/{m.name}" for m in models if m.economy and not m.economy_doubtful and m != but]
-    return f"These are known to work in economy, with -m: {', '.join(names)}." if names else ""
+    said = f"These are known to work in economy: {', '.join(names)}. Give one to `paintonce batch` with -m."
+    return said if names else ""
 
 
 def _times(quote: Quote, factor: Decimal) -> Quote:
