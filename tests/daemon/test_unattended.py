@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from paintonce import BadInput, StorageError
+from paintonce import BadInput, Problem, StorageError
 from paintonce.daemon import disk, supervisor
-from paintonce.ipc import launch
+from paintonce.ipc import last_run, launch
 from paintonce.plugins.painting.batches.reboot_note import LONG_BATCH
 from paintonce.plugins.painting.providers import keys
 from paintonce.testing import Drop, until
