@@ -127,6 +127,25 @@ def test_a_paid_task_waits_for_a_key_that_only_a_client_has(mortal):
         assert (client.wait(job.id, 60).state, mortal.vendor.charges) == ("completed", 1)
 
 
+@pytest.mark.parametrize("successor", ["stored", "lent"])
+def test_a_paid_task_is_fetched_with_the_successor_of_a_revoked_key(tasks, successor):
+    tasks.client.set_key(tasks.name, None)
+    tasks.configure(api_key_env="MY_KEY")
+    tasks.vendor.seconds = 3600
+    with visitor(tasks.daemon, MY_KEY=tasks.vendor.key) as client:
+        job = client.paint("a fox", model=tasks.model)
+    until(lambda: tasks.vendor.seen("poll"))
+    tasks.vendor.key = "sk-its-successor"
+    until(lambda: (progress := tasks.client.get(job.id).progress) and progress.trouble)
+    if successor == "stored":
+        tasks.client.set_key(tasks.name, tasks.vendor.key)
+    else:
+        with visitor(tasks.daemon, MY_KEY=tasks.vendor.key) as client:
+            client.status()
+    tasks.vendor.finish()
+    assert (tasks.wait(job).state, tasks.vendor.charges) == ("completed", 1)
+
+
 def test_a_reply_cannot_point_at_a_local_file(direct):
     (secret := direct.folder / "secret.png").write_bytes(picture())
     direct.vendor.inject("submit", Replace(linking(secret.as_uri())))

@@ -16,6 +16,7 @@ from paintonce.plugins.painting.money import overruns
 from paintonce.plugins.painting.providers.credentials import UNFINISHED, Credentials, digest
 from paintonce.plugins.painting.providers.defaults import Defaults
 from paintonce.plugins.painting.providers.endpoint import Account, fingerprint
+from paintonce.plugins.painting.providers.key_record import KeyRecord
 from paintonce.plugins.painting.providers.keys import Key, Keys, Variables, account_variables, is_key
 from paintonce.plugins.painting.providers.lent_keys import LentKeys
 from paintonce.plugins.painting.providers.network import Network
@@ -64,7 +65,10 @@ class Accounts:
         self.providers = providers
         self.latest: dict[str, Credentials] = {}  # by provider, those that were last authorized
         self._lent = LentKeys(host)
-        self._wanting: set[str] = set()  # providers with work whose variables may have gone in a restart
+        self._record = KeyRecord()
+        self._wanting: set[str] = (
+            set()
+        )  # providers with work, whose variables may be lost or whose key revoked
         self._cache: dict[str, tuple[object, Account]] = {}
 
     def start(self) -> None:
@@ -93,7 +97,10 @@ class Accounts:
         provider = named[0] if named else self.providers.get(origin.transport)
         self._wanting.add(painting.provider)
         painting = Painting.load(self._host.db, painting.number) or painting  # `recover` may bring variables
-        account = self._holding(painting.provider, Credentials.parse(painting.credentials_id), origin)
+        wanted = Credentials.parse(painting.credentials_id)
+        account = self._holding(painting.provider, wanted, origin)
+        if named and account.fingerprint in self._record.rejected:
+            account = self._next_to_try(provider, self._route(provider, wanted), account)
         return self._vendor(painting, provider, account, token)
 
     def authorize(self, provider: Provider, caller: Caller) -> str:
@@ -289,6 +296,18 @@ class Accounts:
             code="ACCOUNT_CHANGED",
         )
 
+    def _next_to_try(self, provider: Provider, route: Variables, rejected: Account) -> Account:
+        """The host's keys take turns, the rejected one too: the vendor may relent, and any other may be a stranger."""
+        if route.base_url(provider) != rejected.base_url:
+            return rejected
+        sets = (each for each in self._lent.every(provider) if each.url == route.url)
+        keys = [
+            self.keys.from_store(provider, route),
+            *(key for each in sets for key in self.keys.from_variables(provider, each)),
+        ]
+        others = (self._account(provider, route, key) for key in keys if key and is_key(key.value))
+        return min([rejected, *others], key=lambda account: self._record.failed_at(account.fingerprint))
+
     def signature(self, name: str, credentials_id: str) -> str:
         """Changes when the user has changed the host, key or route that the id stands for."""
         try:
@@ -322,7 +341,7 @@ class Accounts:
         key: str | None,
     ) -> Account:
         proxies, trust = self.proxies(settings, variables), Trust.of(variables.authorities)
-        return Account(self.network, transport, base_url, key, settings, proxies, trust)
+        return Account(self.network, transport, base_url, key, settings, proxies, trust, self._record)
 
     def _every_key(self, name: str) -> list[str]:
         """Also those of other providers, in case this one has been renamed."""

@@ -14,6 +14,7 @@ import httpx
 from yarl import URL
 
 from paintonce.plugins.painting.providers import spool
+from paintonce.plugins.painting.providers.key_record import KeyRecord
 from paintonce.plugins.painting.providers.network import (
     Answer,
     BeforeSend,
@@ -62,6 +63,7 @@ class Account:
         settings: ProviderSettings,
         proxies: Proxies,
         trust: Trust = SYSTEM,
+        record: KeyRecord | None = None,
     ) -> None:
         self.base_url = base_url
         self.options = settings.options
@@ -80,6 +82,7 @@ class Account:
         self._credentials = {**settings.headers, **(self.transport.credentials(key) if key else {})}
         self._proxies = proxies
         self._trust = trust
+        self._record = record
         self._allow_private = settings.allow_private_results
 
     async def send(self, request: httpx.Request, before_send: BeforeSend | None = None) -> httpx.Response:
@@ -91,7 +94,11 @@ class Account:
         else:
             content, seconds = _pieces(request), seconds + size / _SLOWEST_UPLOAD
         answer = await self._exchange(*_head(request), content, seconds, MAX_REPLY_BYTES, before_send)
-        return self._response(request, answer)
+        response = self._response(request, answer)
+        # Nothing that could raise may stand between a paid request's answer and the disk.
+        if self._record and not before_send:
+            self._record.hear(self.fingerprint, self.transport, response)
+        return response
 
     async def stream(self, request: httpx.Request, sink: Sink) -> Answer:
         """Fetch a file of any size from the vendor's API, piece by piece, or raise the vendor's error."""
