@@ -28,16 +28,16 @@ def table(
     header: Sequence[str], rows: Sequence[Sequence[str]], columns: float, excerpt: bool
 ) -> Iterator[str]:
     """Aligned columns, of which the last wraps or, as an `excerpt`, is cut. With no room for it, rows stack."""
-    *widths, last_width = (max(map(width, column)) for column in zip(header, *rows, strict=True))
-    indent = sum(widths) + 2 * len(widths)
+    *first, last = zip(header, *rows, strict=True)
+    padded, last_width = [_padded(column) for column in first], max(map(width, last))
+    indent = sum(width(column[0]) for column in padded)
     room = int(min(columns - indent, last_width))
     if room < min(last_width, _NARROWEST_EXCERPT if excerpt else _NARROWEST_WRAPPED):
         for row in rows:
             yield _stacked(header, row, int(columns), excerpt)
         return
-    for *first, last in header, *rows:
-        start = "".join(cell + " " * (own + 2 - width(cell)) for cell, own in zip(first, widths, strict=True))
-        yield wrap((start + (cut(last, room) if excerpt else last)).rstrip(), columns, indent)
+    for cells in zip(*padded, [cut(cell, room) for cell in last] if excerpt else last, strict=True):
+        yield wrap("".join(cells).rstrip(), columns, indent)
 
 
 def cut(text: str, room: int) -> str:
@@ -53,6 +53,12 @@ def width(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _padded(column: Sequence[str]) -> list[str]:
+    widths = [*map(width, column)]
+    widest = max(widths)
+    return [cell + " " * (widest + 2 - own) for cell, own in zip(column, widths, strict=True)]
 
 
 def _stacked(header: Sequence[str], row: Sequence[str], columns: int, excerpt: bool) -> str:
