@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import httpx
@@ -114,7 +115,11 @@ class DashScope(Transport):
 
     def quote(self, order: Order) -> Quote:
         # The list holds Beijing's prices, and the other regions charge more.
-        return Quote() if _OUTSIDE_BEIJING.search(self.endpoint.base_url) else super().quote(order)
+        return Quote() if self._is_outside_beijing else super().quote(order)
+
+    @cached_property
+    def _is_outside_beijing(self) -> bool:
+        return bool(_OUTSIDE_BEIJING.search(self.endpoint.base_url))
 
     def submit(self, order: Order) -> httpx.Request:
         way = route(self, order)

@@ -16,11 +16,12 @@ from paintonce.plugins.painting.requests.images import WRITABLE
 MAX_NAME_BYTES = 230
 _SLUG_BYTES = 60
 _VENDORS_ENDINGS = (".png", ".jpg", ".webp", ".svg", ".gif", ".avif", ".bmp", ".tif")
+_WORD = re.compile(r"[^\W_]+")
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f/\\:*?"<>|\u202a-\u202e\u2066-\u2069]')
 
 
 def slug(text: str) -> str:
-    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text[:200]).lower())
+    words = _WORD.findall(unicodedata.normalize("NFC", text[:200]).lower())
     return _cut("-".join(words), _SLUG_BYTES).strip("-") or "painting"
 
 
