@@ -153,6 +153,7 @@ class Plan(Struct):
     yielded: int = 0  # bought, and not delivered because another batch has put a newer picture in their file
     economy: bool = False
     routes: Routes | None = None  # if all that it would buy can go by either route
+    refusal: Problem | None = None  # why buying would be refused, such as a missing key
 
 
 class Ticket(Params, kw_only=True):

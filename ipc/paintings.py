@@ -101,6 +101,7 @@ class Resubmission(Struct):
     price: Price
     recoverable: int  # how many of them `recover` might still fetch for free
     skipped: list[Problem]
+    refusal: Problem | None = None  # why buying would be refused, such as a missing key
 
 
 class Resubmit(Params, kw_only=True):

@@ -40,6 +40,7 @@ class Redo(Params, kw_only=True):
     routes: Routes | None = None
     balances: list[Balance] = []
     skipped: list[Problem] = []
+    refusal: Problem | None = None  # why buying would be refused, such as a missing key
 
 
 KEEP = Method("painting.keep", Judge, Affected)

@@ -167,6 +167,8 @@ def _plan_and_buy(
     client: Client, run: Callable[..., Plan], most_rows: int | None, *, dry_run: bool, yes: bool, detach: bool
 ) -> None:
     plan = admitting.run_batch(client, partial(run, dry_run=dry_run or not yes))
+    if not (dry_run or plan.admitted):
+        options.refuse_for(plan.refusal)
     json = output.wants_json()
     _describe(plan, output.say if dry_run and not json else output.note)
     if not dry_run and not plan.admitted:

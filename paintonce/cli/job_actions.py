@@ -82,6 +82,7 @@ def resubmit(yes: bool, detach: bool, **selected: Any) -> None:
     output.note(f"{verb} {pictures} again costs {output.price(quote.price)}.")
     if quote.recoverable:
         output.note(f"`paintonce recover` may still fetch {quote.recoverable:,} of them for free.")
+    options.refuse_for(quote.refusal)
     if quote.price.paid and not yes:
         options.confirm("Pay again?", "Nothing was bought.")
     return finish(

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from paintonce import BadInput, Client, State, __version__
+from paintonce import BadInput, Client, Problem, State, __version__
 from paintonce.cli import option_types, output
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -125,6 +125,12 @@ def named_values(params: Sequence[str]) -> dict[str, str]:
         if not (name and equals):
             raise BadInput(f"-p {name!r} is not a parameter.", "Write -p NAME=VALUE.")
     return {name: value for name, _, value in pairs}
+
+
+def refuse_for(refusal: Problem | None) -> None:
+    """Before a question, so that a yes is not answered with an error."""
+    if refusal:
+        raise BadInput(refusal.message, refusal.next_step, code=refusal.code)
 
 
 def confirm(question: str, refusal: str) -> None:

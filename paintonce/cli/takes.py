@@ -94,6 +94,7 @@ def redo(
             output.note("That may not cover them all. The rest wait for a rerun with a higher --budget.")
     if dry_run:
         return output.emit([quote] if output.wants_json() else [])
+    options.refuse_for(quote.refusal)
     if quote.price.paid and not yes:
         options.confirm("Go?", "Nothing was bought.")
     quote.skipped = []

@@ -210,3 +210,14 @@ def test_the_progress_line_keeps_all_its_words_at_80_columns(tasks):
         until(lambda: re.search(r"0 of 2 done, spent about [\d.]+ \w+, 1 failed", terminal.screen))
         terminal.type(CTRL_C)
         assert terminal.wait() == 130
+
+
+@pytest.mark.parametrize("command", ["batch", "redo", "resubmit"])
+def test_a_missing_key_is_named_before_any_question(direct, command):
+    words = ["redo", direct.paint().id] if command == "redo" else words_for(direct, command)[:-1]
+    direct.client.set_key(direct.name, None)
+    with Terminal(direct.daemon, *words) as terminal:
+        terminal.expect("has no key.")
+        assert (terminal.wait(), "[y/N]" in terminal.screen) == (2, False)
+    if command != "resubmit":
+        assert direct.cli(*words, "--dry-run").returncode == 0

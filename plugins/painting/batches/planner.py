@@ -135,6 +135,7 @@ class Planner:
             yielded=len(self.yielded),
             economy=bool(request.economy),
             routes=routes.compare(services, self.caller, wanted),
+            refusal=services.accounts.refusal(paid_to, self.caller),
         )
 
     def _expand(self, rows: Rows, faults: Faults, ticket: Ticket) -> list[PlannedCell]:

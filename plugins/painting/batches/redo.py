@@ -69,6 +69,7 @@ async def quote_redo(services: Services, request: QuoteRedo, caller: Caller) -> 
             ),
             balances=budgets.balances(db, {budget.number: budget for budget in paying}.values()),
             skipped=skipped[:MOST_SHOWN],
+            refusal=services.accounts.refusal((each.painting.provider for each in planned), caller),
         )
 
     return await services.host.db.scan(quote)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from yarl import URL
 
-from paintonce.plugins import BadInput, Caller, Host, Reader, Selection
+from paintonce.plugins import BadInput, Caller, Host, Problem, Reader, Selection
 from paintonce.plugins.painting.money import overruns
 from paintonce.plugins.painting.providers.credentials import UNFINISHED, Credentials, digest
 from paintonce.plugins.painting.providers.defaults import Defaults
@@ -118,6 +118,15 @@ class Accounts:
             step = "That is the daemon's own variable. Set yours, or run `paintonce daemon stop` to drop it."
             raise BadInput(error.message, step, code=error.code) from None
         return key
+
+    def refusal(self, names: Iterable[str], caller: Caller) -> Problem | None:
+        """What `authorize` would refuse for, so that nobody is asked to approve what cannot be bought."""
+        try:
+            for provider in map(self.providers.get, sorted(set(names))):
+                self.check(provider, caller, self.brought(provider, caller))
+        except BadInput as error:
+            return error.problem
+        return None
 
     def is_set_up(self, provider: Provider, caller: Caller) -> bool:
         variables = self.brought(provider, caller)

@@ -29,6 +29,7 @@ async def quote_resubmit(services: Services, chosen: Selection, caller: Caller) 
         price=ledger.total(quotes),
         recoverable=sum(any(purchase.is_owed for purchase in one.purchases) for one in buying),
         skipped=skipped[: selection.MOST_SHOWN],
+        refusal=services.accounts.refusal((one.painting.provider for one in buying), caller),
     )
 
 
