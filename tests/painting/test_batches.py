@@ -283,13 +283,17 @@ def test_a_run_of_paid_answers_with_no_picture_pauses_the_batch(direct):
     assert (direct.pauses, direct.vendor.charges) == (["REPEATED_NO_IMAGE"], 10)
 
 
-def test_tasks_that_cannot_be_polled_stop_further_purchases(hasty):
-    hasty.configure(concurrency=3)
-    hasty.vendor.chaos = lambda call: Refuse(Reply(b"", 403)) if call.step == "poll" else None
-    plan = hasty.batch(map(str, range(40)))
-    until(lambda: hasty.pauses == ["REPEATED_FAILED_POLLS"])
+@pytest.mark.parametrize(
+    "step,status,code", [("poll", 403, "REPEATED_FAILED_POLLS"), ("download", 503, "REPEATED_FAILED_SAVES")]
+)
+def test_results_that_cannot_be_fetched_stop_further_purchases_until_they_come(hasty, step, status, code):
+    hasty.configure(concurrency=5)
+    hasty.vendor.chaos = lambda call: Refuse(Reply(b"", status)) if call.step == step else None
+    hasty.batch(map(str, range(16)))
+    until(lambda: hasty.pauses == [code])
+    assert hasty.vendor.charges <= 10
     hasty.vendor.chaos = lambda call: None
-    assert hasty.settle(plan).states["completed"] == hasty.vendor.charges <= 6
+    until(lambda: hasty.vendor.charges > 10)
 
 
 def test_the_users_own_price_beats_a_list_of_token_rates(open_shop):

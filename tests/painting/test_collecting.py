@@ -119,9 +119,10 @@ def test_a_vendor_that_finishes_nothing_is_not_paid_on_and_on(hasty, in_batch):
     until(lambda: hasty.pauses)
     (pause,) = [pause for pause in hasty.client.status().pauses if hasty.name in pause.queue + pause.batch]
     assert (pause.reason.code, pause.batch) == ("REPEATED_OVERDUE", name)
+    bought = hasty.vendor.charges
+    assert bought <= 5
     hasty.vendor.finish()
-    until(lambda: all(job.finished or job.paused for job in hasty.client.jobs(queue=hasty.name)))
-    assert len(hasty.files) == hasty.vendor.charges <= 5
+    until(lambda: len(hasty.files) >= bought and hasty.vendor.charges > bought)
 
 
 def test_a_server_error_that_is_taken_to_be_free_is_not_resent_without_end(direct):

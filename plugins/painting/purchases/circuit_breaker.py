@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from functools import partial
 from typing import NamedTuple
 
-from paintonce.plugins import Host, Pause, Problem
+from paintonce.plugins import Host, Pause, Problem, Transaction
+from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.requests.paintings import Painting
 
@@ -18,6 +19,9 @@ class Rule(NamedTuple):
     batch_limit: int | None = None  # in a batch, this many pause the batch and not the provider
     billed_only: bool = False
     same_words: bool = False  # only failures with the same message count together
+    may_pass: bool = (
+        False  # as an outage does. The pause lifts when the last picture that tripped it is stored
+    )
 
 
 _RESULT = (Stage.READY, Stage.STORED)
@@ -28,9 +32,9 @@ REFUSALS = Rule("REPEATED_REFUSALS", 5, _RESULT, batch_limit=5, same_words=True)
 # One such answer is about its prompt, and a few in a row can be chance.
 PAID_FOR_NOTHING = Rule("REPEATED_NO_IMAGE", 10, _RESULT, batch_limit=10, billed_only=True)
 EMPTY_SUBMISSION = Rule("REPEATED_NO_IMAGE", 1, (), batch_limit=1)  # of at least that many lines
-OVERDUE = Rule("REPEATED_OVERDUE", 3, _RESULT, batch_limit=3)
-FAILED_POLLS = Rule("REPEATED_FAILED_POLLS", 3, _RESULT)
-DOWNLOADS = Rule("REPEATED_FAILED_SAVES", 5, (Stage.STORED,))
+OVERDUE = Rule("REPEATED_OVERDUE", 3, _RESULT, batch_limit=3, may_pass=True)
+FAILED_POLLS = Rule("REPEATED_FAILED_POLLS", 3, _RESULT, may_pass=True)
+DOWNLOADS = Rule("REPEATED_FAILED_SAVES", 5, (Stage.STORED,), may_pass=True)
 # A batch has one destination, so one failure there speaks for every row.
 DELIVERIES = Rule("REPEATED_FAILED_SAVES", 5, (Stage.DELIVERED,), batch_limit=1)
 
@@ -40,10 +44,13 @@ class CircuitBreaker:
         self._host = host
         self._counts: dict[str, Counter[tuple[Rule, str, str, str]]] = defaultdict(Counter)  # by model
 
-    def reached(self, model: str, stage: Stage) -> None:
-        if counts := self._counts.get(model):
-            for key in [key for key in counts if stage in key[0].reset_by]:
+    def reached(self, tx: Transaction, purchase: Purchase) -> None:
+        if counts := self._counts.get(purchase.model):
+            for key in [key for key in counts if purchase.stage in key[0].reset_by]:
                 del counts[key]
+        jobs, token = self._host.jobs, _token(purchase.painting)
+        if purchase.stage is Stage.STORED and (passed := [p for p in jobs.pauses if p.token == token]):
+            jobs.resume(tx, passed)
 
     async def count(self, rule: Rule, painting: Painting, job: int, failure: Problem) -> None:
         host = self._host
@@ -59,6 +66,12 @@ class CircuitBreaker:
         name = batch or painting.provider
         cause = f"{limit} failures like this one" if limit > 1 else "this failure"
         step = f"When the cause is mended, run `paintonce resume {shlex.quote(name)}`."
+        if rule.may_pass:
+            step = f"{step} It also goes on by itself if that picture arrives."
         reason = Problem(rule.code, f"{name} is paused after {cause}: {failure.message}", step)
-        pause = Pause("" if batch else name, batch, reason)
+        pause = Pause("" if batch else name, batch, reason, _token(painting.number) if rule.may_pass else "")
         await host.db.write(partial(host.jobs.pause, pause=pause), patient=True)
+
+
+def _token(painting: int) -> str:
+    return f"awaits painting {painting}"

@@ -88,7 +88,7 @@ class PurchaseStore:
         elif ledger.units(now.reserved) > ledger.units(was.reserved):
             self._limits.restate(tx, self._limits.daily() + of_purchase(tx, now.job))
         if now.stage is not was.stage:
-            self._circuit_breaker.reached(now.model, now.stage)
+            self._circuit_breaker.reached(tx, now)
         for job in column(tx, "SELECT job FROM painting WHERE number = ?", (now.painting,)):
             self._host.jobs.announce(tx, job)
         return True
