@@ -6,9 +6,11 @@ import os
 import resource
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -251,6 +253,8 @@ PurchaseStore.add = lambda *args: os.unlink({str(idle_daemon.paths.lock)!r}) or 
     install(idle_daemon, "untimely", source)
     Shop(idle_daemon.start(), direct_vendor, tmp_path).start()
     assert (idle_daemon.process.wait(30), direct_vendor.charges) == (0, 0)
+    with closing(sqlite3.connect(idle_daemon.paths.database)) as db:
+        assert db.execute("SELECT billed FROM purchase").fetchall() == []
 
 
 def test_an_idle_daemon_and_its_supervisor_leave_when_a_folder_above_is_moved(idle_daemon, tmp_path):

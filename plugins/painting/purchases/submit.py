@@ -125,7 +125,13 @@ async def send_once(
             # can tell "never sent" from "perhaps sent". From here to the saved reply, no stop cuts in.
             nonlocal lines, recorded
             scope.shield = not lines[0].quote.free
-            outcome = await host.db.write(record)
+            try:
+                outcome = await host.db.write(record)
+            except StorageError as error:
+                # This refusal can come after the commit, and the next daemon would read "perhaps sent".
+                if error.code == "DATA_FOLDER_CHANGED":
+                    await purchases.withdraw(*lines)
+                raise
             if isinstance(outcome, Snooze):
                 raise outcome
             # A stop that came during that commit is answered now, and nothing may leave after its answer.
