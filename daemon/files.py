@@ -53,9 +53,8 @@ class FileStore:
         self._failed_size = 0
         self._trying: asyncio.Task[None] | None = None
         self._arriving = 0  # bytes being written, which the disk may still count as free
-        self._unshared: set[str] = (
-            set()
-        )  # added by a call that is not answered yet, and wanted by nobody else
+        # Added by a call that is not answered yet, and wanted by nobody else.
+        self._unshared: set[str] = set()
         self._db, self._config = db, config
         # Files between `put` and `refer`. A grace period alone would trust the clock.
         self._in_use: WeakValueDictionary[str, StoredFile] = WeakValueDictionary()

@@ -38,6 +38,7 @@ from paintonce.plugins import (
 # Long enough to report how most cancels end, short enough that a shielded step does not hold the caller.
 _CANCEL_SECONDS = 2
 _SHOWN = 100
+_LARGE_PAGE = 1000
 
 
 class JobCalls:
@@ -93,7 +94,9 @@ class JobCalls:
 
     async def listing(self, params: Listing, caller: Caller) -> list[Job]:
         def page(db: Reader) -> list[Job]:
-            condition, values = self._jobs.where(params.select)
+            # Listing a whole batch for each of its pages would be quadratic.
+            is_long = bool(params.before) and params.limit >= _LARGE_PAGE
+            condition, values = self._jobs.where(params.select, probing=is_long)
             if params.select.ids is not None:
                 condition += f" AND number IN ({', '.join(map(str, self._jobs.select(db, params.select)))})"
             values |= {"before": queries.position(params.before), "limit": params.limit}

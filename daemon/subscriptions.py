@@ -25,9 +25,8 @@ class _Subscriber:
     cursor: int  # where to resume; it stands still while any job is due
     started: bool = False  # the snapshot's jobs are known
     synced: bool = False
-    due: dict[int, None] = field(
-        default_factory=dict
-    )  # jobs that go out in pages, no faster than they are read
+    # Jobs that go out in pages, no faster than they are read.
+    due: dict[int, None] = field(default_factory=dict)
     pauses: set[Pause] = field(default_factory=set)  # begun or ended, and their jobs not yet due
     has_work: asyncio.Event = field(default_factory=asyncio.Event)
 

@@ -175,9 +175,8 @@ def _hide_environment() -> None:
     As in setproctitle, the variables move to the heap first, and so stay in force.
     """
     shown = Path("/proc/self/environ").read_bytes()
-    address = int(
-        Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[47]
-    )  # env_start in proc(5)
+    # This is env_start in proc(5).
+    address = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[47])
     for name, value in os.environb.items():
         with suppress(OSError):
             os.putenv(name, value)

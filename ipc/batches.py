@@ -251,9 +251,8 @@ class Layout(Struct):
 
 class Cells(Params, kw_only=True):
     name: str
-    start: Annotated[int, Meta(ge=0)] = (
-        0  # position; a page holds up to 2,000 cells, and fewer if they are large
-    )
+    # A position. A page holds up to 2,000 cells, and fewer if they are large.
+    start: Annotated[int, Meta(ge=0)] = 0
 
 
 class Cell(Struct):

@@ -65,9 +65,8 @@ class Economy(ABC):
     """
 
     wait: ClassVar[float] = 24 * 3600  # seconds in which the vendor means to finish
-    lifetime: ClassVar[float] = (
-        31 * 24 * 3600
-    )  # seconds from creation for which a batch or its results can exist
+    # Seconds from creation for which a batch or its results can exist.
+    lifetime: ClassVar[float] = 31 * 24 * 3600
     max_lines: ClassVar[int] = 300
     max_bytes: ClassVar[int] = 200_000_000  # of one file
     max_tokens: ClassVar[int] = 1_000_000  # what the smallest account may have queued

@@ -30,6 +30,14 @@ def test_a_moderated_task_costs_what_its_last_poll_says(open_shop):
         assert (cost.money.amount, cost.estimated) == (Decimal("0.005"), False)
 
 
+@pytest.mark.parametrize("cost", [1e308, 10**30, -1])
+def test_an_absurd_cost_is_not_believed_and_its_picture_is_delivered(open_shop, cost):
+    with BflSimulator() as vendor:
+        vendor.credits = cost
+        job = open_shop(vendor).paint()
+        assert (job.state, job.costs[0].estimated) == ("completed", True)
+
+
 @pytest.mark.parametrize(("reason", "rate"), [("STOP", "text"), ("IMAGE_SAFETY", "image")])
 def test_gemini_output_of_no_stated_kind_is_priced_by_why_it_ended(reason, rate):
     usage = {"promptTokenCount": 10, "candidatesTokenCount": 1000}

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -55,11 +55,8 @@ _LONGEST_WAIT = 180  # seconds between two looks
 _KEY_WAIT = 5
 _READ_AT_ONCE = 2  # files of results; each has one line in memory
 _LAST_LOOKS = 10  # after the clock says that the vendor can have nothing, as the clock may be wrong
-_ABSENT = (
-    Lost,
-    Expired,
-    BadRequest,
-)  # the vendor does not show the batch or its results. That proves nothing
+# The vendor does not show the batch or its results. That proves nothing.
+_ABSENT = (Lost, Expired, BadRequest)
 
 
 class Orphan(Struct, frozen=True):
@@ -99,7 +96,7 @@ class Track(Collector[Tracked]):
         submission = sample.submission
         vendor, trouble, age = self._vendor(painting, submission), "", _age(submission)
         try:
-            if await self._with_any_key(vendor, submission, partial(self._look, context, sample)):
+            if await self._look(context, vendor, sample):
                 return None
         except Exception as error:
             # Google calls a file that has expired forbidden, as it does a wrong key.
@@ -129,33 +126,19 @@ class Track(Collector[Tracked]):
             said = f"An economy batch is at the vendor, and cannot be reached: {error}"
             raise Snooze(_KEY_WAIT, said) from None
 
-    async def _with_any_key(
-        self, vendor: Vendor, submission: Submission, act: Callable[[Vendor], Awaitable[bool]]
-    ) -> bool:
-        """The daemon keeps the key that paid, even once the user has revoked it and brought its successor."""
-        try:
-            return await act(vendor)
-        except BadKey:
-            with suppress(BadInput, BadKey, *_ABSENT):
-                any_key = replace(submission.origin, key_fingerprint="")
-                other = self._services.accounts.reopen(vendor.painting, any_key, submission.token)
-                if other.origin != vendor.origin:
-                    return await act(other)
-            raise
-
     async def _stop_orphan(self, orphan: Orphan) -> None:
         submission, trouble = orphan.submission, ""
         if _has_expired(submission):
             return
         vendor = self._vendor(orphan.painting, submission)
         try:
-            if await self._with_any_key(vendor, submission, partial(_stop, submission)):
+            if await _stop(submission, vendor):
                 return
         except Exception as error:
             trouble = self._failed_look(vendor, error)
         raise Snooze(_wait(_age(submission)), trouble)
 
-    async def _look(self, context: JobContext[Tracked], sample: Purchase, vendor: Vendor) -> bool:
+    async def _look(self, context: JobContext[Tracked], vendor: Vendor, sample: Purchase) -> bool:
         """True once the batch has ended, and all that it gave is on disk."""
         host, submission = self.host, sample.submission
         gate = vendor.traffic.gates[vendor.painting.spec.model]

@@ -66,9 +66,8 @@ class Accounts:
         self.latest: dict[str, Credentials] = {}  # by provider, those that were last authorized
         self._lent = LentKeys(host)
         self._record = KeyRecord()
-        self._wanting: set[str] = (
-            set()
-        )  # providers with work, whose variables may be lost or whose key revoked
+        # Providers with work, whose variables may be lost or whose key revoked.
+        self._wanting: set[str] = set()
         self._cache: dict[str, tuple[object, Account]] = {}
 
     def start(self) -> None:

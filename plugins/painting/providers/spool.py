@@ -175,9 +175,8 @@ class Body:
     def _new_file(self) -> IO[bytes]:
         if self._keep_at:
             return tempfile.NamedTemporaryFile(dir=self._keep_at.parent, suffix=".part")
-        return tempfile.TemporaryFile(
-            dir=self._spool.folder
-        )  # it has no name, so a crash leaves nothing behind
+        # It has no name, so a crash leaves nothing behind.
+        return tempfile.TemporaryFile(dir=self._spool.folder)
 
 
 def _append(file: IO[bytes], chunks: list[bytes]) -> None:

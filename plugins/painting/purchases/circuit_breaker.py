@@ -19,9 +19,8 @@ class Rule(NamedTuple):
     batch_limit: int | None = None  # in a batch, this many pause the batch and not the provider
     billed_only: bool = False
     same_words: bool = False  # only failures with the same message count together
-    may_pass: bool = (
-        False  # as an outage does. The pause lifts when the last picture that tripped it is stored
-    )
+    # As an outage does. The pause lifts when the last picture that tripped it is stored.
+    may_pass: bool = False
 
 
 _RESULT = (Stage.READY, Stage.STORED)

@@ -19,6 +19,7 @@ _SELECT = """SELECT job, painting, provider || '/' || model, stage, billed, coll
         submission.number, token, sent_at, transport, base_url, key_fingerprint, task, attached, reply,
         upload, due_at, expires_at
     FROM purchase JOIN submission ON submission.number = purchase.submission"""
+_ABSURD_COST = 10**6  # of one request. A report of more is an error, and could overflow the ledger
 
 
 class Submission(Struct, frozen=True):
@@ -123,7 +124,7 @@ class Purchase(Details, frozen=True, kw_only=True):
     @property
     def reported(self) -> Money | None:
         cost, quoted = self.cost, self.quote.expected
-        if not cost or cost.amount < 0:
+        if not cost or not (cost.amount.is_finite() and 0 <= cost.amount < _ABSURD_COST):
             return None
         # A price that the user gave in another currency is the one that budgets count.
         return None if quoted and quoted.currency != cost.currency else cost
