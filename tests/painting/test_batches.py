@@ -46,6 +46,16 @@ def test_a_rerun_buys_only_what_changed(direct):
     assert (plan.bought, len(direct.client.jobs(batch=plan.name)), direct.vendor.charges) == (31, 31, 32)
 
 
+@pytest.mark.parametrize("limit", [10, 1000])
+def test_a_later_page_of_a_batch_has_its_own_and_its_shared_jobs_and_no_others(direct, limit):
+    direct.paint()
+    direct.run_batch("ab", name="first")
+    direct.run_batch("bcd", name="second", out=direct.out / "second")
+    newest, *older = direct.client.jobs(batch="second")
+    page = direct.client.jobs(batch="second", limit=limit, before=newest.id)
+    assert [job.prompt for job in page] == [job.prompt for job in older] == ["c", "b"]
+
+
 def test_a_new_or_deleted_folder_is_served_from_the_store(direct):
     direct.run_batch("abc")
     before = snapshot(direct)
