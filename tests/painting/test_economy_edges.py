@@ -12,7 +12,8 @@ from paintonce.contrib_transports.gemini_batches import GeminiBatches
 from paintonce.contrib_transports.openai_batches import OpenAIBatches
 from paintonce.daemon.files import FileStore
 from paintonce.plugins.painting.economy import sending, tracker
-from paintonce.testing import Drop, Hold, Refuse, Reply, until
+from paintonce.testing import Cut, Drop, Hold, Refuse, Reply, until
+from paintonce.testing.faults import Pieces
 from tests.daemon.harness import PAINTING, Embedded
 from tests.painting.conftest import Shop
 from tests.painting.test_accounts import visitor
@@ -72,6 +73,32 @@ def test_results_that_have_expired_end_their_jobs_though_google_calls_them_forbi
         vendor.serve = lambda file: found({}, file)
         _, ended = Shop(daemon.start(), vendor, tmp_path).run_batch(ROWS, economy=True)
     assert [(cause.count, cause.problem.code) for cause in ended.failures] == [(6, "TASK_LOST")]
+
+
+@pytest.mark.parametrize(("cuts", "offset"), [(5, 0), (1, 1)])
+def test_a_connection_that_never_carries_the_whole_file_gets_it_in_parts(shop, vendor, cuts, offset):
+    """With an offset, the server sends other bytes than it was asked for, and the file is fetched anew."""
+    whole = vendor.serve
+
+    def serve(file):
+        data, calls = b"".join(make() for make in whole(file).body.makers), vendor.seen("download")
+        asked = calls[-1].headers.get("Range")
+        start = int(asked.removeprefix("bytes=").rstrip("-")) + offset if asked else 0
+        body = rest = data[start:]
+        if len(calls) <= cuts:  # one line, and the break once that has been read
+            line = rest[: rest.index(b"\n") + 1]
+            body = Pieces([lambda: line, lambda: until(lambda: len(shop.files) == len(calls)) and b""])
+        part = {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}
+        return Reply(body, 206, part) if asked else Reply(body)
+
+    vendor.serve = serve
+    vendor.inject("download", *[Cut()] * cuts)
+    vendor.finish()
+    _, ended = shop.run_batch(ROWS, economy=True)
+    assert (ended.states, vendor.charges) == ({"completed": 6}, 6)
+    assert {path.read_bytes() for path in shop.files} == {vendor.image(x, 0) for x in vendor.sales.values()}
+    ranged = ["Range" in call.headers for call in vendor.seen("download")]
+    assert ranged == ([False, True, False] if offset else [False] + [True] * cuts)
 
 
 def cut_off(vendor):

@@ -12,7 +12,7 @@ from paintonce.plugins import Problem, Reader, State, StorageError, Transaction,
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.endpoint import MAX_REPLY_BYTES
-from paintonce.plugins.painting.providers.network import NetworkError
+from paintonce.plugins.painting.providers.network import CUT_SHORT, NetworkError
 from paintonce.plugins.painting.purchases import circuit_breaker, failures, pictures, records, replies
 from paintonce.plugins.painting.purchases.pictures import Found
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
@@ -114,7 +114,7 @@ class _Reader:
             answer = await self._vendor.account.stream(self._economy.download(file), self._receive)
             ends_well = await self._read_line()
             if not (ends_well or answer.is_framed):
-                raise NetworkError("a file of results was cut short")
+                raise NetworkError(CUT_SHORT)
             are_whole = are_whole and ends_well and answer.is_framed
         return are_whole or not self._unheard
 

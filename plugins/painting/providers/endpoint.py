@@ -16,10 +16,12 @@ from yarl import URL
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.key_record import KeyRecord
 from paintonce.plugins.painting.providers.network import (
+    CUT_SHORT,
     Answer,
     BeforeSend,
     Forbidden,
     Network,
+    NetworkError,
     OverLimit,
     Sink,
 )
@@ -101,12 +103,34 @@ class Account:
         return response
 
     async def stream(self, request: httpx.Request, sink: Sink) -> Answer:
-        """Fetch a file of any size from the vendor's API, piece by piece, or raise the vendor's error."""
+        """Fetch a file of any size from the vendor's API, piece by piece, or raise the vendor's error.
+
+        After a break it asks for the rest, as a connection may never last long enough to carry the whole file.
+        """
+        (method, url, headers), received = _head(request), 0
         seconds = min(self.timeout, CALL_SECONDS)
-        answer = await self._exchange(*_head(request), b"", seconds, MAX_REPLY_BYTES, sink=sink)
-        if answer.status != 200:
-            raise self.transport.error(self._response(request, answer))
-        return answer
+
+        async def count(chunk: bytes) -> None:
+            nonlocal received
+            # If the sink fails with part of a piece taken, there is no place to go on from.
+            total, received = received + len(chunk), start
+            await sink(chunk)
+            received = total
+
+        while True:
+            start = received
+            rest = {"Range": f"bytes={start}-", "Accept-Encoding": "identity"} if start else {}
+            try:
+                answer = await self._exchange(
+                    method, url, headers | rest, b"", seconds, MAX_REPLY_BYTES, sink=count
+                )
+                break
+            except NetworkError:
+                if received == start:
+                    raise
+        if answer.status == (206 if start else 200):
+            return answer
+        raise NetworkError(CUT_SHORT) if start else self.transport.error(self._response(request, answer))
 
     def masked(self, body: bytes) -> bytes:
         # A short secret could also stand in the reply by chance, inside base64. `scrub` covers messages.

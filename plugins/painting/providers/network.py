@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import re
 import socket
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -21,6 +22,8 @@ from paintonce.plugins.painting.providers.trust import SYSTEM, Trust
 
 BeforeSend = Callable[[], Awaitable[None]]
 Sink = Callable[[bytes], Awaitable[None]]
+
+CUT_SHORT = "a file of results was cut short"
 
 _before_send: ContextVar[BeforeSend] = ContextVar("before_send")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -150,7 +153,7 @@ class Network:
     ) -> Answer:
         """Send one request and read the whole answer, within a total deadline. Redirects are not followed.
 
-        The body of a 200 goes to any `sink` as it arrives, and the deadline is then for each piece of it.
+        The body of a success goes to any `sink` as it arrives, and the deadline is then for each piece of it.
         """
         if public_only and proxy:
             await self._check_name(url)
@@ -170,7 +173,9 @@ class Network:
                 async with AsyncExitStack() as stack:
                     async with _deadline(seconds):
                         response = await stack.enter_async_context(request)
-                        if not (sink and response.status == 200):
+                        if sink and response.status in (200, 206):
+                            _require_range(response, headers.get("Range", ""))
+                        else:
                             await _receive(response, received, max_bytes)
                     while sink and (chunk := await _next_chunk(response, seconds)):
                         await sink(chunk)
@@ -221,6 +226,16 @@ class Network:
                 read_bufsize=_BUFFER_BYTES,  # each connection may buffer twice this, outside the spool
             )
         return self._sessions[key]
+
+
+def _require_range(response: aiohttp.ClientResponse, asked: str) -> None:
+    """A server may ignore `Range`. Only the very bytes that were asked for can go on the end of the earlier ones."""
+    given = response.headers.get("Content-Range", "") if response.status == 206 else ""
+    is_plain = response.headers.get("Content-Encoding", "identity") == "identity"
+    part = re.fullmatch(r"bytes (\d+)-(\d{1,18})/(\d{1,18})", given)
+    is_the_rest = part and asked == f"bytes={part[1]}-" and int(part[2]) + 1 == int(part[3])
+    if asked and not (is_plain and is_the_rest):
+        raise NetworkError(CUT_SHORT)
 
 
 async def _next_chunk(response: aiohttp.ClientResponse, seconds: float) -> bytes:
