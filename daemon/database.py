@@ -61,6 +61,7 @@ class Database:
         self.trouble: StorageError | None = None  # why the last write failed, until one succeeds
         # Once set, only patient changes are made: they record what has happened, and the others begin things.
         self.refusal: StorageError | None = None
+        self.before_begin: Callable[[], None] = lambda: None  # it may set `refusal`
         self.verify: Callable[[], None] = lambda: None  # runs after each commit, and may set `refusal`
         self.after_rollback: Callable[[Reader], None] = lambda db: None
         self.before_commit: Callable[[Transaction], None] = lambda tx: None
@@ -122,6 +123,7 @@ class Database:
     def _begin(self) -> None:
         if self.is_closed:
             return
+        self.before_begin()
         tx = _Transaction(self._writer)
         group: list[_Change] = []
         outcomes: list[tuple[Any, Exception | None]] = []

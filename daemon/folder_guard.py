@@ -1,4 +1,4 @@
-"""Stopping a daemon whose lock or database has been deleted, moved or replaced.
+"""Stopping a daemon whose lock or database has been deleted, moved, replaced or overwritten.
 
 No command could reach such a daemon, and the next one would not know what it had bought. The check runs after
 every commit and before its callers hear of it, so it stands between an intent and its request. inotify tells
@@ -37,16 +37,28 @@ class FolderGuard:
             self._guarded.append(PinnedFile(Path(f"{daemon.paths.database.resolve()}-wal")))
         self._spare_store: Path | None = None
         self._leaving: asyncio.Task[None] | None = None
-        daemon.db.verify = self.check
+        self._written_at, self._is_overwritten = self._database.written_at, False
+        daemon.db.before_begin, daemon.db.verify = self._before_begin, self._after_commit
         if (events := pinned.watch(self._guarded)) is not None:
             asyncio.get_running_loop().add_reader(events, self._on_event, events)
 
     def check(self) -> None:
-        if not self._leaving and (lost := [file.path for file in self._guarded if not file.is_in_place]):
-            self._refuse_work(lost[0])
+        lost = [self._database] if self._is_overwritten else [f for f in self._guarded if not f.is_in_place]
+        if lost and not self._leaving:
+            self._refuse_work(lost[0].path)
             self._leaving = asyncio.create_task(self._leave())
         if self._leaving:
             self._follow_store()
+
+    def _before_begin(self) -> None:
+        """Only our own commits write to the database's file, so a change between two of them is another's."""
+        if self._database.written_at != self._written_at:
+            self._is_overwritten = True
+            self.check()
+
+    def _after_commit(self) -> None:
+        self._written_at = self._database.written_at
+        self.check()
 
     def _on_event(self, events: int) -> None:
         os.read(events, 1 << 16)
@@ -56,7 +68,7 @@ class FolderGuard:
     def _refuse_work(self, lost: Path) -> None:
         log.error("data_folder_changed", file=str(lost))
         refusal = StorageError(
-            f"{lost} was deleted, moved or replaced, so this daemon starts nothing more and is stopping.",
+            f"{lost} was deleted, moved, replaced or overwritten, so this daemon starts nothing more and is stopping.",
             "Try again when it has gone, within about a minute. The next command starts a new one.",
             code="DATA_FOLDER_CHANGED",
         )
@@ -76,7 +88,7 @@ class FolderGuard:
     async def _leave(self) -> None:
         try:
             await asyncio.sleep(_SETTLE_SECONDS)
-            if not self._database.location:
+            if self._is_overwritten or not self._database.location:
                 await self._drain()
         finally:
             self._daemon.stopping.set()

@@ -28,6 +28,10 @@ class PinnedFile:
             return True  # a passing error is no proof of a change
 
     @property
+    def written_at(self) -> int:
+        return os.fstat(self._file).st_mtime_ns
+
+    @property
     def location(self) -> Path | None:
         """Where it is now. None if it has been deleted."""
         return Path(os.readlink(f"/proc/self/fd/{self._file}")) if os.fstat(self._file).st_nlink else None

@@ -20,7 +20,7 @@ from paintonce.daemon import disk, supervisor
 from paintonce.ipc import last_run, launch
 from paintonce.plugins.painting.batches.reboot_note import LONG_BATCH
 from paintonce.plugins.painting.providers import keys
-from paintonce.testing import Drop, until
+from paintonce.testing import Drop, Hold, until
 from tests.daemon.harness import install, new_client, query, started
 from tests.painting.conftest import Shop
 
@@ -221,7 +221,7 @@ def test_it_buys_nothing_more_and_keeps_the_picture_on_its_way(idle_daemon, dire
     shop.batch(["a fox", "a hen", "a cow"])
     assert hold.reached.wait(30)
     CHANGES[change](daemon.paths)
-    with pytest.raises(StorageError, match="deleted, moved or replaced"):
+    with pytest.raises(StorageError, match="deleted, moved, replaced or overwritten"):
         shop.client.pause(shop.name)
     hold.release()
     assert (daemon.process.wait(30), direct_vendor.charges, len(shop.files)) == (0, 1, 1)
@@ -241,6 +241,18 @@ def test_a_paid_task_is_still_delivered_when_its_database_is_gone(idle_daemon, t
     until(lambda: query(idle_daemon, "SELECT 1 FROM purchase WHERE stage = 'accepted'"))
     shutil.rmtree(idle_daemon.paths.data)
     assert (idle_daemon.process.wait(30), len(shop.files)) == (0, 1)
+
+
+def test_nothing_is_bought_once_a_backup_is_copied_over_the_database(idle_daemon, direct_vendor, tmp_path):
+    shop = Shop(idle_daemon.start(), direct_vendor, tmp_path)
+    shop.configure(concurrency=1)
+    direct_vendor.inject("submit", hold := Hold())
+    shop.batch("abc")
+    assert hold.reached.wait(30)
+    assert shop.cli("backup", str(tmp_path / "backup")).returncode == 0
+    shutil.copyfile(tmp_path / "backup/paintonce.db", idle_daemon.paths.database)
+    hold.release()
+    assert (idle_daemon.process.wait(30), direct_vendor.charges, len(shop.files)) == (0, 1, 1)
 
 
 def test_the_check_after_the_commit_alone_keeps_a_request_from_leaving(idle_daemon, direct_vendor, tmp_path):
