@@ -206,6 +206,18 @@ def test_one_cancel_spares_its_neighbours_and_a_whole_cancel_delivers_what_was_f
     assert shop.batch(ROWS, dry_run=True).price.paid == 4
 
 
+def test_a_picture_that_is_wanted_again_is_not_stopped_with_its_neighbours(shop, vendor):
+    vendor.seconds = NEVER
+    plan = shop.batch(ROWS, economy=True)
+    at_vendor(shop, 6)
+    shop.client.cancel(jobs(shop)["fox 0"].id)
+    shop.client.rerun(plan.name)
+    shop.client.cancel_many(ids=[job.id for prompt, job in jobs(shop).items() if prompt != "fox 0"])
+    assert not vendor.seen("cancel")
+    shop.client.cancel(jobs(shop)["fox 0"].id)
+    until(lambda: vendor.seen("cancel"))
+
+
 def test_a_cancel_on_the_vendors_dashboard_is_a_stop_too_and_an_expiry_is_not(shop, vendor):
     vendor.seconds = NEVER
     plan = shop.batch(ROWS, economy=True)

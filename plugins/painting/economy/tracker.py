@@ -24,7 +24,7 @@ from paintonce.plugins import (
     StorageError,
     Transaction,
 )
-from paintonce.plugins.painting.economy import results, routes
+from paintonce.plugins.painting.economy import results, routes, unwanted
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import NetworkError
 from paintonce.plugins.painting.purchases import records, replies
@@ -190,23 +190,11 @@ class Track(Collector[Tracked]):
             for line in self._lines(tx, context):
                 self._services.purchases.advance(tx, line, replace(line, stop_sent=True))
 
-        if all(not line.stop_sent and self._is_unwanted(line) for line in self._lines(self.host.db, context)):
+        lines = self._lines(self.host.db, context)
+        if not any(line.stop_sent for line in lines) and unwanted.all_at_once(self.host, lines):
             with suppress(BadRequest):  # it has ended meanwhile
                 await economy.cancel(task)
                 await self.host.db.write(record, patient=True)
-
-    def _is_unwanted(self, line: Purchase) -> bool:
-        """It was cancelled, whatever new job a `recover` or a rerun has made since, or it was bought twice."""
-        db, number = self.host.db, line.job
-        while job := self.host.jobs.rows(db, [number]).get(number):
-            if job.state is State.CANCELLED:
-                return True
-            number = job.replaced_by or 0
-        # After `resubmit`, a purchase that has its picture makes the other needless, and so does a later one.
-        return any(
-            other.has_picture or (other.job > line.job and other.stage is Stage.ACCEPTED)
-            for other in records.of_painting(db, line.painting)
-        )
 
     async def _take_back(self, context: JobContext[Tracked], vendor: Vendor, error: VendorError) -> None:
         """Nothing ran, so the paintings queue again: after a while, or once the user has mended the cause."""
