@@ -21,7 +21,7 @@ from paintonce.plugins import (
     Transaction,
 )
 from paintonce.plugins.painting.batches import stopping
-from paintonce.plugins.painting.economy import tracker
+from paintonce.plugins.painting.economy import endings, tracker
 from paintonce.plugins.painting.economy.lines import ended_line
 from paintonce.plugins.painting.migrations import MIGRATIONS
 from paintonce.plugins.painting.providers import spool
@@ -161,6 +161,7 @@ class Generate(Handler[Work, None]):
         painting = Painting.load(self.host.db, context.input.painting or context.number)
         if painting and painting.job == context.number:
             await cancel(self._services, painting, buying=context.input.buy)
+            await endings.after_cancel(self.host, painting.number)
 
     async def on_settled(self, context: JobContext[Work], job: Job) -> None:
         painting = context.input.painting or context.number

@@ -8,7 +8,7 @@ import time
 from functools import partial
 
 from paintonce.plugins import Fail, JobContext, Snooze
-from paintonce.plugins.painting.economy import tracker
+from paintonce.plugins.painting.economy import endings, tracker
 from paintonce.plugins.painting.economy.sending import SNOOZE_SECONDS, send_lines
 from paintonce.plugins.painting.purchases import failures
 from paintonce.plugins.painting.purchases.records import Purchase
@@ -33,6 +33,7 @@ async def ended_line(
     if line.is_at_vendor:
         # The tracker has doubts, and goes on looking. The user may prefer to buy it again.
         if line.failure:
+            context.on_finish(partial(endings.check_doubt, host, line))
             raise Fail(line.failure.code, line.failure.message)
         await host.db.write(partial(tracker.follow, host, line.submission.number), patient=True)
         raise Snooze(SNOOZE_SECONDS)

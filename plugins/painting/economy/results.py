@@ -4,11 +4,12 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from paintonce.plugins import Problem, Reader, State, StorageError, Transaction, job_id
+from paintonce.plugins import Problem, Reader, StorageError, Transaction, job_id
+from paintonce.plugins.painting.economy import endings
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.endpoint import MAX_REPLY_BYTES
@@ -17,7 +18,7 @@ from paintonce.plugins.painting.purchases import circuit_breaker, failures, pict
 from paintonce.plugins.painting.purchases.pictures import Found
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
 from paintonce.plugins.painting.purchases.stages import Stage
-from paintonce.plugins.painting.requests.paintings import Painting, follow_up
+from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import (
     Answered,
@@ -27,7 +28,6 @@ from paintonce.plugins.transport import (
     Economy,
     Ended,
     Failed,
-    Lost,
     Money,
     NoCredit,
     Unclear,
@@ -69,26 +69,6 @@ async def take_in(
         await services.circuit_breaker.count(rule, vendor.painting, job, failure)
 
 
-def end_line(services: Services, tx: Transaction, line: Purchase, **changes: Any) -> None:
-    """Record what became of a line, and have its painting's job act on that."""
-    if services.purchases.advance(tx, line, now := replace(line, **changes)):
-        _tell_job(services, now, tx)
-
-
-def _tell_job(services: Services, line: Purchase, tx: Transaction) -> None:
-    """What the vendor finished is delivered even after a cancel. A job that gave up waiting gets its true end."""
-    host = services.host
-    if not (painting := Painting.load(tx, line.painting)):
-        return
-    job = host.jobs.rows(tx, [painting.job])[painting.job]
-    has_come = line.stage is Stage.READY or line.has_picture
-    was_not_lost = job.code == Lost.code and line.failure and line.failure.code != Lost.code
-    if not job.finished:
-        host.jobs.release(tx, [painting.job])
-    elif (has_come and job.state is not State.COMPLETED) or was_not_lost:
-        follow_up(host, tx, painting.number, painting.job, buy=False)
-
-
 class _Reader:
     def __init__(
         self, services: Services, vendor: Vendor, economy: Economy, submission: Submission, ended: Ended
@@ -127,10 +107,10 @@ class _Reader:
                 # A second reading that misses the picture changes nothing about what it cost.
                 if line.quote.free or line.results:
                     verdict = verdict._replace(billed=line.billed, cost=line.cost)
-                end_line(self._services, tx, line, **verdict._asdict())
+                endings.end_line(self._services, tx, line, **verdict._asdict())
             elif line.results:
                 # A crash may have come between the picture and the telling.
-                _tell_job(self._services, line, tx)
+                endings.tell_job(self._services.host, line, tx)
         return self._lines(tx)
 
     def _lines(self, db: Reader) -> list[Purchase]:
@@ -210,7 +190,7 @@ class _Reader:
         services = self._services
         if line.is_at_vendor:
             line = await replies.record_done(services.purchases, vendor, line, found)
-            services.host.db.write(partial(_tell_job, services, line), patient=True)
+            services.host.db.write(partial(endings.tell_job, services.host, line), patient=True)
         elif isinstance(again := found.done.pictures[0].source, bytes) and line.results:
             image, _ = await replies.name_image(services.host.files, again)
             if image != line.results[0].image:

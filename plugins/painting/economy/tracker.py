@@ -24,15 +24,14 @@ from paintonce.plugins import (
     StorageError,
     Transaction,
 )
-from paintonce.plugins.painting.economy import results, routes, unwanted
+from paintonce.plugins.painting.economy import endings, results, routes, unwanted
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import NetworkError
 from paintonce.plugins.painting.purchases import records, replies
 from paintonce.plugins.painting.purchases.collect import Collector
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
-from paintonce.plugins.painting.purchases.selection import Selected
 from paintonce.plugins.painting.purchases.stages import Stage
-from paintonce.plugins.painting.requests.paintings import Painting, follow_up
+from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.requests.spec import Spec
 from paintonce.plugins.painting.sql import first, update
 from paintonce.plugins.transport import (
@@ -146,16 +145,15 @@ class Track(Collector[Tracked]):
         if not (task := submission.task):
             task = await _find(economy, submission.token)
             await replies.record_task(self._services.purchases, sample, task)
-        if not submission.task or any(line.stage is Stage.INTENDED for line in self._lines(host.db, context)):
-            await host.db.write(partial(self._accept, context), patient=True)
+        await self._accept(context, Unclear.code)
         reading = await economy.poll(task)
         vendor.traffic.outages.answered()
+        if not isinstance(reading, Ended):  # then it may be the results that are missing
+            await self._accept(context, Lost.code)
         if reading != Waiting(checking=True):
             gate.checked(submission.token, taken=not isinstance(reading, Refused))
         match reading:
             case Waiting():
-                if any(line.is_at_vendor and line.failure for line in self._lines(host.db, context)):
-                    await host.db.write(partial(self._accept, context), patient=True)
                 await self._cancel_if_unwanted(context, economy, task)
                 return False
             case Refused(error):
@@ -220,22 +218,31 @@ class Track(Collector[Tracked]):
             self.host.log.warning("economy_look_failed", exc_info=error)
         return f"A look at an economy batch failed, and will be repeated: {words}"
 
-    def _accept(self, context: JobContext[Tracked], tx: Transaction) -> None:
-        """The batch is there. Its task was saved with one line and holds for them all, and any doubt is over."""
-        for line in self._lines(tx, context):
-            if line.is_at_vendor:
+    async def _accept(self, context: JobContext[Tracked], doubt: str) -> None:
+        """The batch is there, which ends the doubt of that code. Its task, saved with one line, holds for all."""
+
+        def behind(db: Reader) -> list[Purchase]:
+            return [
+                line
+                for line in self._lines(db, context)
+                if line.is_at_vendor
+                and (line.stage is Stage.INTENDED or (line.failure and line.failure.code == doubt))
+            ]
+
+        def write(tx: Transaction) -> None:
+            for line in behind(tx):
                 accepted = replace(line, stage=Stage.ACCEPTED, note="", failure=None)
                 self._services.purchases.advance(tx, line, accepted)
-            # A job that gave up would still say that nothing is known, and invite a second purchase.
-            one = Selected.load(self.host, tx, line.painting)
-            if one and one.job.state is State.FAILED and line.is_at_vendor:
-                follow_up(self.host, tx, line.painting, one.painting.job, buy=False)
+                endings.take_up_again(self.host, tx, line.painting)
+
+        if behind(self.host.db):
+            await self.host.db.write(write, patient=True)
 
     def _doubt(self, context: JobContext[Tracked], problem: Problem, tx: Transaction) -> None:
         """The paintings' jobs fail, so that the user can decide. The search goes on."""
         for line in self._lines(tx, context):
             if line.is_at_vendor and not line.failure:
-                results.end_line(self._services, tx, line, failure=problem)
+                endings.end_line(self._services, tx, line, failure=problem)
 
     async def _give_up(self, context: JobContext[Tracked]) -> None:
         over = Problem(
@@ -245,7 +252,7 @@ class Track(Collector[Tracked]):
         def close(tx: Transaction) -> None:
             for line in self._lines(tx, context):
                 if line.is_at_vendor:
-                    results.end_line(self._services, tx, line, stage=Stage.LOST, failure=line.failure or over)
+                    endings.end_line(self._services, tx, line, stage=Stage.LOST, failure=line.failure or over)
             _let_go(tx, context)
 
         await self.host.db.write(close, patient=True)
