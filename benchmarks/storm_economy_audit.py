@@ -27,7 +27,7 @@ class Case:
     @property
     def lines(self) -> list[tuple[VendorBatch, BatchLine]]:
         """Those in batches that the vendor did not refuse."""
-        return [(batch, line) for batch, line in self.sent if not batch.objection]
+        return [(batch, line) for batch, line in self.sent if batch.state != "refused"]
 
     @property
     def owed(self) -> list[Sale]:

@@ -30,6 +30,7 @@ class State(StrEnum):
 
 
 TERMINAL = frozenset({State.COMPLETED, State.FAILED, State.CANCELLED})
+UNFINISHED = [state for state in State if state not in TERMINAL]
 
 
 class Progress(Struct, frozen=True, omit_defaults=True):

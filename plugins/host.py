@@ -182,6 +182,9 @@ class Jobs(Protocol):
 
     def cancel(self, tx: Transaction, numbers: Sequence[int]) -> None: ...
 
+    def uncancel(self, tx: Transaction, numbers: Sequence[int]) -> None:
+        """Running jobs that were asked to stop queue again when they have stopped, and do not end."""
+
     def move(
         self,
         tx: Transaction,

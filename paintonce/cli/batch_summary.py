@@ -20,6 +20,8 @@ def describe_batch(status: BatchStatus, write: Callable[[str], None]) -> None:
     write(f"Spent {describe_cost(status.spent, 'nothing')}.")
     for balance in status.balances:
         write(f"Budget: {balance}")
+    if status.balances and any(each.billed == "maybe" and each.estimated for each in status.spent):
+        write("A budget counts what is perhaps spent at its worst case.")
     if status.states.get(State.COMPLETED):
         write(f"Pictures are in {status.folder}")
     if status.at_vendor:

@@ -133,8 +133,8 @@ def describe_last_run(paths: Paths) -> None:
 
 
 def describe_uncollected(each: Uncollected) -> str:
-    counts = [(each.paid, "paid result"), (each.perhaps_paid, "perhaps-paid result")]
-    what = " and ".join(output.count(number, noun) for number, noun in counts if number)
+    counts = [(each.paid, "paid result", ""), (each.perhaps_paid, "result", " that may be billed")]
+    what = " and ".join(output.count(number, noun) + more for number, noun, more in counts if number)
     if each.expires_at is None:
         expiry = "How long results last there is not known"
     elif (seconds := each.expires_at - time.time()) > 0:

@@ -77,6 +77,8 @@ def resubmit(yes: bool, detach: bool, **selected: Any) -> None:
     output.note_problems(quote.skipped)
     if not quote.ids:
         output.note("Nothing to resubmit, so nothing was bought.")
+        if not (ids or filters.get("code") or filters.get("state")):
+            output.note("That leaves out any cancelled pictures. To buy those, add `--code JOB_CANCELLED`.")
         return output.emit(client.jobs(ids=ids)) if ids and output.wants_json() else None
     verb, pictures = "Buying" if quote.price.paid else "Painting", output.count(len(quote.ids), "picture")
     output.note(f"{verb} {pictures} again costs {output.price(quote.price)}.")

@@ -247,6 +247,7 @@ def _describe_file(file: File) -> str:
 
 def _facts(job: Job) -> list[tuple[str, object]]:
     problem = job.paused or job.error
+    is_due_later = job.state is State.DELAYED and not job.progress  # one at a vendor has long since started
     return [
         ("id", job.id),
         ("state", job.state + (f" ({job.progress.detail})" if job.progress and job.progress.detail else "")),
@@ -279,5 +280,5 @@ def _facts(job: Job) -> list[tuple[str, object]]:
         ("key", job.key if job.key and not job.key.startswith("auto-") else None),
         ("metadata", job.metadata),
         ("created", output.when(job.created_at)),
-        ("starts", output.when(job.start_at) if job.start_at and job.state is State.DELAYED else None),
+        ("starts", output.when(job.start_at) if job.start_at and is_due_later else None),
     ]

@@ -125,7 +125,7 @@ def _list(found: Sequence[ModelInfo]) -> None:
         [m.name + " (default)" * (m.default and _provider(m) in has_choice), _price(m), _takes(m)]
         for m in found
     ]
-    output.table(["model", "an image", "takes"], rows)
+    output.table(["model", "per image", "accepts"], rows)
     notes = _price_notes(found) + [f"{m.name} {_retirement(m)}." for m in found if m.retires]
     if risky := dict.fromkeys(_provider(m) for m in found if not (m.survives_crash or m.free)):
         notes.append(

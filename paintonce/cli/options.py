@@ -23,7 +23,7 @@ json_option = click.option(
 economy_option = click.option(
     "--economy/--no-economy",
     default=None,
-    help="At OpenAI and Gemini, pay half and wait up to a day. The batch remembers it.",
+    help="At OpenAI and Gemini, pay half and wait up to a day. The default is as in the batch's last run.",
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 detach_option = click.option("--detach", is_flag=True, help="Return at once; the daemon carries on.")

@@ -162,7 +162,7 @@ def price(price: Price) -> str:
 
 
 def routes(both: Routes, chosen: Price) -> str:
-    wait = f"within {both.wait / 3600:g} hours"
+    wait = f"within {both.wait / 3600:g} hours of being sent"
     if chosen == both.direct != both.economy:
         return f"With --economy: {price(both.economy)}, and the pictures are due {wait}."
     return f"In economy, the pictures are due {wait}. With --no-economy: {price(both.direct)}, at once."

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from decimal import ROUND_DOWN
 
+from msgspec.structs import replace
+
 from paintonce import BatchStatus, Money, Pause, Price, Redo
 from paintonce.ipc.batches import Balance
 from paintonce.ipc.paintings import Routes
@@ -11,10 +13,12 @@ from paintonce.reports.costs import describe_cost, rounded
 
 def progress(status: BatchStatus | None, pauses: Sequence[Pause]) -> dict[str, object]:
     """With no status, that of the single paintings, which only a provider's pause holds."""
+    # A batch's status gives a pause's reason with more advice.
+    reasons = {reason.message: reason for reason in (status.paused if status else (p.reason for p in pauses))}
     holding = {
-        pause.reason: pause
+        reason: replace(pause, reason=reason)
         for pause in pauses
-        if (pause.reason in status.paused and pause.batch in ("", status.name) if status else not pause.batch)
+        if (reason := reasons.get(pause.reason.message)) and pause.batch in ("", status and status.name)
     }
     facts: dict[str, object] = {"pauses": list(holding.values())}
     if status:

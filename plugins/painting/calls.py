@@ -1,10 +1,13 @@
 """Where clients' calls enter the plugin."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TypeVar
 
 from paintonce.ipc import batches as batch_calls
 from paintonce.ipc import paintings as calls
 from paintonce.ipc import takes as take_calls
+from paintonce.ipc.jobs import Affected
 from paintonce.ipc.repeats import REJOIN
 from paintonce.plugins import Caller, Check, Extension, Host, Methods
 from paintonce.plugins.painting.batches import redo, stopping, verdicts
@@ -15,6 +18,8 @@ from paintonce.plugins.painting.providers import catalog, model_list
 from paintonce.plugins.painting.purchases import losses, recover, rejoin, reports, resubmit
 from paintonce.plugins.painting.requests import admission, estimate, preview
 from paintonce.plugins.painting.services import Services
+
+Request = TypeVar("Request")
 
 
 class Calls(Extension):
@@ -37,7 +42,7 @@ class Calls(Extension):
             calls.RECOVER: partial(recover.recover, services),
             REJOIN: partial(rejoin.rejoin, services),
             calls.QUOTE_RESUBMIT: partial(resubmit.quote_resubmit, services),
-            calls.RESUBMIT: partial(resubmit.resubmit, services),
+            calls.RESUBMIT: partial(self._adding, resubmit.resubmit),
             calls.SPEND: partial(reports.spend, services),
             calls.TRACE: partial(reports.trace, services),
             calls.MODELS: partial(model_list.models, services),
@@ -52,7 +57,7 @@ class Calls(Extension):
             take_calls.REJECT: partial(verdicts.judge, services, "rejected"),
             take_calls.UNMARK: partial(verdicts.judge, services, None),
             take_calls.QUOTE_REDO: partial(redo.quote_redo, services),
-            take_calls.REDO: partial(redo.redo, services),
+            take_calls.REDO: partial(self._adding, redo.redo),
             batch_calls.BATCH_PROGRESS: self._runs.progress,
             batch_calls.BATCH_NAMES: self._reports.names,
             batch_calls.BATCH_STATUS: self._reports.status,
@@ -60,6 +65,15 @@ class Calls(Extension):
             batch_calls.BATCH_CELLS: self._reports.cells,
             **GalleryCalls(self.host, self._reports).methods(),
         }
+
+    async def _adding(
+        self,
+        call: Callable[[Services, Request, Caller], Awaitable[Affected]],
+        request: Request,
+        caller: Caller,
+    ) -> Affected:
+        async with self._services.tickets.adding:
+            return await call(self._services, request, caller)
 
     async def start(self) -> None:
         await self._runs.finish_interrupted()

@@ -21,7 +21,7 @@ from paintonce.plugins import (
     Transaction,
 )
 from paintonce.plugins.painting.batches import stopping
-from paintonce.plugins.painting.economy import endings, tracker
+from paintonce.plugins.painting.economy import cancels, tracker
 from paintonce.plugins.painting.economy.lines import ended_line
 from paintonce.plugins.painting.migrations import MIGRATIONS
 from paintonce.plugins.painting.providers import spool
@@ -144,7 +144,8 @@ class Generate(Handler[Work, None]):
             raise Snooze(0)
         # A reply that our own crash lost says nothing about the vendor, and nor does a second look.
         # An economy batch's failures all come together, so its tracker judges them as a whole.
-        if context.input.buy and not (resumed and problem.code == Unclear.code) and not (own and own.failure):
+        is_line = own and own.submission.upload and own.failure
+        if context.input.buy and not (resumed and problem.code == Unclear.code) and not is_line:
             for rule in failures.rules(problem.code, own):
                 await self._services.circuit_breaker.count(rule, painting, context.number, problem)
         # Three images of four are delivered, though the job fails for the fourth.
@@ -161,7 +162,7 @@ class Generate(Handler[Work, None]):
         painting = Painting.load(self.host.db, context.input.painting or context.number)
         if painting and painting.job == context.number:
             await cancel(self._services, painting, buying=context.input.buy)
-            await endings.after_cancel(self.host, painting.number)
+            await cancels.after_cancel(self._services, painting.number)
 
     async def on_settled(self, context: JobContext[Work], job: Job) -> None:
         painting = context.input.painting or context.number

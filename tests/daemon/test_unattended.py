@@ -178,7 +178,7 @@ def test_a_request_that_a_forced_stop_cuts_off_counts_as_perhaps_paid(mortal):
     hold = mortal.vendor.hold("submit")
     mortal.start("a hen")
     assert hold.reached.wait(30)
-    assert ": 1 perhaps-paid result." in mortal.cli("daemon", "stop", "--now").stdout
+    assert ": 1 result that may be billed." in mortal.cli("daemon", "stop", "--now").stdout
 
 
 def test_a_long_paid_plan_says_what_a_reboot_needs(studio, direct_vendor, tmp_path):

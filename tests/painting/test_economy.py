@@ -5,6 +5,7 @@ import pytest
 from paintonce import BadInput
 from paintonce.testing import Cut, Drop, Refuse, Replace, Reply, until
 from tests.painting.conftest import Shop, picture
+from tests.simulators import gemini, openai
 from tests.simulators.gemini_batches import GeminiBatchSimulator
 from tests.simulators.openai_batches import OpenAIBatchSimulator
 from tests.terminal import Terminal
@@ -130,9 +131,17 @@ def test_each_line_ends_by_itself(shop, vendor):
     assert shop.batch(list(fates), dry_run=True).unresolved == 2
 
 
-def test_googles_500_is_free_for_a_picture_but_may_have_created_a_batch(open_shop):
-    with GeminiBatchSimulator() as vendor:
-        vendor.inject("submit", Replace(vendor.server_error()))
+@pytest.mark.parametrize(
+    ("simulator", "reply"),
+    [
+        (GeminiBatchSimulator, None),
+        (GeminiBatchSimulator, gemini.error(503, "UNAVAILABLE", "The model is overloaded.")),
+        (OpenAIBatchSimulator, openai.error(503, "server_is_overloaded", "The server is overloaded.")),
+    ],
+)
+def test_a_server_error_that_is_free_for_a_picture_may_have_created_a_batch(open_shop, simulator, reply):
+    with simulator() as vendor:
+        vendor.inject("submit", Replace(reply or vendor.server_error()))
         _, ended = open_shop(vendor).run_batch(ROWS, economy=True)
         assert (ended.states, sizes(vendor)) == ({"completed": 6}, [6])
 
@@ -287,7 +296,7 @@ def test_the_terminal_shows_both_prices_and_what_waits_at_the_vendor(shop, vendo
     (rows := shop.folder / "rows.txt").write_text("\n".join(ROWS))
     words = "batch", rows, "-m", shop.model, "--name", f"{shop.name}-batch", "-o", shop.out, "--economy"
     with Terminal(shop.daemon, *words) as terminal:
-        terminal.expect("due within 24 hours. With --no-economy: ")
+        terminal.expect("due within 24 hours of being sent.")
         terminal.expect("Buy them?")
         terminal.type("y\n")
         terminal.expect("At the vendor: 6 pictures since ")

@@ -12,6 +12,7 @@ from paintonce.contrib_transports.gemini_batches import GeminiBatches
 from paintonce.contrib_transports.openai_batches import OpenAIBatches
 from paintonce.daemon.files import FileStore
 from paintonce.plugins.painting.economy import sending, tracker
+from paintonce.review import summaries
 from paintonce.testing import Cut, Drop, Hold, Refuse, Reply, until
 from paintonce.testing.faults import Pieces
 from tests.daemon.harness import PAINTING, Embedded
@@ -20,6 +21,7 @@ from tests.painting.test_accounts import visitor
 from tests.painting.test_economy import NEVER, ROWS, at_vendor, jobs, sizes, status
 from tests.simulators.gemini_batches import GeminiBatchSimulator, found
 from tests.simulators.openai_batches import OpenAIBatchSimulator
+from tests.terminal import Terminal
 
 
 @pytest.fixture
@@ -274,7 +276,10 @@ def test_the_way_from_a_tight_budget_at_gemini_to_the_direct_route_is_told_truly
         plan = shop.batch(ROWS, economy=True, budget=[f"{each * Decimal('2.5'):.6f} USD"])
         assert "in about 3 rounds" in " ".join(plan.notes)
         at_vendor(shop, 2)
-        assert "more may go when they come" in until(lambda: status(shop).paused)[0].next_step
+        (reason,) = until(lambda: status(shop).paused)
+        assert "more may be sent when they arrive" in reason.next_step
+        on_page = summaries.progress(status(shop), shop.client.status().pauses)["pauses"]
+        assert [pause.reason for pause in on_page] == [reason]
         notes = " ".join(shop.batch(["owl", *ROWS[1:]], economy=False, dry_run=True).notes)
         assert "has 1 of these pictures" in notes and "may bill, 1 of" in notes
 
@@ -317,3 +322,32 @@ def test_openais_variables_choose_the_project_also_after_a_reboot(daemon, vendor
     assert sent == {("org-a", "proj_b")}
     direct = daemon.run("paint", "an owl", "-m", "openai", environ={"OPENAI_BASE_URL": vendor.base_url})
     assert direct.returncode == 0 and "OpenAI-Project" not in vendor.seen("submit")[-1].headers
+
+
+def test_a_plan_says_what_the_daily_budget_leaves_of_it(daemon, vendor, tmp_path):
+    shop = Shop(daemon, vendor, tmp_path)
+    each = shop.batch(ROWS[:1], economy=True, dry_run=True).price.worst[0].amount
+    daemon.config["daily_budget"] = [f"{each * Decimal('2.001'):.6f} USD"]
+    daemon.configure()
+    for economy, share in ((True, "33%"), (False, "17%")):
+        notes = " ".join(shop.batch(ROWS, economy=economy, dry_run=True).notes)
+        assert f"left today, {share} of what" in notes and ("in about 3 rounds" in notes) == economy
+
+
+def test_wait_goes_on_until_the_vendor_has_stopped(shop, vendor):
+    plan = shop.batch(ROWS, economy=True)
+    at_vendor(shop, 6)
+    vendor.run(2)
+    vendor.cancelling = NEVER
+    assert not shop.client.cancel_many(batch=plan.name).jobs[0].next_steps
+    with Terminal(shop.daemon, "wait", plan.name) as terminal:
+        terminal.expect("Waiting for the vendor to stop")
+        vendor.finish()
+        terminal.expect("2 of 6 done, 4 cancelled")
+
+
+def test_a_new_prompt_on_a_sample_stops_the_old_one_at_the_vendor(shop, vendor):
+    shop.batch(ROWS, economy=True)
+    at_vendor(shop, 6)
+    shop.batch(ROWS, prompt="a red {prompt}", sample=1, economy=False)
+    until(lambda: vendor.seen("cancel"))

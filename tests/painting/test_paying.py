@@ -315,7 +315,7 @@ def test_a_clients_cap_counts_all_that_it_has_waiting(direct, other_way):
             direct.client.resubmit([cancelled.id])
         else:
             direct.batch(["a hen"], price="2 USD")
-        with pytest.raises(Paused, match=r"daily budget.*waiting need what is left"):
+        with pytest.raises(Paused, match=r"daily budget.*unsent pictures could need more"):
             direct.start()
         direct.client.cancel(first.id)
         direct.start()

@@ -304,8 +304,6 @@ def test_a_queued_resubmit_buys_nothing_if_the_first_picture_has_come(tasks):
     tasks.client.pause(tasks.name)
     (second,) = tasks.client.resubmit([first.id]).jobs
     tasks.vendor.chaos = lambda call: None
-    until(lambda: tasks.client.get(second.id).files)
-    tasks.client.resume(tasks.name)
     assert tasks.client.wait(second.id, 60).state == "completed"
     assert len(tasks.files) == 1
     assert tasks.vendor.charges == 1

@@ -4,10 +4,10 @@ import asyncio
 import time
 from functools import partial
 
+from paintonce.ipc.jobs import UNFINISHED
 from paintonce.plugins import Host, Selection, Transaction, as_json
 from paintonce.plugins.painting.apps.outcomes import cancel_if_unsent
 from paintonce.plugins.painting.apps.tries import Servers
-from paintonce.plugins.painting.providers.credentials import UNFINISHED
 from paintonce.plugins.painting.sql import AMONG
 
 GRACE_SECONDS = 30.0  # for the retry to come, or for `serve` to connect again

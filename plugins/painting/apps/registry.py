@@ -7,12 +7,12 @@ from collections.abc import Mapping
 import msgspec
 
 from paintonce.ipc.apps import OWN_CLIENTS, AddApp, App, AppRef, ChangeApp, Token
+from paintonce.ipc.jobs import UNFINISHED
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import BadInput, Caller, NotFound, Reader, Selection, Transaction
 from paintonce.plugins.painting.money import budgets, ledger
 from paintonce.plugins.painting.money.budgets import Budget
 from paintonce.plugins.painting.providers import model_list
-from paintonce.plugins.painting.providers.credentials import UNFINISHED
 from paintonce.plugins.painting.requests.models import choose_model
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import column, first, update

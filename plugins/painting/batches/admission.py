@@ -12,12 +12,14 @@ from functools import partial
 import msgspec
 
 from paintonce.ipc.batches import Layout
+from paintonce.ipc.jobs import UNFINISHED
 from paintonce.plugins import (
     Host,
     Pause,
     Problem,
     Reader,
     Selection,
+    State,
     StoredFile,
     Transaction,
     as_json,
@@ -26,9 +28,9 @@ from paintonce.plugins import (
 from paintonce.plugins.painting.batches import funding, sharing
 from paintonce.plugins.painting.batches.cells import PlannedCell
 from paintonce.plugins.painting.batches.planner import Planner
-from paintonce.plugins.painting.batches.stopping import UNFINISHED
 from paintonce.plugins.painting.batches.tickets import Ticket
 from paintonce.plugins.painting.batches.writing import Staged, is_abandoned, take_over_redos, write_cells
+from paintonce.plugins.painting.economy import cancels
 from paintonce.plugins.painting.requests import paintings
 from paintonce.plugins.painting.requests.paintings import BATCH_SOURCE
 from paintonce.plugins.painting.services import Services
@@ -142,12 +144,19 @@ async def _write(
         ticket.released = True
         return True
 
+    def end_stopped(tx: Transaction) -> None:
+        # The batch's options are saved, and a rerun of them must not go without the limit that came with them.
+        if staged.terms.tightens:
+            funding.apply(tx, name, staged.terms)
+            services.limits.changed(tx)
+        _end(host, staged, tx)
+
     if not await host.db.write(release, patient=True):
         await host.db.write(
             lambda tx: tx.execute("UPDATE cell SET awaited = NULL WHERE batch = ?", (name,)), patient=True
         )
         await _drop(host, name, everything=True)
-        await host.db.write(partial(_end, host, staged), patient=True)
+        await host.db.write(end_stopped, patient=True)
 
 
 def _end(host: Host, staged: Staged, tx: Transaction) -> None:
@@ -176,7 +185,15 @@ async def _drop(host: Host, name: str, *, everything: bool) -> None:
         )
         return sorted(set(own) - paid - shared.keys()), shared
 
+    def given_up(db: Reader) -> list[cancels.Line]:
+        """Their jobs have failed, but their economy submission may yet turn up."""
+        lines = cancels.selected_lines(host, Selection(batch=name, states=[State.FAILED]), db)
+        wanted = set(column(db, _WANTED, (name,))) if lines else set()
+        return [line for line in lines if line.job not in wanted]
+
     dropped, shared = await host.db.scan(unwanted)
     await sharing.hand_over(host, shared)
     for numbers in steps(dropped):
         await host.db.write(partial(host.jobs.cancel, numbers=numbers), patient=True)
+    if lines := await host.db.scan(given_up):
+        await host.db.write(partial(cancels.cancel, host, lines), patient=True)

@@ -14,14 +14,17 @@ from paintonce.plugins.painting.batches.lookup import Known, Progress, common_fo
 from paintonce.plugins.painting.money import budgets
 from paintonce.plugins.painting.money.budgets import Budget
 from paintonce.plugins.painting.requests import destinations
-from paintonce.plugins.painting.sql import AMONG, first, insert
+from paintonce.plugins.painting.sql import AMONG, column, first, insert
 
-_LIVE = "SELECT batch, budget FROM budget_member JOIN batch_budget ON number = budget WHERE NOT ended"
+_MEMBERS = "SELECT batch, budget FROM budget_member"
 _FILES = "SELECT destination FROM cell WHERE batch = ?2 AND substr(destination, 1, length(?1)) = ?1"
 _PAID_FILES = """SELECT destination, budget FROM delivery CROSS JOIN purchase USING (painting)
     CROSS JOIN budget_charge ON purchase = job WHERE path >= ?1 AND path < ?1 || char(1114111)"""
 _HAS_ANY = f"SELECT 1 FROM cell INDEXED BY cell_painting WHERE painting {AMONG} AND batch = ? LIMIT 1"
-_OWN = "batch_number = (SELECT number FROM batch WHERE name = ?)"
+# A batch's first budget counts all that the batch has spent, and what any take of its pictures cost elsewhere.
+_PAST = """FROM purchase WHERE (batch_number = (SELECT number FROM batch WHERE name = ?1)
+    OR painting IN (SELECT value FROM json_each(?2) UNION ALL SELECT other.painting
+        FROM json_each(?2) CROSS JOIN take ON take.painting = value JOIN take AS other USING (picture)))"""
 
 
 class Terms(Struct, frozen=True):
@@ -30,6 +33,7 @@ class Terms(Struct, frozen=True):
     continued: list[int] = []
     amounts: str | None = None
     afresh: bool = False
+    tightens: bool = False  # it sets a first limit, or raises none
 
 
 class Funding:
@@ -45,7 +49,11 @@ class Funding:
         ):
             raise BadInput("This batch has no budget to start afresh.", 'Give one, as in --budget "20 USD".')
         self._given = given = Budget.parse("batch", name, amounts) if amounts else None
-        self.terms = Terms([each.number for each in continued], given and given.encode(), request.new_budget)
+        tightens = given is not None and all(
+            not request.new_budget and given.is_within(each) for each in continued
+        )
+        numbers = [each.number for each in continued]
+        self.terms = Terms(numbers, given and given.encode(), request.new_budget, tightens)
         if given and (request.new_budget or not continued):
             past = {} if request.new_budget else _past_spending(db, name, known)
             self.budgets = [given]
@@ -79,7 +87,7 @@ def join(tx: Transaction, name: str, terms: Terms) -> None:
 
 
 def apply(tx: Transaction, name: str, terms: Terms) -> None:
-    """At the last commit, so that a run which is stopped raises no limit."""
+    """At the last commit. A run that is stopped raises no limit, so it gets here only if it `tightens`."""
     continued = as_json(terms.continued)
     if terms.afresh:
         tx.execute(f"UPDATE batch_budget SET ended = 1 WHERE number {AMONG}", (continued,))
@@ -94,17 +102,19 @@ def apply(tx: Transaction, name: str, terms: Terms) -> None:
     number = insert(tx, "batch_budget", amounts=terms.amounts)
     tx.execute("INSERT INTO budget_member VALUES (?, ?)", (name, number))
     if not terms.afresh:
-        past = f"SELECT job, ? FROM purchase WHERE {_OWN} OR painting IN (SELECT painting FROM cell WHERE batch = ?)"
-        tx.execute(f"INSERT INTO budget_charge {past}", (number, name, name))
+        paintings = as_json(column(tx, "SELECT painting FROM cell WHERE batch = ?", (name,)))
+        tx.execute(f"INSERT INTO budget_charge SELECT job, ?3 {_PAST}", (name, paintings, number))
 
 
 def _continued(
     db: Reader, name: str, own: list[Budget], cells: Sequence[PlannedCell], known: Sequence[Known]
 ) -> list[Budget]:
-    """The batch's own budgets, and those of the work with which it shares a file or an unsent painting."""
-    live = list(db.execute(_LIVE))
-    numbers = {budget for batch, budget in live if batch == name}
-    if others := [(batch, budget) for batch, budget in live if budget not in numbers]:
+    """The batch's own budgets, and those of the work with which it shares a file or an unsent painting.
+
+    One that `--new-budget` has ended counts only for want of another, as the work would then have no limit at all.
+    """
+    numbers = {budget.number for budget in own}
+    if others := [(batch, budget) for batch, budget in db.execute(_MEMBERS) if budget not in numbers]:
         stems = _spellings(db, cells, {batch for batch, _ in others})
         prefix = destinations.common_start(stems)
         every = as_json(each.painting for each in known)
@@ -120,10 +130,12 @@ def _continued(
         numbers.update(
             b for path, b in db.execute(_PAID_FILES, (prefix,)) if destinations.split(path)[0] in stems
         )
-    rows = db.execute(
-        f"SELECT amounts, number FROM batch_budget WHERE number {AMONG} AND NOT ended", (as_json(numbers),)
+    query = f"SELECT amounts, number FROM batch_budget WHERE number {AMONG} AND ended = ?"
+    live, ended = (
+        [Budget.decode("batch", name, *row) for row in db.execute(query, (as_json(numbers), is_ended))]
+        for is_ended in (False, True)
     )
-    return [Budget.decode("batch", name, *row) for row in rows] or own
+    return live or own or ended
 
 
 def _spellings(db: Reader, cells: Sequence[PlannedCell], others: set[str]) -> set[str]:
@@ -139,7 +151,5 @@ def _spellings(db: Reader, cells: Sequence[PlannedCell], others: set[str]) -> se
 
 
 def _past_spending(db: Reader, name: str, known: Mapping[str, Known]) -> dict[str, int]:
-    """A batch's first budget counts all that the batch has spent, and what its pictures cost elsewhere."""
-    query = f"""SELECT currency, sum(reserved) FROM purchase
-        WHERE ({_OWN} OR painting {AMONG}) AND billed != 'no' GROUP BY currency"""
+    query = f"SELECT currency, sum(reserved) {_PAST} AND billed != 'no' GROUP BY currency"
     return dict(db.execute(query, (name, as_json(each.painting for each in known.values()))))

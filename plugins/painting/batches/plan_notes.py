@@ -1,7 +1,9 @@
 """What a plan says about its providers, its budgets and the pauses that it will meet."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from itertools import product
 
 from paintonce.ipc.batches import Balance
 from paintonce.ipc.jobs import SPENDING
@@ -12,6 +14,11 @@ from paintonce.plugins.painting.money import ledger, stated_prices
 from paintonce.plugins.painting.money.spending import is_for_money
 from paintonce.plugins.painting.providers.providers import Provider
 from paintonce.plugins.painting.services import Services
+
+_ROUNDS = (
+    "Each picture counts at its worst case until it comes, so they are sent in about {:,} rounds, and each round "
+    "can take a day. A higher {} needs fewer rounds."
+)
 
 
 def vendor_notes(
@@ -42,10 +49,18 @@ def budget_notes(balances: Sequence[Balance], price: Price, economy: bool) -> It
             yield f"The budget has {left} left, {share:.0%} of what this could cost. The batch pauses when it runs out."
             usual = next((each.amount for each in price.expected if each.currency == worst.currency), None)
             if economy and usual and (rounds := _rounds(left.amount, usual, worst.amount, price.paid)) > 1:
-                yield (
-                    f"Each picture counts at its worst case until it comes, so they are sent in about {rounds:,} "
-                    "rounds, and each round can take a day. A higher --budget needs fewer rounds."
-                )
+                yield _ROUNDS.format(rounds, "--budget")
+
+
+def daily_notes(balances: Sequence[Balance], price: Price, economy: bool) -> Iterator[str]:
+    for worst, today in product(price.worst, balances):
+        if today.left.currency == worst.currency and (short := worst.amount - today.left.amount) > 0:
+            yield (
+                f"daily_budget has {today.left} left today, {today.left.amount / worst.amount:.0%} of what this "
+                "could cost. When it runs out, the batch waits for midnight."
+            )
+            if economy and today.limit.amount:
+                yield _ROUNDS.format(1 + math.ceil(short / today.limit.amount), "daily_budget")
 
 
 def _rounds(left: Decimal, usual: Decimal, worst: Decimal, count: int) -> int:

@@ -29,8 +29,7 @@ from paintonce.plugins.painting.batches.picture_notes import picture_notes
 from paintonce.plugins.painting.batches.reboot_note import reboot_note
 from paintonce.plugins.painting.batches.rows import Rows
 from paintonce.plugins.painting.batches.tickets import Ticket
-from paintonce.plugins.painting.economy import routes
-from paintonce.plugins.painting.economy.at_vendor import vendor_wait_notes
+from paintonce.plugins.painting.economy import at_vendor, routes
 from paintonce.plugins.painting.money import budgets, ledger, overruns
 from paintonce.plugins.painting.purchases import claims, conversion
 from paintonce.plugins.painting.requests import destinations
@@ -39,6 +38,7 @@ from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import Quote
 
 _SAMPLES = 3
+_UNSENT = (Progress.UNBOUGHT, Progress.QUEUED)
 _EARLIER = "SELECT destination, identity FROM cell JOIN painting ON number = painting WHERE batch = ?"
 _PAST_HTML = "--html strip sends only its text, and --html keep sends it as it is."
 
@@ -165,26 +165,32 @@ class Planner:
         ]
 
     def _keep_changed_rows_left_out(self, every: list[PlannedCell], earlier: dict[str, str]) -> None:
-        """A row that now asks for something else, but is left out, keeps the picture in its file until its turn."""
-        if len(every) == len(self.cells):
+        """A row that now asks for something else, but is left out, keeps what it has bought until its turn."""
+        if len(every) == len(self.cells) or not (gone := self._earlier - {c.identity for c in self.cells}):
             return
-        files, placed = {cell.destination for cell in self.cells}, {cell.identity for cell in self.cells}
-        had = {
-            identity: cell
-            for cell in every
-            if cell.destination not in files
-            and (identity := earlier.get(cell.destination))
-            and identity not in placed
-        }
-        for identity, found in look_up(self._services.host, self._db, list(had)).items():
-            if found.progress is Progress.STORED:
-                self._known[identity] = found
-                self.cells.append(replace(had[identity], identity=identity))
+        host, db = self._services.host, self._db
+        positions, files = {cell.position for cell in self.cells}, {cell.destination for cell in self.cells}
+        changed = [cell for cell in every if cell.position not in positions]
+        # It is known by its file or, as a name can be made from the prompt, by its text.
+        by_file = [replace(cell, identity=earlier.get(cell.destination, "")) for cell in changed]
+        by_text = recipes.earlier_cells(
+            host, db, self.name, self.request.table, {cell.row for cell in changed}, self.expander.labels()
+        )
+        known, unpainted = look_up(host, db, list(gone)), at_vendor.paintings(db)
+        for cell in chain(by_file, by_text):
+            if cell.position in positions or cell.destination in files or cell.identity in self._known:
+                continue
+            found = known.get(cell.identity)
+            if found and found.progress not in _UNSENT and found.painting not in unpainted:
+                self._known[cell.identity] = found
+                self.cells.append(cell)
+                positions.add(cell.position)
+                files.add(cell.destination)
         self.cells.sort(key=lambda cell: cell.position)
 
     def _unsent(self, chosen: set[int]) -> list[PlannedCell]:
         """Running the batch lets all its queued work go on, so what waits in rows that are left out counts too."""
-        wanted = {True: (Progress.UNBOUGHT, Progress.QUEUED), False: (Progress.QUEUED,)}
+        wanted = {True: _UNSENT, False: (Progress.QUEUED,)}
         return [cell for cell in self.cells if self._progress(cell) in wanted[cell.row in chosen]]
 
     def _check(self, chosen: set[int], unsent: list[PlannedCell], faults: Faults) -> None:
@@ -275,9 +281,11 @@ class Planner:
         yield from plan_notes.vendor_notes(services, self.caller, providers, unsent)
         files, own = {cell.destination for cell in unsent}, {each.painting for each in self._known.values()}
         yield from sharing.rival_notes(services.host, self._db, self.name, files, own)
-        yield from vendor_wait_notes(self._db, self.name, own, bool(self.request.economy))
+        yield from at_vendor.vendor_wait_notes(self._db, self.name, own, bool(self.request.economy))
         yield from self.funding.notes()
         yield from plan_notes.budget_notes(self.funding.balances, price, bool(self.request.economy))
+        today = budgets.balances(self._db, services.limits.daily())
+        yield from plan_notes.daily_notes(today, price, bool(self.request.economy))
         yield from plan_notes.pause_notes(services.host.jobs, providers, price)
         yield from services.accounts.notes(self.providers, self.caller)
         yield from picture_notes(unsent, expander.providers, expander.inputs, self.fit)

@@ -19,7 +19,6 @@ from paintonce.plugins import (
     StoredFile,
     Transaction,
     as_json,
-    job_id,
     steps,
 )
 from paintonce.plugins.painting.batches import recipes, takes, verdicts
@@ -27,7 +26,7 @@ from paintonce.plugins.painting.batches.verdicts import Named
 from paintonce.plugins.painting.economy import routes
 from paintonce.plugins.painting.money import approvals, budgets, ledger
 from paintonce.plugins.painting.purchases import claims, records
-from paintonce.plugins.painting.purchases.selection import MOST_SHOWN, Selected, off_sale
+from paintonce.plugins.painting.purchases.selection import MOST_SHOWN, Selected, affected, off_sale
 from paintonce.plugins.painting.requests import checks, destinations, ownership, paintings
 from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.services import Services
@@ -57,7 +56,9 @@ async def quote_redo(services: Services, request: QuoteRedo, caller: Caller) -> 
         wanted = named or [Named(*row) for row in db.execute(_REJECTED, (request.batch,))]
         planned, skipped = _plan(services, db, wanted, request, caller)
         paying = [
-            each for batch in {one.take.batch for one in planned} for each in budgets.of_batch(db, batch)
+            each
+            for one in planned
+            for each in budgets.of_batch(db, one.take.batch, one.after.painting.number)
         ]
         return Redo(
             takes=[each.take for each in planned],
@@ -105,7 +106,7 @@ async def redo(services: Services, request: Redo, caller: Caller) -> Affected:
         if take.number == number
     )
     jobs = [painting.job for take in made if (painting := Painting.load(host.db, take.painting))]
-    return Affected([*map(job_id, jobs)], host.jobs.view(host.db, jobs[:MOST_SHOWN]), request.skipped)
+    return affected(host, jobs, request.skipped)
 
 
 def unsent(

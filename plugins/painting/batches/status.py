@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from paintonce.ipc.batches import BatchRef, BatchStatus, Cause, Cell, Cells, Watch
+from paintonce.ipc.jobs import UNFINISHED
 from paintonce.ipc.paintings import Spent
 from paintonce.ipc.wire import Nothing
 from paintonce.plugins import Caller, NotFound, Pause, Problem, Reader, State, as_json
@@ -149,7 +150,7 @@ class BatchReports:
                 held = any(pause in earlier and pause.reason.code not in _PASSING for pause in holding)
                 if state == State.RUNNING or underway or not held:
                     moving = True
-        finished = not (states.keys() & {State.PENDING, State.DELAYED, State.RUNNING})
+        finished = states.keys().isdisjoint(UNFINISHED)
         balances, spent = budgets.balances(db, budgets.of_batch(db, name)), ledger.of_batch(db, name)
         return BatchStatus(
             name=name,
@@ -202,7 +203,7 @@ def _explained(reason: Problem, is_at_vendor: bool, spent: Sequence[Spent]) -> P
         return reason
     said = ""
     if is_at_vendor:
-        said = "Pictures at the vendor count at their worst case, so more may go when they come. If you cannot wait: "
+        said = "Pictures at the vendor count at their worst case, so more may be sent when they arrive. "
     elif unsure := sum(each.charges for each in spent if each.billed == "maybe" and each.estimated):
         said = f"That counts the worst case for each picture that may have been billed, which is {unsure:,} of them. "
     return replace(reason, next_step=said + reason.next_step)

@@ -8,6 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from paintonce.ipc.jobs import UNFINISHED
 from paintonce.plugins import Host, Pause, Problem, Reader, Selection, State, Transaction, as_json, steps
 from paintonce.plugins.painting.batches import sharing
 from paintonce.plugins.painting.batches.tickets import Ticket, Tickets
@@ -17,7 +18,6 @@ from paintonce.plugins.painting.sql import AMONG, first
 
 CANCELLING = "CANCELLING"
 _CUT_SHORT = "CANCEL_CUT_SHORT"
-UNFINISHED = [State.PENDING, State.DELAYED, State.RUNNING]
 _SHARED = """SELECT 1 FROM cell AS own CROSS JOIN cell AS other INDEXED BY cell_painting USING (painting)
     WHERE own.batch = ?1 AND other.batch != ?1 AND (other.awaited IS NOT NULL
         OR EXISTS (SELECT 1 FROM take WHERE take.painting = own.painting AND redo IS NOT NULL)) LIMIT 1"""
@@ -41,6 +41,9 @@ async def cancelling(
     if holds:
         await host.db.write(hold, use_spare=True)
     try:
+        if selection.ids is None:
+            async with tickets.adding:
+                pass
         for ticket in covered:
             if ticket.begun or not ticket.abandoned:
                 await ticket.ended.wait()

@@ -76,6 +76,14 @@ def is_awaited(db: Reader, painting: int) -> bool:
     return bool(first(db, "SELECT 1 FROM take WHERE redo = ?", (painting,)))
 
 
+def is_passed_over(db: Reader, painting: int) -> bool:
+    """Whether it is a redo that is neither chosen nor awaited."""
+    return any(
+        take.painting == painting and take.number > 1 and not take.is_chosen and not is_awaited(db, painting)
+        for take in of_picture(db, painting)
+    )
+
+
 def choose_if_awaited(painting: int, tx: Transaction) -> None:
     if is_awaited(tx, painting):
         choose(tx, painting)

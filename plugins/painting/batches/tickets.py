@@ -51,6 +51,8 @@ class Tickets:
     def __init__(self, host: Host) -> None:
         self._host = host
         self.open: list[Ticket] = []
+        # Held by `redo` and `resubmit`. They are brief, so a cancel waits for their jobs and needs no ticket.
+        self.adding = asyncio.Lock()
 
     @contextmanager
     def issue(self, name: str, request: Batch, caller: Caller) -> Iterator[Ticket]:

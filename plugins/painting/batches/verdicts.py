@@ -14,7 +14,7 @@ from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.batches.takes import Verdict
 from paintonce.plugins.painting.purchases import records
 from paintonce.plugins.painting.purchases.reports import paintings_behind
-from paintonce.plugins.painting.purchases.selection import MOST_SHOWN, Selected
+from paintonce.plugins.painting.purchases.selection import Selected, affected
 from paintonce.plugins.painting.requests import destinations, paintings
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import AMONG, column
@@ -52,7 +52,7 @@ async def judge(services: Services, verdict: Verdict | None, request: Judge, cal
     jobs = []
     for some in steps(list(dict.fromkeys(named)), _STEP):
         jobs += await host.db.write(partial(_mark, host, some, verdict))
-    return Affected([*map(job_id, jobs)], host.jobs.view(host.db, jobs[:MOST_SHOWN]))
+    return affected(host, jobs)
 
 
 async def _paintings_named(services: Services, names: Sequence[str]) -> list[tuple[str, int]]:

@@ -126,6 +126,8 @@ def _take_over(
             queued[cell.spec.subqueue].append(awaited[cell.identity])
             terms = staged.credentials[cell.provider], cell.spec.encode(), paintings.encode_quote(cell.quote)
             renewed.append((*terms, painting))
+    # A job that was cancelled with its request out ends only once that is answered, and would not deliver.
+    host.jobs.uncancel(tx, [found.job for found in known.values() if found.progress is Progress.IN_FLIGHT])
     host.jobs.move(tx, adopted, staged.name)
     for subqueue, jobs in queued.items():
         host.jobs.move(tx, jobs, subqueue=subqueue)

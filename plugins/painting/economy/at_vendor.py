@@ -27,14 +27,21 @@ def at_vendor(host: Host, db: Reader, batch: str) -> tuple[AtVendor | None, str]
     return AtVendor(sum(counts), min(sent), max(due)), trouble
 
 
+def paintings(db: Reader) -> set[int]:
+    return set(column(db, _PAINTINGS))
+
+
 def vendor_wait_notes(db: Reader, batch: str, wanted: Collection[int], economy: bool) -> Iterator[str]:
     """A plan counts these paintings as bought, or not at all, though no picture has come yet."""
-    away = set(column(db, _PAINTINGS))
+    away = paintings(db)
     if count := len(away.intersection(wanted)):
         said = (
             f"The vendor has {count:,} of these pictures in an economy batch, so this run does not buy them."
         )
-        other_way = "To stop waiting, cancel the batch, and rerun it once `status` shows none at the vendor."
+        other_way = (
+            "To buy them at once, `cancel` the batch, `wait` for it and run it again. The vendor may bill those "
+            "that it has painted, and not every vendor hands them over after a cancel."
+        )
         yield said if economy else f"{said} {other_way}"
     earlier = column(db, "SELECT painting FROM cell WHERE batch = ?", (batch,)) if away else ()
     if count := len(away.intersection(earlier).difference(wanted)):

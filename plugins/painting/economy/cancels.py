@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from paintonce.plugins import Host, Reader, Selection, State, StorageError, Transaction
 from paintonce.plugins.painting.batches import sharing
-from paintonce.plugins.painting.economy import tracker
+from paintonce.plugins.painting.economy import tracker, unwanted
 from paintonce.plugins.painting.economy.at_vendor import TRACKED_LINES
-from paintonce.plugins.painting.purchases.selection import Selected
+from paintonce.plugins.painting.purchases import news, records
+from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.requests.paintings import follow_up
+from paintonce.plugins.painting.services import Services
 
 _LONGEST_WAIT = 10  # seconds
 _LINES = f"""SELECT submission.number, painting, (SELECT job FROM painting WHERE number = purchase.painting)
@@ -26,7 +28,7 @@ class Line(NamedTuple):
 
 def selected_lines(host: Host, selection: Selection, db: Reader) -> list[Line]:
     """Those at the vendor that the cancel is meant for."""
-    if not (lines := [Line(*row) for row in db.execute(_LINES)]):
+    if not (lines := _at_vendor(db)):
         return []
     jobs = {line.job for line in lines}.intersection(host.jobs.select(db, selection))
     if selection.batch and selection.ids is None:
@@ -36,24 +38,44 @@ def selected_lines(host: Host, selection: Selection, db: Reader) -> list[Line]:
 
 @asynccontextmanager
 async def including_failed(host: Host, lines: Sequence[Line]) -> AsyncIterator[None]:
-    """A job that gave up on its submission has ended, but the vendor may be painting it. It gets one to cancel."""
-
-    def renew(tx: Transaction) -> list[int]:
-        selected = filter(None, (Selected.load(host, tx, painting) for painting in failed))
-        jobs = [
-            follow_up(host, tx, one.painting.number, one.painting.job, buy=False)
-            for one in selected
-            if one.job.state is State.FAILED
-        ]
-        host.jobs.snooze(tx, jobs, _LONGEST_WAIT)
-        return jobs
-
-    rows = host.jobs.rows(host.db, [line.job for line in lines])
-    failed = {line.painting for line in lines if line.job in rows and rows[line.job].state is State.FAILED}
-    renewed = await host.db.write(renew, use_spare=True) if failed else []
+    """For a cancel that is meant for these lines. The renewal comes first so that the cancel counts those jobs."""
+    if lines:
+        await host.db.write(partial(_renew, host, lines), use_spare=True)
     yield
-    if renewed:  # a selection by state or code does not take the new jobs
-        await host.db.write(partial(host.jobs.cancel, numbers=renewed), use_spare=True)
+    if lines:  # a selection by state or code does not take the new jobs, and others may have failed meanwhile
+        await host.db.write(partial(cancel, host, lines), use_spare=True)
+
+
+def cancel(host: Host, lines: Sequence[Line], tx: Transaction) -> None:
+    host.jobs.cancel(tx, _renew(host, lines, tx))
+
+
+def _renew(host: Host, lines: Sequence[Line], tx: Transaction) -> list[int]:
+    """A job that gave up on its submission has ended, but the vendor may be painting it. It gets one to cancel."""
+    paintings = {line.painting for line in lines}
+    latest = {line.painting: line.job for line in _at_vendor(tx) if line.painting in paintings}
+    jobs = host.jobs.rows(tx, latest.values())
+    renewed = {
+        painting: follow_up(host, tx, painting, job, buy=False)
+        for painting, job in latest.items()
+        if jobs[job].state is State.FAILED
+    }
+    host.jobs.snooze(tx, list(renewed.values()), _LONGEST_WAIT)
+    return list((latest | renewed).values())
+
+
+def _at_vendor(db: Reader) -> list[Line]:
+    return [Line(*row) for row in db.execute(_LINES)]
+
+
+async def after_cancel(services: Services, painting: int) -> None:
+    """Its picture may have been the last that was wanted, or have come just before the cancel."""
+    host = services.host
+    for line in records.of_painting(host.db, painting):
+        if line.is_at_vendor:
+            await unwanted.is_to_stop(services, line)
+        elif line.submission.upload and line.stage in (Stage.READY, Stage.STORED):
+            await host.db.write(partial(news.line_changed, host, line), patient=True)
 
 
 async def wait_for_vendors(host: Host, lines: Sequence[Line]) -> None:

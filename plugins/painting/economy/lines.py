@@ -7,10 +7,10 @@ place, until the submission's tracker releases them. From there on each is an or
 import time
 from functools import partial
 
-from paintonce.plugins import Fail, JobContext, Snooze
-from paintonce.plugins.painting.economy import endings, tracker
+from paintonce.plugins import Fail, Host, JobContext, Snooze, State, Transaction
+from paintonce.plugins.painting.economy import tracker
 from paintonce.plugins.painting.economy.sending import SNOOZE_SECONDS, send_lines
-from paintonce.plugins.painting.purchases import failures
+from paintonce.plugins.painting.purchases import failures, news, records
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.purchases.submit import count_resend, submit
@@ -28,20 +28,29 @@ async def ended_line(
         gate = services.providers.traffic[painting.provider].gates[painting.spec.model]
         with gate.closed():
             _, line = await submit(services, context, painting, gate, partial(send_lines, gate))
+        if line.stage is Stage.REMOVED:  # the tracker heard of a refusal before this job had its answer
+            raise Snooze(0)
     elif line.results and not line.is_at_vendor and not context.metadata.get("reread"):
         line = await _reopen_if_gone(services, context, line)
     if line.is_at_vendor:
         # The tracker has doubts, and goes on looking. The user may prefer to buy it again.
         if line.failure:
-            context.on_finish(partial(endings.check_doubt, host, line))
+            context.on_finish(partial(_check_doubt, host, line))
             raise Fail(line.failure.code, line.failure.message)
         await host.db.write(partial(tracker.follow, host, line.submission.number), patient=True)
         raise Snooze(SNOOZE_SECONDS)
     may_resend = line.failure and line.failure.code == failures.NOT_RUN and line.job == context.number
-    if may_resend and await count_resend(context) <= _MOST_RESENDS:
+    if may_resend and await count_resend(context, "unrun") <= _MOST_RESENDS:
         await services.purchases.withdraw(line)
         raise Snooze(0)
     return line
+
+
+def _check_doubt(host: Host, line: Purchase, tx: Transaction) -> None:
+    """For the transaction in which the job gives up. The tracker may have had news since the job looked."""
+    now = records.load(tx, line.job)
+    if not now or now.failure != line.failure:
+        news.take_up_again(host, tx, line.painting, State.FAILED)
 
 
 async def _reopen_if_gone(services: Services, context: JobContext[Work], line: Purchase) -> Purchase:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from paintonce.plugins import Problem, Reader, StorageError, Transaction, job_id
-from paintonce.plugins.painting.economy import endings
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.endpoint import MAX_REPLY_BYTES
@@ -107,10 +106,7 @@ class _Reader:
                 # A second reading that misses the picture changes nothing about what it cost.
                 if line.quote.free or line.results:
                     verdict = verdict._replace(billed=line.billed, cost=line.cost)
-                endings.end_line(self._services, tx, line, **verdict._asdict())
-            elif line.results:
-                # A crash may have come between the picture and the telling.
-                endings.tell_job(self._services.host, line, tx)
+                self._services.purchases.advance(tx, line, replace(line, **verdict._asdict()))
         return self._lines(tx)
 
     def _lines(self, db: Reader) -> list[Purchase]:
@@ -189,8 +185,7 @@ class _Reader:
     async def _store(self, vendor: Vendor, line: Purchase, found: Found) -> None:
         services = self._services
         if line.is_at_vendor:
-            line = await replies.record_done(services.purchases, vendor, line, found)
-            services.host.db.write(partial(endings.tell_job, services.host, line), patient=True)
+            await replies.record_done(services.purchases, vendor, line, found)
         elif isinstance(again := found.done.pictures[0].source, bytes) and line.results:
             image, _ = await replies.name_image(services.host.files, again)
             if image != line.results[0].image:

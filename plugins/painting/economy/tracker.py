@@ -24,11 +24,12 @@ from paintonce.plugins import (
     StorageError,
     Transaction,
 )
-from paintonce.plugins.painting.economy import endings, results, routes, unwanted
+from paintonce.plugins.painting.economy import results, routes, unwanted
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import NetworkError
-from paintonce.plugins.painting.purchases import records, replies
+from paintonce.plugins.painting.purchases import news, records, replies
 from paintonce.plugins.painting.purchases.collect import Collector
+from paintonce.plugins.painting.purchases.poll import AGREEING_POLLS
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.requests.paintings import Painting
@@ -51,7 +52,7 @@ from paintonce.plugins.transport import (
 )
 
 _LONGEST_WAIT = 180  # seconds between two looks
-_KEY_WAIT = 5
+_SHORT_WAIT = 5  # for a key, or before a miss is checked
 _READ_AT_ONCE = 2  # files of results; each has one line in memory
 _LAST_LOOKS = 10  # after the clock says that the vendor can have nothing, as the clock may be wrong
 # The vendor does not show the batch or its results. That proves nothing.
@@ -94,23 +95,29 @@ class Track(Collector[Tracked]):
             return None
         submission = sample.submission
         vendor, trouble, age = self._vendor(painting, submission), "", _age(submission)
+        misses, seconds = 0, _wait(age)
         try:
             if await self._look(context, vendor, sample):
                 return None
         except Exception as error:
             # Google calls a file that has expired forbidden, as it does a wrong key.
             if not (isinstance(error, _ABSENT) or (isinstance(error, BadKey) and _has_expired(submission))):
-                raise Snooze(_wait(age), self._failed_look(vendor, error)) from None
+                raise Snooze(seconds, self._failed_look(vendor, error)) from None
             problem = _absence(vendor, records.load(self.host.db, sample.job) or sample, error)
-            if age > vendor.account.timeout:  # from here on, the paintings' own jobs tell of it
+            misses = min(context.metadata.get("misses", 0) + 1, AGREEING_POLLS)
+            if misses < AGREEING_POLLS:
+                trouble, seconds = problem.message, min(seconds, _SHORT_WAIT)
+            elif age > vendor.account.timeout:  # from here on, the paintings' own jobs tell of it
                 await self.host.db.write(partial(self._doubt, context, problem), patient=True)
             else:
                 trouble = problem.message
+        if misses != context.metadata.get("misses", 0):
+            await context.patch_metadata(misses=misses)
         if _has_expired(submission):
             await context.patch_metadata(last_looks=context.metadata.get("last_looks", 0) + 1)
             if context.metadata["last_looks"] >= _LAST_LOOKS:
                 return await self._give_up(context)
-        raise Snooze(_wait(age), trouble)
+        raise Snooze(seconds, trouble)
 
     def wants_hooks(self, state: State, underway: bool, error: Problem | None) -> bool:
         return state is not State.COMPLETED
@@ -123,7 +130,7 @@ class Track(Collector[Tracked]):
             return self._services.accounts.reopen(painting, submission.origin, submission.token)
         except BadInput as error:
             said = f"An economy batch is at the vendor, and cannot be reached: {error}"
-            raise Snooze(_KEY_WAIT, said) from None
+            raise Snooze(_SHORT_WAIT, said) from None
 
     async def _stop_orphan(self, orphan: Orphan) -> None:
         submission, trouble = orphan.submission, ""
@@ -144,7 +151,8 @@ class Track(Collector[Tracked]):
         economy = _economy(vendor)
         if not (task := submission.task):
             task = await _find(economy, submission.token)
-            await replies.record_task(self._services.purchases, sample, task)
+            if (await replies.record_task(self._services.purchases, sample, task)).stage is Stage.REMOVED:
+                return False  # the next look saves it with another line
         await self._accept(context, Unclear.code)
         reading = await economy.poll(task)
         vendor.traffic.outages.answered()
@@ -161,9 +169,13 @@ class Track(Collector[Tracked]):
             case Ended():
                 context.report_progress(None, f"fetching the pictures of {task.id}")
                 # Each line frees some of the budget, which would otherwise go on a submission of one.
-                async with self._reading:
-                    with gate.closed():
-                        await results.take_in(self._services, vendor, economy, submission, reading)
+                try:
+                    async with self._reading:
+                        with gate.closed():
+                            await results.take_in(self._services, vendor, economy, submission, reading)
+                except StorageError:
+                    await self._accept(context, Lost.code)
+                    raise
                 gate.ended(len(self._lines(host.db, context)))
         if all(line.is_settled for line in self._lines(host.db, context)):
             await self._clear_up(economy, submission, reading.files if isinstance(reading, Ended) else [])
@@ -189,7 +201,7 @@ class Track(Collector[Tracked]):
                 self._services.purchases.advance(tx, line, replace(line, stop_sent=True))
 
         lines = self._lines(self.host.db, context)
-        if not any(line.stop_sent for line in lines) and unwanted.all_at_once(self.host, lines):
+        if lines and not lines[0].stop_sent and await unwanted.is_to_stop(self._services, lines[0]):
             with suppress(BadRequest):  # it has ended meanwhile
                 await economy.cancel(task)
                 await self.host.db.write(record, patient=True)
@@ -233,7 +245,8 @@ class Track(Collector[Tracked]):
             for line in behind(tx):
                 accepted = replace(line, stage=Stage.ACCEPTED, note="", failure=None)
                 self._services.purchases.advance(tx, line, accepted)
-                endings.take_up_again(self.host, tx, line.painting)
+                # A job that gave up would still say that nothing is known, and invite a second purchase.
+                news.take_up_again(self.host, tx, line.painting, State.FAILED)
 
         if behind(self.host.db):
             await self.host.db.write(write, patient=True)
@@ -242,7 +255,7 @@ class Track(Collector[Tracked]):
         """The paintings' jobs fail, so that the user can decide. The search goes on."""
         for line in self._lines(tx, context):
             if line.is_at_vendor and not line.failure:
-                endings.end_line(self._services, tx, line, failure=problem)
+                self._services.purchases.advance(tx, line, replace(line, failure=problem))
 
     async def _give_up(self, context: JobContext[Tracked]) -> None:
         over = Problem(
@@ -252,7 +265,8 @@ class Track(Collector[Tracked]):
         def close(tx: Transaction) -> None:
             for line in self._lines(tx, context):
                 if line.is_at_vendor:
-                    endings.end_line(self._services, tx, line, stage=Stage.LOST, failure=line.failure or over)
+                    lost = replace(line, stage=Stage.LOST, failure=line.failure or over)
+                    self._services.purchases.advance(tx, line, lost)
             _let_go(tx, context)
 
         await self.host.db.write(close, patient=True)

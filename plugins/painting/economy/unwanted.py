@@ -1,40 +1,38 @@
-"""Whether a submission is to be stopped.
+"""Whether a submission is to be stopped, which it is from the moment at which none of its pictures is wanted.
 
-A stop that the vendor has yet to hear is not undone by a later `recover` or rerun. But a picture that was asked
-for again before its last neighbour was cancelled keeps the submission going.
+That is recorded, so a later `recover`, rerun or `rm` cannot undo a stop that the vendor has yet to hear.
 """
 
-import math
-from collections.abc import Iterable, Iterator
+from msgspec.structs import replace
 
-from paintonce.plugins import Host, State
+from paintonce.plugins import Host, Reader, State, Transaction
 from paintonce.plugins.painting.purchases import records
 from paintonce.plugins.painting.purchases.records import Purchase
-from paintonce.plugins.painting.purchases.stages import Stage
+from paintonce.plugins.painting.services import Services
+from paintonce.plugins.painting.sql import column
+
+# After `resubmit`, a purchase that has its picture makes the other needless, and so does a later one.
+_NEEDED = """SELECT painting.job FROM purchase AS line JOIN painting ON painting.number = line.painting
+    WHERE line.submission = ? AND NOT EXISTS (SELECT 1 FROM purchase AS other WHERE other.painting = line.painting
+        AND (other.stored OR (other.job > line.job AND other.stage = 'accepted')))"""
 
 
-def all_at_once(host: Host, lines: Iterable[Purchase]) -> bool:
-    """Whether there has been a moment at which nobody wanted any of the lines."""
-    every = []
-    for line in lines:
-        if not (spans := list(_spans(host, line))):
-            return False
-        every.append(spans)
-    moments = sorted({start for spans in every for start, _ in spans}, reverse=True)
-    return any(all(any(start <= at <= end for start, end in spans) for spans in every) for at in moments)
+async def is_to_stop(services: Services, line: Purchase) -> bool:
+    """Of the submission that has this line."""
+    host, submission = services.host, line.submission
+
+    def record(tx: Transaction) -> None:
+        for each in records.of_submission(tx, submission.number, submission.token):
+            services.purchases.advance(tx, each, replace(each, stop_wanted=True))
+
+    if line.stop_wanted:
+        return True
+    if _is_wanted(host, host.db, submission.number):
+        return False
+    await host.db.write(record, patient=True)
+    return True
 
 
-def _spans(host: Host, line: Purchase) -> Iterator[tuple[float, float]]:
-    """From when and until when the line was not wanted."""
-    db, number = host.db, line.job
-    while job := host.jobs.rows(db, [number]).get(number):
-        if job.state is State.CANCELLED:
-            cancelled, *later = host.jobs.view(db, [number, job.replaced_by or 0])
-            yield cancelled.finished_at or 0, later[0].created_at if later else math.inf
-        number = job.replaced_by or 0
-    # After `resubmit`, a purchase that has its picture makes the other needless, and so does a later one.
-    if any(
-        other.has_picture or (other.job > line.job and other.stage is Stage.ACCEPTED)
-        for other in records.of_painting(db, line.painting)
-    ):
-        yield 0, math.inf
+def _is_wanted(host: Host, db: Reader, submission: int) -> bool:
+    jobs = host.jobs.rows(db, column(db, _NEEDED, (submission,)))
+    return any(job.state is not State.CANCELLED for job in jobs.values())

@@ -28,7 +28,7 @@ CREATE TABLE client_budget (
 CREATE TABLE batch_budget (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     amounts TEXT NOT NULL,
-    ended INTEGER NOT NULL DEFAULT 0  -- it still holds the batches that have it, but no other joins it
+    ended INTEGER NOT NULL DEFAULT 0  -- it still holds the batches that have it, and others that have no live one
 ) STRICT;
 
 CREATE TABLE budget_member (

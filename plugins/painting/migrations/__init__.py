@@ -111,4 +111,5 @@ MIGRATIONS = (
     _script("009.sql"),
     _script("010.sql"),
     _script("011.sql"),
+    _script("012.sql"),
 )

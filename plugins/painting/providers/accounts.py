@@ -11,9 +11,10 @@ from typing import NamedTuple
 from msgspec import Struct
 from yarl import URL
 
+from paintonce.ipc.jobs import UNFINISHED
 from paintonce.plugins import BadInput, Caller, Host, Problem, Reader, Selection
 from paintonce.plugins.painting.money import overruns
-from paintonce.plugins.painting.providers.credentials import UNFINISHED, Credentials, digest
+from paintonce.plugins.painting.providers.credentials import Credentials, digest
 from paintonce.plugins.painting.providers.defaults import Defaults
 from paintonce.plugins.painting.providers.endpoint import Account, fingerprint
 from paintonce.plugins.painting.providers.key_record import KeyRecord

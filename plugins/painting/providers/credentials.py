@@ -4,11 +4,10 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from paintonce.plugins import Host, Reader, Selection, State, Transaction, as_json, steps
+from paintonce.ipc.jobs import UNFINISHED
+from paintonce.plugins import Host, Reader, Selection, Transaction, as_json, steps
 from paintonce.plugins.painting.requests.paintings import JOB_TYPE, paintings_of
 from paintonce.plugins.painting.sql import AMONG
-
-UNFINISHED = [State.PENDING, State.DELAYED, State.RUNNING]
 
 
 class Credentials(NamedTuple):

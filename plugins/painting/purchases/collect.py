@@ -20,7 +20,7 @@ from paintonce.plugins import (
     Transaction,
     job_id,
 )
-from paintonce.plugins.painting.purchases import records
+from paintonce.plugins.painting.purchases import news, records
 from paintonce.plugins.painting.purchases.download import download
 from paintonce.plugins.painting.purchases.poll import Overdue, poll
 from paintonce.plugins.painting.purchases.records import Purchase
@@ -72,7 +72,7 @@ class Collect(Collector[Search]):
             await self._look(context, painting, purchase)
         except (Fail, Overdue, BadInput) as error:
             miss = error
-        await self.host.db.write(partial(self._deliver, purchase), patient=True)
+        await self.host.db.write(partial(self._tell_job, purchase), patient=True)
         if miss:
             await self._wait(context, painting, miss)
 
@@ -113,11 +113,15 @@ class Collect(Collector[Search]):
         await context.patch_metadata(waited=waited + seconds)
         raise Snooze(seconds, f"Looking for the picture of job {job_id(painting.job)}. Last time: {miss}")
 
-    def _deliver(self, before: Purchase, tx: Transaction) -> None:
-        """What has come for a job that failed is delivered unasked. After a cancel, it stays in the store."""
-        now, one = records.load(tx, before.job), Selected.load(self.host, tx, before.painting)
-        if now and one and one.job.state is State.FAILED and (now.has_picture or now.good != before.good):
-            paintings.follow_up(self.host, tx, now.painting, one.painting.job, buy=False)
+    def _tell_job(self, before: Purchase, tx: Transaction) -> None:
+        """A failed job gets what has come, or the vendor's verdict. After a cancel, a picture stays in the store."""
+        if not (now := records.load(tx, before.job)):
+            return
+        is_last = now.job == records.of_painting(tx, now.painting)[-1].job
+        if now.has_picture:
+            news.picture_came(self.host, tx, now.painting, State.FAILED)
+        elif now.good != before.good or (now.stage is Stage.FAILED and is_last):
+            news.take_up_again(self.host, tx, now.painting, State.FAILED)
 
 
 async def start(host: Host, painting: int) -> None:

@@ -13,13 +13,14 @@ import anyio
 import anyio.lowlevel
 from msgspec.structs import replace
 
-from paintonce.plugins import Fail, Host, JobContext, Transaction
+from paintonce.ipc.jobs import TERMINAL
+from paintonce.plugins import Fail, Host, JobContext, State, Transaction
 from paintonce.plugins.painting.batches import takes
-from paintonce.plugins.painting.purchases import claims, conversion, shortfalls
+from paintonce.plugins.painting.purchases import claims, conversion, news, shortfalls
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.purchases.store import PurchaseStore
-from paintonce.plugins.painting.requests import destinations, images, ownership, paintings, sizes
+from paintonce.plugins.painting.requests import destinations, images, ownership, sizes
 from paintonce.plugins.painting.requests.paintings import Painting, Work
 from paintonce.plugins.painting.requests.spec import Image
 from paintonce.plugins.painting.sql import column
@@ -27,12 +28,17 @@ from paintonce.plugins.transport import Size
 
 _DELIVERED = """SELECT path FROM delivery
     WHERE painting = ? AND destination = ? AND position = ? AND source = ? AND fit = ?"""
-_RECORD = """REPLACE INTO delivery (painting, destination, position, source, fit, claim, path, sha256, note)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_RECORD = """REPLACE INTO delivery (painting, destination, position, source, fit, batch, claim, path, sha256, note)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _FORGET = "DELETE FROM delivery WHERE path = ? AND sha256 != ?"
 _OTHER_TAKES = """SELECT path, sha256 FROM take AS own JOIN take USING (picture)
     JOIN delivery ON delivery.painting = take.painting
     WHERE own.painting = ?1 AND take.painting != ?1 AND destination = ?2"""
+_RIVALS = """SELECT painting.job FROM take AS own JOIN take USING (picture)
+    JOIN painting ON painting.number = take.painting
+    WHERE own.painting = ?1 AND take.painting != ?1 AND EXISTS (SELECT 1 FROM cell WHERE painting = ?1)
+        AND EXISTS (SELECT 1 FROM purchase WHERE painting = take.painting AND stage IN ('stored', 'delivered'))"""
+_SUCCESSORS = "SELECT painting FROM cell WHERE batch = ? AND destination = ?"
 
 
 class _Content(NamedTuple):
@@ -52,8 +58,14 @@ async def deliver(
         painting.number,
         host.jobs.rows(host.db, [context.number])[context.number].batch,
     )
-    if takes.is_awaited(db, number):
-        await db.write(partial(takes.choose_if_awaited, number), patient=True)
+    with anyio.CancelScope(shield=True):
+        if takes.is_awaited(db, number):
+            await db.write(partial(takes.choose_if_awaited, number), patient=True)
+        # A take that was chosen a moment ago may still be writing the same files.
+        while any(
+            job.state is State.RUNNING for job in host.jobs.rows(db, column(db, _RIVALS, (number,))).values()
+        ):
+            await host.jobs.changed()
     wanted = claims.places(db, number, batch)
     count = max(painting.spec.n, len(purchase.results))
     written: list[tuple[object, ...]] = []
@@ -77,24 +89,21 @@ async def deliver(
                 except OSError as error:
                     said = f"The picture is safe in the store, but cannot be saved at {place.destination}"
                     raise Fail("DELIVERY_FAILED", f"{said}: {error.strerror}.") from None
-                written.append((*delivery, claims.claim(db, number, place), *file))
+                written.append((*delivery, place.batch, claims.claim(db, number, place), *file))
                 outdated += [(name, file[1]) for name, path in others.items() if path == file[0]]
             await _clear_other_takes(host, number, place.destination, [each[-3] for each in written])
 
     def finish(tx: Transaction) -> None:
         if wanted and purchase.stage is Stage.STORED:
             purchases.advance(tx, purchase, replace(purchase, stage=Stage.DELIVERED))
-        # A rerun can ask for the painting in a new place between its delivery and this commit.
-        if {place[1:] for place in claims.places(tx, number, batch)} - {place[1:] for place in wanted}:
-            paintings.follow_up(host, tx, number, context.number, buy=False)
-        # Or `keep` can choose another take, whose file this one may have replaced.
-        kept = takes.chosen(takes.of_picture(tx, number)).painting if written else number
-        if (
-            kept != number
-            and (other := Painting.load(tx, kept))
-            and host.jobs.rows(tx, [other.job])[other.job].finished
-        ):
-            paintings.follow_up(host, tx, kept, other.job, buy=False)
+        # Between the delivery and this commit, a rerun can ask for the painting in a new place.
+        now = claims.places(tx, number, batch)
+        if {place[1:] for place in now} - {place[1:] for place in wanted}:
+            news.take_up_again(host, tx, number, *TERMINAL)
+        # Or a rerun or `keep` can give its place to another painting, whose file this one may have replaced.
+        for place in set(wanted) - set(now) if written else ():
+            for other in set(column(tx, _SUCCESSORS, place[:2])) - {number}:
+                news.take_up_again(host, tx, other, State.COMPLETED)
 
     context.on_finish(finish)
 

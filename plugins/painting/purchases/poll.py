@@ -17,7 +17,7 @@ from paintonce.plugins.painting.requests.paintings import Painting
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.transport import Busy, Done, Failed, Lost, Running, Task
 
-_AGREEING_POLLS = 3  # a new task can be unknown for a moment, and one poll can be wrong
+AGREEING_POLLS = 3  # a new task can be unknown for a moment, and one poll can be wrong
 
 
 class Overdue(Exception):
@@ -44,7 +44,7 @@ async def poll(
         with spool.holding():
             reading = await look(purchases, context, vendor, submission.task)
             doubts = doubts + 1 if _is_doubtful(reading) else 0
-            believed = not 0 < doubts < _AGREEING_POLLS
+            believed = not 0 < doubts < AGREEING_POLLS
             if isinstance(reading, Found) and believed:
                 if not reading.done.pictures:
                     raise Fail(

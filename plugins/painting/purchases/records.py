@@ -63,8 +63,9 @@ class Details(Struct, frozen=True, omit_defaults=True):
     input_notes: tuple[str, ...] = ()  # on what was done to the input images for sending
     guess: str = ""  # where the shared reader found the images, if the transport found none
     unknown_shape: bool = False  # of the kept reply
-    failure: Problem | None = None  # why an economy line has no picture, for its job to report
+    failure: Problem | None = None  # why it has no picture, for a job that did not hear that itself
     stop_sent: bool = False  # the vendor has been asked to stop the economy submission that this is a line of
+    stop_wanted: bool = False  # or is to be asked
 
 
 class Purchase(Details, frozen=True, kw_only=True):

@@ -88,7 +88,13 @@ def _attach(services: Services, tx: Transaction, one: Selected, task_id: str) ->
     billed = "no" if purchase.quote.free else "maybe"
     submission = replace(purchase.submission, task=Task(task_id), attached=True)
     attached = replace(
-        purchase, stage=Stage.ACCEPTED, submission=submission, results=(), expected=(), billed=billed
+        purchase,
+        stage=Stage.ACCEPTED,
+        submission=submission,
+        results=(),
+        expected=(),
+        billed=billed,
+        failure=None,
     )
     services.purchases.advance(tx, purchase, attached)
     return None

@@ -184,11 +184,16 @@ async def record_failure(
         return Fail(Lost.code, f"The task that was attached gave no picture: {vendor.account.scrub(error)}")
     # An accepted task stays billed unless its vendor says that this failure is free.
     trusted = not purchase.quote.free and (reading.billed == "no" or not submission.task)
-    stage = purchase.stage if failures.lookup(error.code).fetchable else Stage.FAILED
+    verdict = failures.verdict(vendor, error, key_changed=submission.origin != vendor.origin)
+    stage, failure = (
+        (purchase.stage, None) if failures.lookup(error.code).fetchable else (Stage.FAILED, verdict.problem)
+    )
     billed = reading.billed if trusted else purchase.billed
     cost = reading.cost or purchase.cost
-    await purchases.save(purchase, stage=stage, billed=billed, cost=cost, note=vendor.account.scrub(error))
-    return failures.verdict(vendor, error, key_changed=submission.origin != vendor.origin)
+    await purchases.save(
+        purchase, stage=stage, failure=failure, billed=billed, cost=cost, note=vendor.account.scrub(error)
+    )
+    return verdict
 
 
 async def name_image(files: Files, data: bytes) -> tuple[Image, StoredFile]:

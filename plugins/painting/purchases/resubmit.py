@@ -6,6 +6,7 @@ from functools import partial
 from paintonce.ipc.jobs import Affected
 from paintonce.ipc.paintings import Resubmission, Resubmit
 from paintonce.plugins import Caller, Problem, Reader, Selection, State, Transaction, job_id
+from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.money import approvals, ledger
 from paintonce.plugins.painting.purchases import selection
 from paintonce.plugins.painting.purchases.selection import Selected
@@ -75,7 +76,8 @@ def _buy_again(services: Services, tx: Transaction, one: Selected, named_batch: 
 
 
 def _batches_with(db: Reader, painting: int) -> list[str]:
-    return column(db, "SELECT batch FROM cell WHERE painting = ? AND batch != ''", (painting,))
+    chosen = takes.chosen(takes.of_picture(db, painting)).painting
+    return column(db, "SELECT batch FROM cell WHERE painting = ? AND batch != ''", (chosen,))
 
 
 def _quotes(services: Services, named: Mapping[int, int], db: Reader) -> dict[int, Quote]:

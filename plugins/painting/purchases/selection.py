@@ -105,10 +105,10 @@ async def act_on(
     outcomes: list[int | Problem] = []
     for numbers in steps(paintings, 100):
         outcomes += await host.db.write(partial(step, numbers))
-    affected = [each for each in outcomes if isinstance(each, int)]
-    skipped = [each for each in outcomes if isinstance(each, Problem)]
-    return Affected(
-        ids=[job_id(number) for number in affected],
-        jobs=host.jobs.view(host.db, affected[:MOST_SHOWN]),
-        skipped=skipped[:MOST_SHOWN],
-    )
+    jobs = [each for each in outcomes if isinstance(each, int)]
+    return affected(host, jobs, [each for each in outcomes if isinstance(each, Problem)])
+
+
+def affected(host: Host, jobs: Sequence[int], skipped: Sequence[Problem] = ()) -> Affected:
+    shown = host.jobs.view(host.db, jobs[:MOST_SHOWN])
+    return Affected([*map(job_id, jobs)], shown, list(skipped[:MOST_SHOWN]))

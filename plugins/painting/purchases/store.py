@@ -14,7 +14,7 @@ from paintonce.plugins.painting.money.budgets import Budget, of_purchase
 from paintonce.plugins.painting.money.overruns import Listed
 from paintonce.plugins.painting.money.spending import SpendingLimits
 from paintonce.plugins.painting.providers import spool
-from paintonce.plugins.painting.purchases import records, wholeness
+from paintonce.plugins.painting.purchases import news, records, wholeness
 from paintonce.plugins.painting.purchases.circuit_breaker import CircuitBreaker
 from paintonce.plugins.painting.purchases.records import Purchase, Result, Submission
 from paintonce.plugins.painting.purchases.stages import MOVES, OPEN, Stage
@@ -89,6 +89,8 @@ class PurchaseStore:
             self._limits.restate(tx, self._limits.daily() + of_purchase(tx, now.job))
         if now.stage is not was.stage:
             self._circuit_breaker.reached(tx, now)
+        if was.is_at_vendor and (not now.is_at_vendor or (now.failure and not was.failure)):
+            news.line_changed(self._host, now, tx)
         for job in column(tx, "SELECT job FROM painting WHERE number = ?", (now.painting,)):
             self._host.jobs.announce(tx, job)
         return True

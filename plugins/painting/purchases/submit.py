@@ -13,13 +13,14 @@ import httpx
 from msgspec.structs import replace
 
 from paintonce.plugins import BadInput, Fail, JobContext, JobRow, Snooze, State, StorageError, Transaction
+from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.money import overruns
 from paintonce.plugins.painting.money.overruns import Listed
 from paintonce.plugins.painting.money.spending import is_for_money
 from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.network import NetworkError, Untrusted
-from paintonce.plugins.painting.purchases import failures, replies
+from paintonce.plugins.painting.purchases import failures, records, replies
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.requests import facts, outgoing
@@ -166,11 +167,8 @@ async def send_once(
             made := await replies.read_error(purchases, vendor, lines[0], response, refusal)
         ):
             return made
-        # A vendor's word that a 500 is free covers the failed call, not a batch that it may have created.
-        may_have_created = (
-            lines[0].submission.upload and response.is_server_error and response.status_code != 503
-        )
-        if isinstance(refusal, Unclear) or may_have_created:
+        # A vendor's word that a server's error is free covers the failed call, not a batch that it may have created.
+        if isinstance(refusal, Unclear) or (lines[0].submission.upload and response.is_server_error):
             return await purchases.save(lines[0], note=account.scrub(refusal))
         await purchases.withdraw(*lines)
     # That a server's error is free is the vendor's word or our guess, so it must not go round for ever.
@@ -223,12 +221,21 @@ def _reserve_one(
     services: Services, vendor: Vendor, purchase: Purchase, earlier: Sequence[Purchase], tx: Transaction
 ) -> Purchase | Snooze:
     job = services.host.jobs.rows(tx, [purchase.job]).get(purchase.job)
+    # An earlier purchase's picture has come since the job looked. If it has gone again, the job waits its turn.
+    if job and job.underway:
+        has_come = any(each.has_picture for each in records.of_painting(tx, purchase.painting))
+        services.host.jobs.set_underway(tx, purchase.job, has_come)
+        return Snooze(0)
     painting = Painting.load(tx, purchase.painting)  # a rerun may have approved another price or route by now
     if not (job and painting) or _is_stopped(services, vendor.name, job):
         return Snooze(0)
     if (painting.spec, painting.credentials_id) != (vendor.painting.spec, vendor.painting.credentials_id):
         return Snooze(0)
-    if earlier and (job.state is not State.PENDING or job.underway):
+    if earlier and job.state is not State.PENDING:
+        return Snooze(0)
+    # `keep` came while this redo was at the vendor, which then did not take it. Only `resubmit` may still buy it.
+    if purchase.job == painting.number and takes.is_passed_over(tx, painting.number):
+        services.host.jobs.cancel(tx, [purchase.job])
         return Snooze(0)
     quote = overruns.applied(tx, vendor.name, vendor.order.model, purchase.quote)
     budgets = services.limits.covering(tx, painting, job.batch, job.client)
@@ -255,6 +262,6 @@ async def _build(
     return request, replace(purchase, input_notes=notes)
 
 
-async def count_resend(context: JobContext[Work]) -> int:
-    await context.patch_metadata(resends=context.metadata.get("resends", 0) + 1)
-    return int(context.metadata["resends"])
+async def count_resend(context: JobContext[Work], counter: str = "resends") -> int:
+    await context.patch_metadata(**{counter: context.metadata.get(counter, 0) + 1})
+    return int(context.metadata[counter])

@@ -76,6 +76,8 @@ def _advise(job: Job, error: Problem, best: Purchase | None, *, has_tasks: bool,
     # Even if it was cancelled, as no rerun buys what an economy batch has left in doubt.
     if best and best.submission.upload and best.stage in (Stage.INTENDED, Stage.LOST):
         verbs = ("recover", "resubmit")
+    elif best and best.is_at_vendor and job.state is State.CANCELLED:
+        verbs = ()  # whatever comes is delivered
     job.next_steps = failures.next_steps(verbs, job.id, best, has_tasks=has_tasks, free=free)
     advice = [error.next_step if failure.remedy is None else failure.remedy.format(provider=job.queue)]
     if best and best.is_owed:
@@ -111,12 +113,13 @@ def _cancelled(best: Purchase | None, *, free: bool) -> str:
         return "Cancelled." if best.quote.free else "Cancelled; the vendor confirmed that nothing is charged."
     if best.is_at_vendor and best.stop_sent:
         return (
-            "Cancelled. The vendor has been asked to stop its batch, and bills the pictures that it had made."
+            "Cancelled. The vendor has been asked to stop. It may bill the pictures that it had made, and not every "
+            "vendor hands those over."
         )
     if best.is_at_vendor:
         return (
-            "Cancelled here, but the vendor may still paint and bill it. It can only stop a whole batch, which the "
-            "daemon asks for once all the pictures in it are cancelled and the vendor answers. Leave it running."
+            "Cancelled here, but the vendor may still paint and bill it. Pictures that were sent together can only be "
+            "stopped together, once all are cancelled and the vendor answers. Leave the daemon running."
         )
     if best.billed == "maybe" and best.submission.upload and best.submission.task:
         return "Cancelled. The vendor did not say whether it had painted it, so it may be billed."

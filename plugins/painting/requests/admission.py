@@ -157,7 +157,7 @@ def _require_room(services: Services, tx: Transaction, budget: Budget, worst: Mo
         reason = budget.reached(tx, worst.currency)
         if ledger.units(worst) <= budget.left(tx, worst.currency):
             reason = replace(
-                reason, message=f"{reason.message} The pictures that are waiting need what is left."
+                reason, message=f"{reason.message} This and the unsent pictures could need more than is left."
             )
         raise _not_queued(reason)
 

@@ -6,7 +6,8 @@ upper bound: it is enough to accept a picture, and only a fresh count refuses on
 
 from collections.abc import Iterable
 
-from paintonce.plugins import Host, Selection, State, Transaction, as_json
+from paintonce.ipc.jobs import UNFINISHED
+from paintonce.plugins import Host, Selection, Transaction, as_json
 from paintonce.plugins.painting.money import ledger
 from paintonce.plugins.painting.money.budgets import Budget
 from paintonce.plugins.painting.requests.paintings import decode_quote, paintings_of
@@ -21,7 +22,6 @@ _TOTALS = """CREATE TEMP TABLE IF NOT EXISTS promised (
         BEGIN DELETE FROM promised; END"""
 _TOTAL = "SELECT last_painting, units FROM promised WHERE client = ? AND currency = ? AND last_painting >= ?"
 _QUOTES = f"SELECT approved, count(*) FROM painting WHERE number {AMONG} GROUP BY approved"
-_UNFINISHED = [State.PENDING, State.DELAYED, State.RUNNING]
 _MOST_BEHIND = 1000  # after another client's large batch, a fresh count is quicker than catching up
 
 
@@ -36,7 +36,7 @@ def has_room(host: Host, tx: Transaction, budget: Budget, worst: Money) -> bool:
         own = [number for number, job in added.items() if job.client == client]
         total = kept[1] + _worst_case(host, tx, own, currency)
     if total is None or total > room:
-        jobs = host.jobs.rows(tx, host.jobs.select(tx, Selection(client=client, states=_UNFINISHED)))
+        jobs = host.jobs.rows(tx, host.jobs.select(tx, Selection(client=client, states=UNFINISHED)))
         total = _worst_case(host, tx, (number for number, job in jobs.items() if job.is_waiting), currency)
         if total > room:
             return False
