@@ -182,8 +182,8 @@ class Jobs(Protocol):
 
     def cancel(self, tx: Transaction, numbers: Sequence[int]) -> None: ...
 
-    def uncancel(self, tx: Transaction, numbers: Sequence[int]) -> None:
-        """Running jobs that were asked to stop queue again when they have stopped, and do not end."""
+    def amend(self, tx: Transaction, number: int, input: Any) -> None:
+        """Give an unfinished job this input from its next attempt. If it was asked to stop, it then queues again."""
 
     def move(
         self,

@@ -175,11 +175,10 @@ class JobManager(JobReader):
             else:
                 self.end(tx, number, kind, State.CANCELLED, CANCELLED)
 
-    def uncancel(self, tx: Transaction, numbers: Sequence[int]) -> None:
-        change = f"UPDATE job SET cancel_requested = 0 WHERE {AMONG} AND +ended IS NULL AND cancel_requested"
-        self._changed.update(
-            number for (number,) in tx.execute(f"{change} RETURNING number", (as_json(numbers),))
-        )
+    def amend(self, tx: Transaction, number: int, input: Any) -> None:
+        change = "UPDATE job SET input = ?, cancel_requested = 0 WHERE number = ? AND ended IS NULL"
+        tx.execute(change, (encode_input(input), number))
+        self._changed.add(number)
 
     def move(
         self,

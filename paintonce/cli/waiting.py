@@ -11,7 +11,7 @@ import click
 import msgspec
 from msgspec.structs import replace
 
-from paintonce import BatchStatus, Client, Job, Paused, Plan, Problem, State, WaitTimeout
+from paintonce import Client, Job, Paused, Plan, Problem, State, WaitTimeout
 from paintonce.cli import output
 from paintonce.cli.batch_summary import at_vendor, counts, describe_batch
 from paintonce.ipc.jobs import TERMINAL
@@ -98,7 +98,8 @@ def wait_for_batch(client: Client, name: str, deadline: float = math.inf, run: P
         while True:
             seconds = max(min(deadline - time.monotonic(), frame), 0)
             status = client.batch_status(name, seconds, brief=True)
-            if not run and _is_stopping(status) and (left := deadline - time.monotonic()) > 0:
+            is_stopping = status.finished and status.at_vendor and State.CANCELLED in status.states
+            if is_stopping and not run and (left := deadline - time.monotonic()) > 0:
                 _note_once("Waiting for the vendor to stop, or to finish the cancelled pictures.", printed)
                 time.sleep(min(left, 1 + status.paintings / 1000))
                 continue
@@ -127,12 +128,6 @@ def wait_for_batch(client: Client, name: str, deadline: float = math.inf, run: P
     if not status.finished:
         return Paused.exit_code if status.stalled else WaitTimeout.exit_code
     return int(bool(status.failures))
-
-
-def _is_stopping(status: BatchStatus) -> bool:
-    """Cancelled pictures may yet come. A failed one's submission can be missing for weeks, so it is not waited for."""
-    ended = status.states.keys() - {State.COMPLETED}
-    return bool(status.at_vendor) and ended == {State.CANCELLED}
 
 
 def _exit_code(job: Job) -> int:

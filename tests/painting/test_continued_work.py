@@ -145,3 +145,24 @@ def test_a_job_ends_as_the_task_did_that_its_collector_found(daemon, tmp_path):
         collected(shop)
         now = shop.wait(shop.latest(job))
         assert now.error.code == usual.error.code, (now.billed, now.task_id, now.error)
+
+
+def test_a_row_that_is_changed_back_gets_its_picture_as_the_plan_says(direct):
+    run(direct, skus="a")
+    first = snapshot(direct)["a.png"]
+    run(direct, "jug", "a", name=f"{direct.name}-fix")
+    run(direct, "jug", "b", name=f"{direct.name}-fix")
+    run(direct, "jug", "a")  # the main sheet takes over the fix's wording
+    plan = run(direct, skus="a")  # and goes back
+    assert (plan.redeliver, plan.yielded, snapshot(direct)["a.png"] == first) == (1, 0, True)
+
+
+def test_resubmit_of_a_passed_over_redo_fits_the_budget_of_its_file(direct):
+    first = run(priced(direct, "1 USD"))
+    run(direct, name=f"{direct.name}-subset", skus="a")
+    direct.vendor.inject("submit", Drop())
+    (failed,) = redone(direct, [direct.out / "a.png"])
+    direct.settle(direct.client.rerun(first.name, budget=["3 USD"]))
+    direct.client.keep(direct.out / "a.png")
+    direct.wait(direct.client.resubmit([failed.id]).jobs[0])
+    assert direct.vendor.charges == 3

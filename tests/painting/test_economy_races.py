@@ -14,6 +14,7 @@ from paintonce.plugins.painting.purchases import replies
 from paintonce.testing import Drop, Refuse, Reply, until
 from tests.daemon.harness import PAINTING, Embedded
 from tests.painting.conftest import Shop
+from tests.painting.test_continued_work import rows
 from tests.painting.test_economy import NEVER, ROWS, at_vendor, jobs, sizes, status
 from tests.simulators import openai
 from tests.simulators.openai_batches import OpenAIBatchSimulator
@@ -269,3 +270,39 @@ def test_a_cancel_that_meets_a_job_as_it_gives_up_stops_the_batch(shop, vendor, 
     vendor.list_lag = 0
     looks(vendor, 3)
     assert vendor.seen("cancel")
+
+
+def test_resubmitted_rows_outside_a_sample_keep_their_pictures(shop, vendor):
+    out = shop.out / "{sku}.png"
+    plan = shop.batch(rows("mug", "abc"), out=out, economy=True)
+    at_vendor(shop, 3)
+    vendor.batches = {}
+    assert [cause.problem.code for cause in shop.settle(plan).failures] == ["TASK_LOST"]
+    shop.configure(timeout=60)
+    shop.run_batch(rows("mug", "abc"), out=out, economy=False)
+    shop.client.resubmit(shop.client.quote_resubmit(batch=plan.name).ids)
+    assert shop.settle(plan).states == {"completed": 3}
+    shop.client.reject([shop.out / "c.png"])
+    shop.run_batch(rows("jug", "abc"), out=out, limit=1)
+    cells = shop.client.batch_results(plan.name)[1]
+    assert (len(cells), len(shop.client.quote_redo(plan.name).takes)) == (3, 1)
+
+
+def test_editing_one_batch_does_not_stop_a_lost_submission_that_another_wants(shop, vendor):
+    lose(shop, ["fox"])
+    shop.configure(timeout=60)
+    other = shop.batch(["fox"], economy=True, name=f"{shop.name}-other", out=shop.folder / "other")
+    assert other.unresolved == 1
+    shop.run_batch(["owl"], economy=False)
+    vendor.list_lag = 0
+    looks(vendor, 3)
+    assert (len(vendor.seen("cancel")), shop.client.batch_status(other.name).states) == (0, {"delayed": 1})
+
+
+def test_a_submission_that_the_vendor_does_not_show_is_not_waited_for(shop, vendor):
+    plan = shop.batch(["fox"], economy=True)
+    at_vendor(shop, 1)
+    vendor.batches = {}
+    assert ending(shop, plan)[0] == "TASK_LOST"
+    shop.client.cancel_many(batch=plan.name)
+    assert (status(shop).states, status(shop).at_vendor) == ({"cancelled": 1}, None)

@@ -101,6 +101,7 @@ async def _stage(host: Host, planner: Planner, credentials: dict[str, str], tick
         priced=planner.priced,
         terms=planner.funding.terms,
         yielded=planner.yielded,
+        outdated=planner.outdated,
         fit=planner.fit,
         economy=planner.plan.economy,
         redos=[

@@ -11,7 +11,7 @@ from paintonce.plugins import BadInput, Reader, Transaction, as_json
 from paintonce.plugins.painting.batches import sharing
 from paintonce.plugins.painting.batches.cells import PlannedCell
 from paintonce.plugins.painting.batches.lookup import Known, Progress, common_folder
-from paintonce.plugins.painting.money import budgets
+from paintonce.plugins.painting.money import budgets, ledger
 from paintonce.plugins.painting.money.budgets import Budget
 from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.sql import AMONG, column, first, insert
@@ -50,7 +50,7 @@ class Funding:
             raise BadInput("This batch has no budget to start afresh.", 'Give one, as in --budget "20 USD".')
         self._given = given = Budget.parse("batch", name, amounts) if amounts else None
         tightens = given is not None and all(
-            not request.new_budget and given.is_within(each) for each in continued
+            _is_within(db, given, old, request.new_budget) for old in continued
         )
         numbers = [each.number for each in continued]
         self.terms = Terms(numbers, given and given.encode(), request.new_budget, tightens)
@@ -104,6 +104,13 @@ def apply(tx: Transaction, name: str, terms: Terms) -> None:
     if not terms.afresh:
         paintings = as_json(column(tx, "SELECT painting FROM cell WHERE batch = ?", (name,)))
         tx.execute(f"INSERT INTO budget_charge SELECT job, ?3 {_PAST}", (name, paintings, number))
+
+
+def _is_within(db: Reader, new: Budget, old: Budget, afresh: bool) -> bool:
+    return all(
+        ledger.units(limit) <= (old.left(db, currency) if afresh else ledger.units(old.amounts.get(currency)))
+        for currency, limit in new.amounts.items()
+    )
 
 
 def _continued(

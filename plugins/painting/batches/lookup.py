@@ -32,6 +32,7 @@ class Known(Struct, frozen=True, gc=False):
     batch: str
     progress: Progress
     stored: int
+    is_stopping: bool  # it was cancelled with its request out, and ends when that is answered
 
 
 def look_up(host: Host, db: Reader, identities: Sequence[str]) -> dict[str, Known]:
@@ -47,7 +48,8 @@ def look_up(host: Host, db: Reader, identities: Sequence[str]) -> dict[str, Know
             progress = Progress.STORED
         else:
             progress = Progress.UNRESOLVED if charged else Progress.UNBOUGHT
-        found[identity] = Known(painting, number, job.batch, progress, stored)
+        is_stopping = progress is Progress.IN_FLIGHT and job.cancel_requested
+        found[identity] = Known(painting, number, job.batch, progress, stored, is_stopping)
     return found
 
 

@@ -86,6 +86,7 @@ class Planner:
             }
             unsent = self._unsent(chosen)
 
+        self.outdated: set[int] = set()  # left out, and with the picture of an earlier request
         self._keep_changed_rows_left_out(every, earlier)
         cells = [cell for cell in self.cells if cell.row in chosen]
         self.buying: set[int] = set()  # positions
@@ -181,9 +182,10 @@ class Planner:
             if cell.position in positions or cell.destination in files or cell.identity in self._known:
                 continue
             found = known.get(cell.identity)
-            if found and found.progress not in _UNSENT and found.painting not in unpainted:
+            if found and found.progress not in _UNSENT and (found.stored or found.painting not in unpainted):
                 self._known[cell.identity] = found
                 self.cells.append(cell)
+                self.outdated.add(cell.position)
                 positions.add(cell.position)
                 files.add(cell.destination)
         self.cells.sort(key=lambda cell: cell.position)

@@ -52,6 +52,7 @@ class Staged(Struct, kw_only=True):
     terms: Terms = Terms()
     lifting: list[Pause] = []
     yielded: set[int] = set()
+    outdated: set[int] = set()  # rows that are left out, and now ask for something else
     fit: str = ""
     redos: list[tuple[str, bytes, int]] = []  # those that wait: credentials, approved price and painting
     economy: bool = False
@@ -109,25 +110,27 @@ def _take_over(
         elif found.progress in (Progress.QUEUED, Progress.IN_FLIGHT):
             awaited[cell.identity] = job
             buying = found.progress is Progress.QUEUED and cell.position in staged.priced
-            # One in flight may yet be refused as busy and queue again, and must then be this batch's to stop.
-            if found.batch != staged.name:
-                adopted.append(job)
-                superseded.append((painting, cell.destination))
+            # What it has bought is delivered. If the vendor refuses it as busy, it is not sent again.
+            if found.is_stopping or cell.position in staged.outdated:
+                host.jobs.amend(tx, job, paintings.Work(painting, buy=False))
         elif found.progress is Progress.ABANDONED or (
             found.progress is Progress.STORED and _needs_delivery(tx, staged, painting, cell)
         ):
             paintings.follow_up(host, tx, painting, job, buy=False, batch=staged.name)
-        elif found.progress is Progress.UNRESOLVED and not staged.economy:
+        elif found.progress is Progress.UNRESOLVED and (lost := Selected.load(host, tx, painting)):
+            if any(purchase.is_at_vendor for purchase in lost.purchases):  # its submission may yet turn up
+                awaited[cell.identity] = job
             # So that `resubmit`, which states its price, need not wait for the vendor's batches again.
-            lost = paintings.Painting.load(tx, painting)
-            if lost and lost.spec.economy:
-                paintings.change_spec(host, tx, lost, replace(lost.spec, economy=False))
+            if lost.painting.spec.economy and not staged.economy:
+                paintings.change_spec(host, tx, lost.painting, replace(lost.painting.spec, economy=False))
+        # One in flight may yet be refused as busy and queue again, and must then be this batch's to stop.
+        if awaited.get(cell.identity) == job and found.batch != staged.name:
+            adopted.append(job)
+            superseded.append((painting, cell.destination))
         if buying:
             queued[cell.spec.subqueue].append(awaited[cell.identity])
             terms = staged.credentials[cell.provider], cell.spec.encode(), paintings.encode_quote(cell.quote)
             renewed.append((*terms, painting))
-    # A job that was cancelled with its request out ends only once that is answered, and would not deliver.
-    host.jobs.uncancel(tx, [found.job for found in known.values() if found.progress is Progress.IN_FLIGHT])
     host.jobs.move(tx, adopted, staged.name)
     for subqueue, jobs in queued.items():
         host.jobs.move(tx, jobs, subqueue=subqueue)

@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterator
 
 from paintonce.ipc.batches import AtVendor
 from paintonce.plugins import Host, Reader
+from paintonce.plugins.painting.purchases import records
 from paintonce.plugins.painting.sql import column
 
 TRACKED_LINES = """submission INDEXED BY submission_tracked
     CROSS JOIN purchase ON purchase.submission = submission.number
     WHERE tracker IS NOT NULL AND stage IN ('intended', 'accepted')"""
-_TRACKED = f"""SELECT tracker, sum(task IS NOT NULL), sent_at, due_at FROM {TRACKED_LINES}
+_TRACKED = f"""SELECT tracker, min(job), sum(task IS NOT NULL), sent_at, due_at FROM {TRACKED_LINES}
     AND (purchase.batch = ?1 OR EXISTS (
         SELECT 1 FROM cell INDEXED BY cell_painting WHERE cell.painting = purchase.painting AND cell.batch = ?1))
     GROUP BY tracker"""
@@ -21,7 +22,9 @@ def at_vendor(host: Host, db: Reader, batch: str) -> tuple[AtVendor | None, str]
     rows = list(db.execute(_TRACKED, (batch,)))
     trackers = host.jobs.view(db, [tracker for tracker, *_ in rows])
     trouble = next((job.error.message for job in trackers if job.error), "")
-    if not (taken := [row for _, *row in rows if row[0]]):
+    # Where one line has a failure they all have, as the vendor does not show their submission.
+    taken = [row for _, job, *row in rows if row[0] and (line := records.load(db, job)) and not line.failure]
+    if not taken:
         return None, trouble
     counts, sent, due = zip(*taken, strict=True)
     return AtVendor(sum(counts), min(sent), max(due)), trouble

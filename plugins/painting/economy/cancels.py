@@ -73,7 +73,7 @@ async def after_cancel(services: Services, painting: int) -> None:
     host = services.host
     for line in records.of_painting(host.db, painting):
         if line.is_at_vendor:
-            await unwanted.is_to_stop(services, line)
+            await host.db.write(partial(unwanted.decide, services, line.job), patient=True)
         elif line.submission.upload and line.stage in (Stage.READY, Stage.STORED):
             await host.db.write(partial(news.line_changed, host, line), patient=True)
 

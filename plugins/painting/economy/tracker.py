@@ -201,7 +201,9 @@ class Track(Collector[Tracked]):
                 self._services.purchases.advance(tx, line, replace(line, stop_sent=True))
 
         lines = self._lines(self.host.db, context)
-        if lines and not lines[0].stop_sent and await unwanted.is_to_stop(self._services, lines[0]):
+        if not lines or any(line.stop_sent for line in lines):
+            return
+        if await self.host.db.write(partial(unwanted.decide, self._services, lines[-1].job), patient=True):
             with suppress(BadRequest):  # it has ended meanwhile
                 await economy.cancel(task)
                 await self.host.db.write(record, patient=True)

@@ -5,9 +5,8 @@ That is recorded, so a later `recover`, rerun or `rm` cannot undo a stop that th
 
 from msgspec.structs import replace
 
-from paintonce.plugins import Host, Reader, State, Transaction
+from paintonce.plugins import State, Transaction
 from paintonce.plugins.painting.purchases import records
-from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import column
 
@@ -17,22 +16,14 @@ _NEEDED = """SELECT painting.job FROM purchase AS line JOIN painting ON painting
         AND (other.stored OR (other.job > line.job AND other.stage = 'accepted')))"""
 
 
-async def is_to_stop(services: Services, line: Purchase) -> bool:
-    """Of the submission that has this line."""
-    host, submission = services.host, line.submission
-
-    def record(tx: Transaction) -> None:
-        for each in records.of_submission(tx, submission.number, submission.token):
-            services.purchases.advance(tx, each, replace(each, stop_wanted=True))
-
-    if line.stop_wanted:
-        return True
-    if _is_wanted(host, host.db, submission.number):
+def decide(services: Services, job: int, tx: Transaction) -> bool:
+    """Whether the submission that has this job's line is to be stopped."""
+    line = records.load(tx, job)
+    if not line or line.stop_wanted:
+        return bool(line)
+    jobs = services.host.jobs.rows(tx, column(tx, _NEEDED, (line.submission.number,)))
+    if any(each.state is not State.CANCELLED for each in jobs.values()):
         return False
-    await host.db.write(record, patient=True)
+    for each in records.of_submission(tx, line.submission.number, line.submission.token):
+        services.purchases.advance(tx, each, replace(each, stop_wanted=True))
     return True
-
-
-def _is_wanted(host: Host, db: Reader, submission: int) -> bool:
-    jobs = host.jobs.rows(db, column(db, _NEEDED, (submission,)))
-    return any(job.state is not State.CANCELLED for job in jobs.values())

@@ -26,7 +26,8 @@ _OF_JOB = f"""{_MEMBERS} WHERE batch = ?1 UNION {_MEMBERS} WHERE NOT ended AND b
     SELECT batch FROM cell INDEXED BY cell_painting WHERE painting = ?2 AND awaited = ?3
     UNION ALL SELECT other.batch FROM cell AS own INDEXED BY cell_painting
         CROSS JOIN cell AS other INDEXED BY cell_painting USING (painting, destination)
-        WHERE own.batch = ?1 AND own.painting = coalesce((SELECT painting FROM take WHERE redo = ?2), ?2))"""
+        WHERE own.batch = ?1 AND own.painting IN (SELECT ?2 UNION
+            SELECT take.painting FROM take AS named JOIN take USING (picture) WHERE named.painting = ?2))"""
 
 
 class Budget(NamedTuple):
@@ -49,12 +50,6 @@ class Budget(NamedTuple):
 
     def encode(self) -> str:
         return msgspec.json.encode([str(amount) for amount in self.amounts.values()]).decode()
-
-    def is_within(self, other: "Budget") -> bool:
-        limits = other.amounts
-        return all(
-            ledger.units(each) <= ledger.units(limits.get(each.currency)) for each in self.amounts.values()
-        )
 
     def spent(self, db: Reader, currency: str) -> int:
         values = {"day": ledger.today(), "name": self.name, "number": self.number, "currency": currency}

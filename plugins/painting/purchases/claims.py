@@ -14,7 +14,7 @@ from paintonce.plugins.painting.sql import first
 _CLAIM = """SELECT coalesce(
     (SELECT iif(batch = ?2, claim, picture) FROM take WHERE painting = ?1 AND claim IS NOT NULL),
     (SELECT max(job) FROM purchase WHERE painting = ?1))"""
-# Its occupant is another picture, which another batch or a `paint` put there or wants there.
+# Its occupant is another picture, which another batch or a `paint` wants there, or has left there.
 _NEWER = """SELECT 1 FROM delivery LEFT JOIN cell INDEXED BY cell_painting USING (painting, destination)
     WHERE path = ?1 AND coalesce(claim, painting) > ?2 AND painting != ?4
         AND coalesce(cell.batch, (SELECT name FROM batch WHERE name = delivery.batch)) != ?3

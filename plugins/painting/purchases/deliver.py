@@ -14,7 +14,7 @@ import anyio.lowlevel
 from msgspec.structs import replace
 
 from paintonce.ipc.jobs import TERMINAL
-from paintonce.plugins import Fail, Host, JobContext, State, Transaction
+from paintonce.plugins import Fail, Host, JobContext, Snooze, State, Transaction
 from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.purchases import claims, conversion, news, shortfalls
 from paintonce.plugins.painting.purchases.records import Purchase
@@ -28,8 +28,8 @@ from paintonce.plugins.transport import Size
 
 _DELIVERED = """SELECT path FROM delivery
     WHERE painting = ? AND destination = ? AND position = ? AND source = ? AND fit = ?"""
-_RECORD = """REPLACE INTO delivery (painting, destination, position, source, fit, batch, claim, path, sha256, note)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_RECORD = """REPLACE INTO delivery (painting, destination, position, source, fit, claim, path, sha256, note)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _FORGET = "DELETE FROM delivery WHERE path = ? AND sha256 != ?"
 _OTHER_TAKES = """SELECT path, sha256 FROM take AS own JOIN take USING (picture)
     JOIN delivery ON delivery.painting = take.painting
@@ -37,7 +37,7 @@ _OTHER_TAKES = """SELECT path, sha256 FROM take AS own JOIN take USING (picture)
 _RIVALS = """SELECT painting.job FROM take AS own JOIN take USING (picture)
     JOIN painting ON painting.number = take.painting
     WHERE own.painting = ?1 AND take.painting != ?1 AND EXISTS (SELECT 1 FROM cell WHERE painting = ?1)
-        AND EXISTS (SELECT 1 FROM purchase WHERE painting = take.painting AND stage IN ('stored', 'delivered'))"""
+        AND EXISTS (SELECT 1 FROM purchase WHERE painting = take.painting AND stored AND stage != 'ready')"""
 _SUCCESSORS = "SELECT painting FROM cell WHERE batch = ? AND destination = ?"
 
 
@@ -61,11 +61,9 @@ async def deliver(
     with anyio.CancelScope(shield=True):
         if takes.is_awaited(db, number):
             await db.write(partial(takes.choose_if_awaited, number), patient=True)
-        # A take that was chosen a moment ago may still be writing the same files.
-        while any(
-            job.state is State.RUNNING for job in host.jobs.rows(db, column(db, _RIVALS, (number,))).values()
-        ):
-            await host.jobs.changed()
+    # A take that was chosen until a moment ago may still be writing the same files.
+    if any(job.state is State.RUNNING for job in host.jobs.rows(db, column(db, _RIVALS, (number,))).values()):
+        raise Snooze(0.1)
     wanted = claims.places(db, number, batch)
     count = max(painting.spec.n, len(purchase.results))
     written: list[tuple[object, ...]] = []
@@ -89,7 +87,7 @@ async def deliver(
                 except OSError as error:
                     said = f"The picture is safe in the store, but cannot be saved at {place.destination}"
                     raise Fail("DELIVERY_FAILED", f"{said}: {error.strerror}.") from None
-                written.append((*delivery, place.batch, claims.claim(db, number, place), *file))
+                written.append((*delivery, claims.claim(db, number, place), *file))
                 outdated += [(name, file[1]) for name, path in others.items() if path == file[0]]
             await _clear_other_takes(host, number, place.destination, [each[-3] for each in written])
 

@@ -7,12 +7,16 @@ from paintonce.plugins.painting.requests.paintings import follow_up
 from paintonce.plugins.painting.sql import column
 from paintonce.plugins.transport import Lost
 
+_STILL_AWAITED = "UPDATE cell INDEXED BY cell_painting SET awaited = ? WHERE painting = ? AND awaited = ?"
+
 
 def take_up_again(host: Host, tx: Transaction, painting: int, *ends: State) -> None:
     """Give the painting a job that cannot buy, if its latest has ended in one of these ways."""
     for number, job in _latest(host, tx, painting).items():
         if job.state in ends:
-            follow_up(host, tx, painting, number, buy=False)
+            new = follow_up(host, tx, painting, number, buy=False)
+            if job.state is State.FAILED:  # the batches that were waiting for it still are
+                tx.execute(_STILL_AWAITED, (new, painting, number))
 
 
 def picture_came(host: Host, tx: Transaction, painting: int, *ends: State) -> None:

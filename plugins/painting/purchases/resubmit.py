@@ -8,7 +8,7 @@ from paintonce.ipc.paintings import Resubmission, Resubmit
 from paintonce.plugins import Caller, Problem, Reader, Selection, State, Transaction, job_id
 from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.money import approvals, ledger
-from paintonce.plugins.painting.purchases import selection
+from paintonce.plugins.painting.purchases import records, selection
 from paintonce.plugins.painting.purchases.selection import Selected
 from paintonce.plugins.painting.requests.paintings import decode_work, encode_quote, follow_up, paintings_of
 from paintonce.plugins.painting.services import Services
@@ -130,7 +130,7 @@ def _objection(services: Services, db: Reader, one: Selected, named: int) -> Pro
 def _was_resubmitted(services: Services, db: Reader, number: int) -> bool:
     job = services.host.jobs.rows(db, [number]).get(number)
     while job and job.replaced_by:
-        job = services.host.jobs.rows(db, [job.replaced_by])[job.replaced_by]
-        if decode_work(job.input).buy:
+        job = services.host.jobs.rows(db, [number := job.replaced_by])[number]
+        if decode_work(job.input).buy or records.load(db, number):
             return True
     return False
