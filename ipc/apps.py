@@ -90,7 +90,7 @@ class Outcome(Struct):
 
 class PictureRef(Params, kw_only=True):
     try_id: Digest
-    index: Annotated[int, Meta(ge=0)]
+    sha256: Digest  # as in its job's `files`. Its place among them changes if another is collected later
 
 
 class AppPicture(Struct):

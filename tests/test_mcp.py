@@ -19,6 +19,7 @@ from paintonce import AsyncClient, BadInput
 from paintonce.mcp import server
 from paintonce.mcp.server import serve
 from paintonce.testing import Drop, Refuse, until
+from tests.painting.conftest import picture as plain_picture
 
 PLENTY = ("5.00 CNY", "5.00 USD")
 SKETCH = {"model": "sketch", "size": "64x64"}
@@ -290,3 +291,25 @@ async def test_a_silent_daemon_does_not_keep_the_agent_waiting(shop, task_vendor
 def test_a_bad_budget_or_name_stops_the_server_from_starting(tmp_path, budget, name):
     with pytest.raises(BadInput):
         serve(budget, str(tmp_path), name)
+
+
+@pytest.mark.parametrize("ending", ["png", "jpg"])
+async def test_a_repeat_tells_a_retouched_file_from_another_picture_in_its_place(shop, task_vendor, ending):
+    colours = {"a fox": "red", "a hen": "white"}
+    task_vendor.image = lambda sale, index=0: plain_picture(colour=colours[sale.prompt])
+    fox, hen = shop.out / f"fox.{ending}", shop.out / f"hen.{ending}"
+    async with connect(shop) as agent:
+        await agent.paint("a fox", out=fox.name)
+        await agent.paint("a hen", out=hen.name)
+        painted, other = fox.read_bytes(), hen.read_bytes()
+
+        fox.write_bytes(retouched := painted + b"retouched")
+        (file,) = (await agent.paint("a fox", out=fox.name))["files"]
+        assert (file["path"], fox.read_bytes()) == (str(fox), retouched)
+
+        hen.replace(fox)
+        for _ in range(2):
+            (file,) = (await agent.paint("a fox", out=fox.name))["files"]
+            assert (file["path"], fox.read_bytes()) == (str(fox.with_stem("fox~2")), other)
+        assert fox.with_stem("fox~2").read_bytes() == painted
+    assert task_vendor.charges == 2

@@ -9,7 +9,7 @@ from paintonce.ipc.apps import APP_PICTURE, AUTHENTICATE, AppPicture, PictureRef
 from paintonce.serve.errors import ApiError
 
 LINKS = "/v1/pictures"
-_LINK = re.compile(rf"{LINKS}/([\w-]+)/(\d{{1,2}})\.\w+", re.ASCII)
+_LINK = re.compile(rf"{LINKS}/([\w-]+)/([0-9a-f]{{64}})\.\w+", re.ASCII)
 
 APP = web.RequestKey("app", str)
 TOKEN_SHA256 = web.RequestKey("token_sha256", str)
@@ -22,7 +22,7 @@ async def check(client: AsyncClient, request: web.Request) -> None:
     try:
         if link := _LINK.fullmatch(request.rel_url.raw_path):
             request[PICTURE] = await client.call(
-                APP_PICTURE, PictureRef(try_id=digest(link[1]), index=int(link[2]))
+                APP_PICTURE, PictureRef(try_id=digest(link[1]), sha256=link[2])
             )
         elif scheme.lower() == "bearer" and token.strip():
             request[TOKEN_SHA256] = digest(token.strip())

@@ -88,9 +88,9 @@ class Images:
     async def _send(
         self, request: web.Request, one: Try, reply: Reply, fields: Fields, outcome: Outcome, *, is_edit: bool
     ) -> None:
+        hashes = [file.sha256 for job in outcome.jobs for file in job.files]
         pictures = [
-            await self._client.call(APP_PICTURE, PictureRef(try_id=one.id, index=index))
-            for index in range(outcome.pictures)
+            await self._client.call(APP_PICTURE, PictureRef(try_id=one.id, sha256=sha)) for sha in hashes
         ]
         headers = reply.response.headers
         headers["x-request-id"] = ",".join(job.id for job in outcome.jobs)
@@ -105,9 +105,8 @@ class Images:
                 kind = "image_edit.completed" if is_edit else "image_generation.completed"
                 await reply.send(*replies.as_events(pictures, contents, kind, problem))
             elif fields.response_format == "url":
-                await reply.send(
-                    *replies.as_links(pictures, f"http://{request.host}{access.LINKS}/{one.secret}")
-                )
+                base = f"http://{request.host}{access.LINKS}/{one.secret}"
+                await reply.send(*replies.as_links(pictures, hashes, base))
             else:
                 await reply.send(*replies.as_json(pictures, contents))
 

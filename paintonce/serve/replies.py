@@ -86,8 +86,8 @@ def as_json(pictures: Sequence[AppPicture], contents: Sequence[Content]) -> tupl
     return pieces, b'"}]}'
 
 
-def as_links(pictures: Sequence[AppPicture], base: str) -> tuple[list[Piece], bytes]:
-    data = [{"url": f"{base}/{index}.{_format(picture)}"} for index, picture in enumerate(pictures)]
+def as_links(pictures: Sequence[AppPicture], hashes: Sequence[str], base: str) -> tuple[list[Piece], bytes]:
+    data = [{"url": f"{base}/{sha}.{_format(each)}"} for sha, each in zip(hashes, pictures, strict=True)]
     return [], msgspec.json.encode(_facts(pictures[0], "created") | {"data": data})
 
 

@@ -1,6 +1,7 @@
 """Keys go only where they belong, and a task stays with the account that bought it."""
 
 import stat
+import threading
 
 import pytest
 
@@ -229,3 +230,42 @@ def test_a_secret_header_is_masked_like_a_key(direct):
     direct.configure(headers={"X-Gateway-Token": "gw-0123456789abcdef"})
     direct.vendor.inject("submit", Refuse(error(400, "odd", "Bad token gw-0123456789abcdef.")))
     assert "Bad token [key]." in direct.paint().error.message
+
+
+@pytest.fixture
+def two_keys(daemon, direct_vendor):
+    """A vendor that refuses just one key, and a provider whose key comes in a variable."""
+    direct_vendor.authorized = lambda call: call.headers["Authorization"] != "Bearer sk-revoked"
+    model = daemon.use(direct_vendor, "office", api_key_env="OFFICE_KEY")
+    (daemon.paths.keys / "office").unlink()
+    return model
+
+
+def test_recover_does_not_choose_who_pays_for_a_request_that_is_sent_again(daemon, direct_vendor, two_keys):
+    arrived, answer = threading.Event(), threading.Event()
+
+    def busy_once(call):
+        if not arrived.is_set():
+            arrived.set()
+            answer.wait(20)
+            return Refuse(direct_vendor.refusal("busy"))
+        return None
+
+    direct_vendor.chaos = busy_once
+    with visitor(daemon, OFFICE_KEY="sk-client-a") as a, visitor(daemon, OFFICE_KEY="sk-client-b") as b:
+        job = a.paint("a fox", model=two_keys)
+        assert arrived.wait(20)
+        b.recover([job.id])
+        answer.set()
+        assert a.wait(job.id, 40).state == "completed"
+    assert direct_vendor.seen("submit")[-1].headers["Authorization"] == "Bearer sk-client-a"
+
+
+def test_paused_work_takes_a_new_key_by_cancel_and_then_resubmit(daemon, two_keys):
+    with visitor(daemon, OFFICE_KEY="sk-revoked") as old, visitor(daemon, OFFICE_KEY="sk-new") as new:
+        job = old.wait(old.paint("a fox", model=two_keys).id, 20, until_paused=True)
+        (skipped,) = new.resubmit([job.id]).skipped
+        assert f"paintonce cancel {job.id}" in skipped.next_step
+        new.cancel(job.id)
+        (again,) = new.resubmit([job.id]).ids
+        assert new.wait(again, 20, until_paused=True).state == "completed"

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from paintonce.ipc.apps import CHANGE_APP, ChangeApp
 from paintonce.testing import Drop, Refuse, until
 from tests.serve.harness import ONE_AT_A_TIME, held, until_waiting
 
@@ -122,3 +123,32 @@ def test_a_request_outlives_the_daemon_and_its_retry_outlives_serve(open_app, ta
     hold.release()
     assert app.ask().pictures != picture
     assert task_vendor.charges == 2
+
+
+@pytest.mark.parametrize("headers", [{}, RETRY, {"Idempotency-Key": "k"}])
+@pytest.mark.parametrize("dropped", [False, True])
+def test_a_retry_joins_its_purchase_after_its_alias_has_changed(app, vendor, serve, headers, dropped):
+    (sent,), release = held(vendor, 1, lambda: app.send(headers={} if headers is RETRY else headers))
+    sent.close()
+    until_waiting(app, 0)
+    release()
+    aliases = {"painter": "" if dropped else f"{app.name}/gpt-image-2"}
+    serve.daemon.client.call(CHANGE_APP, ChangeApp(name=app.name, aliases=aliases))
+    assert (app.ask(headers=headers).status, vendor.charges) == (200, 1)
+
+
+def test_a_marked_retry_of_a_paid_failure_does_not_get_the_picture_before_it(app, vendor):
+    assert app.ask().pictures
+    vendor.inject("submit", Drop())
+    assert app.ask().error == (422, "submit_unconfirmed")
+    assert (app.ask(headers=RETRY).error, vendor.charges) == ((422, "submit_unconfirmed"), 2)
+
+
+def test_a_link_keeps_its_picture_when_an_earlier_part_comes_later(open_app, vendor, serve):
+    app = open_app(vendor, concurrency=1, **ONE_AT_A_TIME)
+    vendor.inject("submit", Drop())
+    (item,) = app.ask(n=2, response_format="url").json["data"]
+    picture, client = app.get(item["url"]).body, serve.daemon.client
+    (again,) = client.resubmit([job.id for job in app.jobs if job.error]).ids
+    assert client.wait(again, 60).files
+    assert app.get(item["url"]).body == picture

@@ -39,7 +39,7 @@ class AppCalls(Extension):
     async def start(self) -> None:
         if names := column(self.host.db, "SELECT name FROM app"):
             self.host.reserved_clients.update(names)
-            self._orphans.wake()
+            await self._orphans.start()
 
     async def close(self) -> None:
         self._orphans.close()

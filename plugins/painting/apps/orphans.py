@@ -11,6 +11,7 @@ from paintonce.plugins.painting.apps.tries import Servers
 from paintonce.plugins.painting.sql import AMONG
 
 GRACE_SECONDS = 30.0  # for the retry to come, or for `serve` to connect again
+_HELD_SECONDS = 86_400  # the watch ends each hold itself, so this only has to be long
 
 
 class OrphanWatch:
@@ -19,6 +20,22 @@ class OrphanWatch:
     def __init__(self, host: Host, servers: Servers) -> None:
         self._host, self._servers = host, servers
         self._task: asyncio.Task[None] | None = None
+        self._held: list[int] = []
+
+    async def start(self) -> None:
+        """Hold unsent jobs until their `serve` is back. Their apps may have gone while the daemon was down."""
+        jobs, unfinished = self._host.jobs, self._unfinished()
+        self._held = [
+            number for number, job in jobs.rows(self._host.db, unfinished).items() if job.is_waiting
+        ]
+
+        def hold(tx: Transaction) -> None:
+            jobs.release(tx, self._held)  # a shorter snooze would stay as it is
+            jobs.snooze(tx, self._held, _HELD_SECONDS)
+
+        if self._held:
+            await self._host.db.write(hold, use_spare=True)
+        self.wake()
 
     def wake(self) -> None:
         if not self._task or self._task.done():
@@ -39,6 +56,9 @@ class OrphanWatch:
             awaited = self._servers.awaited(db)
             alone = [job for job, request in unfinished.items() if request not in awaited]
             alone_since = {job: alone_since.get(job, now) for job in alone}
+            if wanted := [job for job in self._held if job not in alone_since]:
+                self._held = [job for job in self._held if job in alone_since]
+                db.write(partial(self._host.jobs.release, numbers=wanted), patient=True)
             if due := {job: unfinished[job] for job in alone if now - alone_since[job] >= GRACE_SECONDS}:
                 db.write(partial(self._cancel, due), patient=True)
 

@@ -51,11 +51,11 @@ def cancel_if_unsent(host: Host, numbers: list[int], tx: Transaction) -> None:
 async def picture(host: Host, servers: Servers, request: PictureRef) -> AppPicture:
     wanted = Try.find(host.db, request.try_id)
     jobs = host.jobs.view(host.db, jobs_of(host.db, wanted.request)) if wanted else []
-    files = [file for job in jobs for file in job.files]
+    files = [file for job in jobs for file in job.files if file.sha256 == request.sha256]
     lives = wanted and (servers.is_awaited(wanted) or time.time() - wanted.touched_at < LINK_SECONDS)
-    if not (wanted and lives) or request.index >= len(files):
+    if not (wanted and lives and files):
         raise NotFound("There is no such picture.", "A link lasts for an hour.")
-    file, media_type = files[request.index], f"image/{wanted.format}"
+    file, media_type = files[0], f"image/{wanted.format}"
     size = f"{file.width}x{file.height}" if file.width else None
     fit = sizes.parse_size(wanted.fit) if wanted.fit not in ("", size) else None
     if fit or file.media_type != media_type:

@@ -112,4 +112,5 @@ MIGRATIONS = (
     _script("010.sql"),
     _script("011.sql"),
     _script("012.sql"),
+    _script("013.sql"),
 )

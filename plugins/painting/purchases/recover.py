@@ -15,7 +15,7 @@ from paintonce.plugins.painting.providers.settings import Settings
 from paintonce.plugins.painting.purchases import selection
 from paintonce.plugins.painting.purchases.selection import Selected
 from paintonce.plugins.painting.purchases.stages import Stage
-from paintonce.plugins.painting.requests.paintings import follow_up
+from paintonce.plugins.painting.requests.paintings import decode_work, follow_up
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import column
 from paintonce.plugins.transport import Task
@@ -50,7 +50,7 @@ def _recover_one(
     theirs = brought.get(painting.provider)
     if (
         theirs
-        and not one.job.is_waiting
+        and not _may_yet_send(one)
         and Credentials.parse(theirs).url == Credentials.parse(painting.credentials_id).url
     ):
         credentials.assign(tx, [painting.number], theirs)
@@ -62,6 +62,16 @@ def _recover_one(
     ):
         return objection
     return follow_up(services.host, tx, painting.number, painting.job, buy=paint_afresh)
+
+
+def _may_yet_send(one: Selected) -> bool:
+    """A request that has left is sent again if the vendor turns it away, or leaves its economy line unrun."""
+    is_taken = any(
+        purchase.results or (purchase.submission.task and not purchase.submission.upload)
+        for purchase in one.purchases
+        if purchase.job == one.painting.job
+    )
+    return not one.job.finished and decode_work(one.job.input).buy and not is_taken
 
 
 def _reopen(services: Services, tx: Transaction, one: Selected) -> Problem | None:

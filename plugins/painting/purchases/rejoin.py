@@ -1,10 +1,18 @@
 """A repeated request joins the job that it repeats, and fetches for free whatever of it is missing."""
 
+import asyncio
+from functools import partial
+
 from paintonce.ipc.paintings import Recover
 from paintonce.ipc.repeats import Rejoin, Rejoined, came_to_nothing, is_fetchable
-from paintonce.plugins import Caller, Job, Reader, Selection
+from paintonce.plugins import Caller, Host, Job, PaintonceError, Reader, Selection, Transaction
 from paintonce.plugins.painting.purchases.recover import recover
+from paintonce.plugins.painting.requests.destinations import content_of
+from paintonce.plugins.painting.requests.paintings import SOURCE
 from paintonce.plugins.painting.services import Services
+from paintonce.plugins.painting.sql import first
+
+_REPLACED = "FROM delivery WHERE path = ? AND sha256 != ?"
 
 
 async def rejoin(services: Services, request: Rejoin, caller: Caller) -> Rejoined:
@@ -18,7 +26,8 @@ async def rejoin(services: Services, request: Rejoin, caller: Caller) -> Rejoine
     tries = await services.host.db.scan(find)
     for job in tries:
         if not came_to_nothing(job):
-            return Rejoined(await fetch_if_missing(services, job, caller))
+            current = await _forget_replaced_files(services.host, job)
+            return Rejoined(await fetch_if_missing(services, current, caller))
     return Rejoined(None, tries[0].id if tries else None)
 
 
@@ -26,5 +35,28 @@ async def fetch_if_missing(services: Services, job: Job, caller: Caller, *, deli
     """The job that now stands for this one."""
     if not is_fetchable(job, delivered=delivered):
         return job
-    recovered = await recover(services, Recover(select=Selection(ids=[job.id])), caller)
+    try:
+        recovered = await recover(services, Recover(select=Selection(ids=[job.id])), caller)
+    except PaintonceError as error:
+        error.billed = job.billed or "no"
+        raise
     return recovered.jobs[0] if recovered.jobs else job
+
+
+async def _forget_replaced_files(host: Host, job: Job) -> Job:
+    """A file that has become another of our pictures no longer counts as delivered. A retouched one still does."""
+
+    def forget(path: str, sha: str, tx: Transaction) -> None:
+        tx.execute(f"DELETE {_REPLACED}", (path, sha))
+
+    for path in [file.path for file in job.files if file.delivered]:
+        sha = await asyncio.to_thread(content_of, path)
+        if sha and first(host.db, f"SELECT 1 {_REPLACED}", (path, sha)) and _is_our_picture(host, sha):
+            await host.db.write(partial(forget, path, sha))
+            (job,) = host.jobs.view(host.db, host.jobs.resolve(host.db, [job.id]))
+    return job
+
+
+def _is_our_picture(host: Host, sha: str) -> bool:
+    converted = first(host.db, "SELECT 1 FROM conversion WHERE sha256 = ?", (sha,))
+    return bool(converted or host.files.sources(host.db, sha, SOURCE, "result"))

@@ -117,6 +117,9 @@ def _objection(services: Services, db: Reader, one: Selected, named: int) -> Pro
         return Problem(
             "SKIPPED", f"Job {job_id(named)} has already been resubmitted, as job {one.id}, now {state}."
         )
+    if one.job.is_waiting:
+        step = f"To send it with this command's key, run `paintonce cancel {one.id}`, then resubmit it."
+        return Problem("SKIPPED", f"Job {one.id} is {state}, and has not been sent.", step)
     if not one.job.finished or state is State.COMPLETED:
         return Problem("SKIPPED", f"Job {one.id} is {state}.", "For another picture, paint again.")
     if best and state is State.CANCELLED and best.is_at_vendor and best.submission.task:
