@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from paintonce.ipc.batches import MAX_PAINTINGS, Batch
+from paintonce.ipc.tables import column_key
 from paintonce.plugins import BadInput, Caller, Reader
 from paintonce.plugins.painting.batches import lookup, markup
 from paintonce.plugins.painting.batches.default_models import BatchModels
@@ -129,6 +130,9 @@ class Expander:
         table, used = self._batch.table, self._form.used_columns
         asked = {tuple(table.rows[number][index] for index in used) for number in chosen}
         return [number for number in rows if tuple(table.rows[number][index] for index in used) in asked]
+
+    def key_columns(self) -> list[str]:
+        return [column_key(self._batch.table.columns[index]) for index in self._namer.key_columns()]
 
     def html_column(self, cell: PlannedCell) -> str | None:
         """The column whose HTML the cell's prompt would carry, unless the user has said what to do about that."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from paintonce.ipc.batches import Batch, split_template
+from paintonce.ipc.tables import column_key
 from paintonce.plugins.painting.batches.templates import RowTemplates
 from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.requests.spec import Spec
@@ -40,6 +41,13 @@ class Namer:
         path = _in_full(batch.folder, folder + slash) + name
         alike = self._repeats[path, identity] = self._repeats.get((path, identity), 0) + 1
         return _with_suffix(path, f"_{alike}") if alike > 1 else path
+
+    def key_columns(self) -> list[int]:
+        """Those whose cells make one row's file name differ from another's."""
+        form = self._form
+        in_out = [index for index in form.out.indexes if index < len(self._batch.table.columns)]
+        by_place_or_prompt = self._into_folder or {"row", "prompt"} & set(map(column_key, form.out.names))
+        return form.read_columns if by_place_or_prompt else in_out
 
     def _own_name(self, row: Sequence[str], prompt: str, model: str, seed: str) -> str:
         # From the row's own cells, so that sorting the sheet or changing an option keeps the name.

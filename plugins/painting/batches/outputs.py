@@ -10,6 +10,7 @@ from functools import cache, partial
 from paintonce.plugins import Host, Reader, as_json
 from paintonce.plugins.painting.batches.cells import PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
+from paintonce.plugins.painting.batches.last_run import LastRun
 from paintonce.plugins.painting.batches.lookup import Progress, look_up
 from paintonce.plugins.painting.requests import destinations, ownership
 from paintonce.plugins.painting.sql import column
@@ -41,13 +42,20 @@ class Outputs:
             self._delivered[painting, destination, fit].append(path)
             self._occupant.setdefault(destination, identity or "")
 
-    def number_repeats(self, cells: Sequence[PlannedCell]) -> None:
-        """Rows that ask for the same picture each get their own. Each keeps the one that it had before."""
-        taken: set[str] = set()
+    def number_repeats(self, cells: Sequence[PlannedCell], last_run: LastRun) -> None:
+        """Rows that ask for the same picture each get their own: the one that the row had, or else its file."""
+        asked = Counter(cell.identity for cell in cells)
+        asked.update(each.partition(".")[0] for each in self._earlier if not each.endswith(".0"))
+        alike = {cell.row for cell in cells if asked[cell.identity] > 1} if self._earlier else set()
+        had = {(cell.row, cell.identity.partition(".")[0]): cell.identity for cell in last_run.cells(alike)}
+        owned = {cell.position: had.pop(key) for cell in cells if (key := (cell.row, cell.identity)) in had}
+        taken = set(owned.values())
         fresh = []
         for cell in cells:
             before = self._occupant.get(cell.destination, "")
-            if before.startswith(cell.identity) and before not in taken:
+            if cell.position in owned:
+                cell.identity = owned[cell.position]
+            elif before.startswith(cell.identity) and before not in taken:
                 cell.identity = before
                 taken.add(before)
             else:

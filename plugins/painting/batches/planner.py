@@ -23,6 +23,7 @@ from paintonce.plugins.painting.batches import (
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
 from paintonce.plugins.painting.batches.funding import Funding
+from paintonce.plugins.painting.batches.last_run import LastRun
 from paintonce.plugins.painting.batches.lookup import Progress, look_up
 from paintonce.plugins.painting.batches.outputs import Outputs
 from paintonce.plugins.painting.batches.picture_notes import picture_notes
@@ -66,7 +67,8 @@ class Planner:
         every, chosen = self._expand(rows, faults, ticket), set(rows.chosen)
         repeated = _count_repeated([cell for cell in every if cell.row in chosen])
         self._outputs = Outputs(services.host, db, every, earlier)
-        self._outputs.number_repeats(every)
+        self._last_run = LastRun(services.host, db, self.name, request, self.expander)
+        self._outputs.number_repeats(every, self._last_run)
         every += self._cells_of_faulty_rows(every, len(rows.table.rows))
         every.sort(key=lambda cell: cell.position)
         # Rows that are left out have not left the sheet: those that the batch already has stay in it.
@@ -87,7 +89,7 @@ class Planner:
             unsent = self._unsent(chosen)
 
         self.outdated: set[int] = set()  # left out, and with the picture of an earlier request
-        self._keep_changed_rows_left_out(every, earlier)
+        self._keep_changed_rows_left_out(every)
         cells = [cell for cell in self.cells if cell.row in chosen]
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
@@ -152,42 +154,36 @@ class Planner:
         return cells
 
     def _cells_of_faulty_rows(self, every: list[PlannedCell], rows: int) -> list[PlannedCell]:
-        """A row that cannot be checked now, as its photo has gone, keeps what it had if its text is the same."""
+        """A row that cannot be checked now, as its photo has gone, keeps what it had."""
         unchecked = set(range(rows)).difference(cell.row for cell in every) if self._earlier else set()
         if not unchecked or self._earlier <= (placed := {cell.identity for cell in every}):
             return []
-        earlier = recipes.earlier_cells(
-            self._services.host, self._db, self.name, self.request.table, unchecked, self.expander.labels()
-        )
-        return [
-            cell
-            for cell in earlier
-            if cell.identity not in placed and cell.provider in self.expander.providers
-        ]
+        kept: dict[int, PlannedCell] = {}
+        for cell in self._last_run.cells(unchecked):
+            if cell.identity not in placed and cell.provider in self.expander.providers:
+                kept.setdefault(cell.position, cell)
+        return list(kept.values())
 
-    def _keep_changed_rows_left_out(self, every: list[PlannedCell], earlier: dict[str, str]) -> None:
+    def _keep_changed_rows_left_out(self, every: list[PlannedCell]) -> None:
         """A row that now asks for something else, but is left out, keeps what it has bought until its turn."""
         if len(every) == len(self.cells) or not (gone := self._earlier - {c.identity for c in self.cells}):
             return
-        host, db = self._services.host, self._db
         positions, files = {cell.position for cell in self.cells}, {cell.destination for cell in self.cells}
-        changed = [cell for cell in every if cell.position not in positions]
-        # It is known by its file or, as a name can be made from the prompt, by its text.
-        by_file = [replace(cell, identity=earlier.get(cell.destination, "")) for cell in changed]
-        by_text = recipes.earlier_cells(
-            host, db, self.name, self.request.table, {cell.row for cell in changed}, self.expander.labels()
-        )
-        known, unpainted = look_up(host, db, list(gone)), at_vendor.paintings(db)
-        for cell in chain(by_file, by_text):
-            if cell.position in positions or cell.destination in files or cell.identity in self._known:
+        changed = {cell.position: cell for cell in every if cell.position not in positions}
+        known = look_up(self._services.host, self._db, list(gone))
+        unpainted = at_vendor.paintings(self._db)
+        for cell in self._last_run.cells({cell.row for cell in changed.values()}):
+            found, today = known.get(cell.identity), changed.get(cell.position)
+            if not (found and today) or found.progress in _UNSENT:
                 continue
-            found = known.get(cell.identity)
-            if found and found.progress not in _UNSENT and (found.stored or found.painting not in unpainted):
+            # Its file's name can have gone to another row, if it is made from the row's number.
+            free = [name for name in (cell.destination, today.destination) if name not in files]
+            if free and (found.stored or found.painting not in unpainted):
+                del changed[cell.position]
+                files.add(free[0])
                 self._known[cell.identity] = found
-                self.cells.append(cell)
                 self.outdated.add(cell.position)
-                positions.add(cell.position)
-                files.add(cell.destination)
+                self.cells.append(replace(cell, destination=free[0]))
         self.cells.sort(key=lambda cell: cell.position)
 
     def _unsent(self, chosen: set[int]) -> list[PlannedCell]:

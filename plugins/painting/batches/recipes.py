@@ -1,8 +1,7 @@
 """What a batch remembers of its last run: its options, for `rerun`, and its rows."""
 
 import shlex
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -10,14 +9,10 @@ from msgspec.structs import asdict, replace
 from paintonce.ipc.batches import Batch, Layout, Recipe, Rerun
 from paintonce.ipc.tables import Table
 from paintonce.plugins import BadInput, Host, NotFound, Reader
-from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
-from paintonce.plugins.painting.requests.paintings import decode_quote
-from paintonce.plugins.painting.requests.spec import decode_spec
+from paintonce.plugins.painting.batches.cells import Expander
 from paintonce.plugins.painting.sql import column, first
 
 _OPTIONS = {"folder": "The working folder", "models": "-m", "images": "--image", "params": "-p", "n": "-n"}
-_CELLS = """SELECT position, row, provider, spec, approved, destination, identity
-    FROM cell JOIN painting ON number = painting WHERE batch = ?"""
 
 
 def of(request: Batch, expander: Expander) -> Recipe:
@@ -60,7 +55,7 @@ def for_rerun(host: Host, rerun: Rerun, db: Reader) -> Batch:
         request = msgspec.convert(fields | {"name": rerun.name, "table": Table([], [], [])}, Batch)
     except msgspec.ValidationError as error:
         raise BadInput(f"The changes are not valid: {error}.", "They are fields of `Batch`.") from None
-    return replace(request, table=rerun.table or _layout(host, db, rerun.name).table)
+    return replace(request, table=rerun.table or layout(host, db, rerun.name).table)
 
 
 def differences(old: Recipe | None, new: Recipe) -> Iterator[str]:
@@ -71,28 +66,7 @@ def differences(old: Recipe | None, new: Recipe) -> Iterator[str]:
             yield f"{option} was {_shown(was[name])} last time, and is now {_shown(now[name])}."
 
 
-def earlier_cells(
-    host: Host, db: Reader, name: str, table: Table, rows: Collection[int], variants: Sequence[str]
-) -> Iterator[PlannedCell]:
-    """The cells that these rows had in the last run, found by their text, at the rows' places of today."""
-    layout, width = _layout(host, db, name), len(variants)
-    if len(layout.variants) != width:
-        return
-    today = defaultdict(list)
-    for number in sorted(rows, reverse=True):
-        today[tuple(table.rows[number])].append(number)
-    moved = {
-        old: today[text].pop() for old, text in enumerate(map(tuple, layout.table.rows)) if today.get(text)
-    }
-    for position, row, provider, spec, approved, destination, identity in db.execute(_CELLS, (name,)):
-        if row in moved:
-            place = moved[row] * width + position % width
-            yield PlannedCell(
-                place, moved[row], provider, decode_spec(spec), decode_quote(approved), destination, identity
-            )
-
-
-def _layout(host: Host, db: Reader, name: str) -> Layout:
+def layout(host: Host, db: Reader, name: str) -> Layout:
     (stored,) = first(db, "SELECT layout FROM batch WHERE name = ?", (name,)) or ("",)
     return msgspec.msgpack.decode(host.files.path(stored).read_bytes(), type=Layout)
 

@@ -167,7 +167,8 @@ def _plan_one(
     if not (after.best and after.best.has_picture):
         return after.skip("has no picture to redo", "recover", "resubmit")
     if not named.destination:
-        return Problem("SKIPPED", f"Job {after.id} has no file: its row has changed, or it was given none.")
+        said = f"Job {after.id} has no file: it was given none, or its batch has since been run without it."
+        return Problem("SKIPPED", said)
     if objection := off_sale(services.providers, after):
         return objection
     coming = Selected.load(host, db, chosen.redo or 0)

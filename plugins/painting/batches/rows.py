@@ -21,7 +21,7 @@ class Rows:
                 "The table's rows, lines and columns do not agree.",
                 "Give each row one cell per column, and a line.",
             )
-        self.table = table = _filled_down(
+        self.table = table = filled_down(
             table, [find_column(table, name, "--fill-down") for name in request.fill_down]
         )
         hidden = set(table.hidden)
@@ -38,7 +38,7 @@ class Rows:
         self.chosen = chosen
 
 
-def _filled_down(table: Table, indexes: Sequence[int]) -> Table:
+def filled_down(table: Table, indexes: Sequence[int]) -> Table:
     if not indexes:
         return table
     rows = [row.copy() for row in table.rows]

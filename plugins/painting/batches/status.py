@@ -38,7 +38,9 @@ _CELLS = "cell CROSS JOIN painting ON number = painting WHERE batch = ?"
 _PAGE_OF_CELLS = (
     f"SELECT position, job, number, destination FROM {_CELLS} AND position >= ? ORDER BY position LIMIT ?"
 )
-_DELIVERIES = f"SELECT painting, destination, path FROM delivery WHERE painting {AMONG} ORDER BY position"
+_DELIVERIES = f"""SELECT painting, destination, path FROM delivery WHERE painting {AMONG} AND fit IN (
+    SELECT fit FROM cell INDEXED BY cell_painting
+    WHERE painting = delivery.painting AND destination = delivery.destination) ORDER BY position"""
 _TAKES = f"""SELECT chosen.painting, job FROM take AS chosen JOIN take USING (picture)
     JOIN painting ON painting.number = take.painting WHERE chosen.painting {AMONG}
     AND EXISTS (SELECT 1 FROM take WHERE picture = chosen.picture AND painting != chosen.painting)

@@ -11,6 +11,8 @@ Verdict = Literal["kept", "rejected"]
 
 _OF_PICTURES = f"""SELECT named.painting, take.painting, take.number, take.verdict, take.redo,
         EXISTS (SELECT 1 FROM cell INDEXED BY cell_painting WHERE cell.painting = take.painting)
+            OR EXISTS (SELECT 1 FROM painting JOIN known USING (identity)
+                WHERE painting.number = take.painting AND known.painting = take.painting)
     FROM take AS named JOIN take USING (picture) WHERE named.painting {AMONG} ORDER BY take.number"""
 _ADD_FIRST = "INSERT OR IGNORE INTO take (painting, picture, number) SELECT value, value, 1 FROM json_each(?)"
 
@@ -36,7 +38,7 @@ def of_pictures(db: Reader, paintings: Collection[int]) -> dict[int, list[Take]]
 
 
 def chosen(takes: list[Take]) -> Take:
-    """A picture that is wanted nowhere, as its row has changed, goes by its latest take."""
+    """A `paint`'s picture that is wanted in no file goes by its latest take."""
     return next((take for take in takes if take.is_chosen), takes[-1])
 
 

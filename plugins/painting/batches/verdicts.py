@@ -12,7 +12,7 @@ from paintonce.ipc.takes import Judge
 from paintonce.plugins import BadInput, Caller, Host, NotFound, Reader, Transaction, as_json, job_id, steps
 from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.batches.takes import Verdict
-from paintonce.plugins.painting.purchases import records
+from paintonce.plugins.painting.purchases import claims, records
 from paintonce.plugins.painting.purchases.reports import paintings_behind
 from paintonce.plugins.painting.purchases.selection import Selected, affected
 from paintonce.plugins.painting.requests import destinations, paintings
@@ -23,7 +23,9 @@ _STEP = 200
 _CELLS = f"""SELECT painting, batch, destination FROM cell INDEXED BY cell_painting LEFT JOIN batch ON name = batch
     WHERE painting {AMONG} ORDER BY batch.number DESC"""
 _JOBS = f"SELECT number, job FROM painting WHERE number {AMONG}"
-_FILES = "SELECT path FROM delivery WHERE painting = ? AND destination = ?"
+_FILES = "SELECT position, path FROM delivery WHERE painting = ? AND destination = ?"
+_STORED = "SELECT max(stored) FROM purchase WHERE painting = ?"
+_CLAIM = "UPDATE delivery SET claim = max(coalesce(claim, 0), ?) WHERE painting = ? AND destination = ?"
 
 
 class Named(NamedTuple):
@@ -86,10 +88,16 @@ def _in_context(db: Reader, named: Sequence[tuple[str, int]], batch: str | None)
     for name, painting in named:
         meant = min(
             cells[chosen[painting]],
-            key=lambda cell: (cell[0] != batch, not name.startswith(destinations.split(cell[1])[0])),
+            key=lambda cell: (cell[0] != batch, -_shared_stem(name, cell[1])),
             default=("", None),
         )
         yield Named(painting, *meant)
+
+
+def _shared_stem(file: str, destination: str) -> int:
+    """Its length, as `a-web.png` also begins as `a.png` does."""
+    stem = destinations.split(destination)[0]
+    return len(stem) if file.startswith(stem) else 0
 
 
 def _with_pictures(host: Host, named: list[Named], number: int | None, db: Reader) -> list[Named]:
@@ -121,6 +129,9 @@ def _mark(host: Host, named: Sequence[Named], verdict: Verdict | None, tx: Trans
     if len(jobs) < len(numbers):
         raise NotFound("A picture was removed meanwhile.")
     takes.set_verdict(tx, numbers, verdict)
+    if verdict == "kept":
+        claim = claims.latest(tx)
+        tx.executemany(_CLAIM, [(claim, each.painting, each.destination) for each in named])
     for each in named:
         if verdict == "kept":
             jobs[each.painting] = _keep(host, tx, each, jobs[each.painting])
@@ -131,8 +142,9 @@ def _mark(host: Host, named: Sequence[Named], verdict: Verdict | None, tx: Trans
 def _keep(host: Host, tx: Transaction, named: Named, job: int) -> int:
     """Choose the take. Gives its job, which is a new one if its files have to be delivered."""
     every = takes.of_picture(tx, named.painting)
-    before, files = takes.chosen(every), column(tx, _FILES, (named.painting, named.destination))
-    in_place = before.painting == named.painting and files and all(map(os.path.lexists, files))
+    before, files = takes.chosen(every), tx.execute(_FILES, (named.painting, named.destination))
+    present = {position for position, path in files if os.path.lexists(path)}
+    in_place = before.painting == named.painting and len(present) >= column(tx, _STORED, (named.painting,))[0]
     if named.destination and not in_place and host.jobs.rows(tx, [job])[job].finished:
         job = paintings.follow_up(host, tx, named.painting, job, buy=False, batch=named.batch)
         takes.mark(tx, named.painting, batch=named.batch, claim=job)

@@ -1,6 +1,6 @@
 """Which of two pictures gets a file that both want: the newer, or the one that was last redone or kept there.
 
-A claim is a job's number, so a later one is larger.
+A claim is a job's number, so a later one is larger. Of two that are equal, the picture in the file stays.
 """
 
 import os
@@ -15,10 +15,16 @@ _CLAIM = """SELECT coalesce(
     (SELECT iif(batch = ?2, claim, picture) FROM take WHERE painting = ?1 AND claim IS NOT NULL),
     (SELECT max(job) FROM purchase WHERE painting = ?1))"""
 # Its occupant is another picture, which another batch or a `paint` wants there, or has left there.
-_NEWER = """SELECT 1 FROM delivery LEFT JOIN cell INDEXED BY cell_painting USING (painting, destination)
-    WHERE path = ?1 AND coalesce(claim, painting) > ?2 AND painting != ?4
-        AND coalesce(cell.batch, (SELECT name FROM batch WHERE name = delivery.batch)) != ?3
-        AND painting NOT IN (SELECT take.painting FROM take AS own JOIN take USING (picture) WHERE own.painting = ?4)"""
+# A batch that has both pictures is this one under another name, with its rows in another order.
+_NEWER = """SELECT 1 FROM (
+        SELECT painting, claim, coalesce(cell.batch, (SELECT name FROM batch WHERE name = delivery.batch)) AS other
+        FROM delivery LEFT JOIN cell INDEXED BY cell_painting USING (painting, destination) WHERE path = ?1)
+    WHERE coalesce(claim, painting) >= ?2 AND other != ?3 AND painting != ?4
+        AND painting NOT IN (SELECT take.painting FROM take AS own JOIN take USING (picture) WHERE own.painting = ?4)
+        AND other NOT IN (SELECT batch FROM cell INDEXED BY cell_painting WHERE painting = ?4 AND batch != '')"""
+_LATEST = (
+    """SELECT max((SELECT coalesce(max(job), 0) FROM purchase), (SELECT coalesce(max(claim), 0) FROM take))"""
+)
 _PLACES = "SELECT batch, destination, fit FROM cell INDEXED BY cell_painting WHERE painting = ?"
 
 
@@ -38,6 +44,11 @@ def places(db: Reader, painting: int, batch: str) -> list[Place]:
 
 def claim(db: Reader, painting: int, place: Place) -> int:
     return int(next(db.execute(_CLAIM, (painting, place.batch)))[0] or painting)
+
+
+def latest(db: Reader) -> int:
+    """A claim that beats every picture that has been bought or kept so far."""
+    return int(next(db.execute(_LATEST))[0])
 
 
 def newer_at(db: Reader, painting: int, place: Place, count: int, other_names: Iterable[str] = ()) -> bool:

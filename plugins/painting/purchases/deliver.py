@@ -29,7 +29,8 @@ from paintonce.plugins.transport import Size
 _DELIVERED = """SELECT path FROM delivery
     WHERE painting = ? AND destination = ? AND position = ? AND source = ? AND fit = ?"""
 _RECORD = """REPLACE INTO delivery (painting, destination, position, source, fit, claim, path, sha256, note)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+    VALUES (?1, ?2, ?3, ?4, ?5, max(?6, coalesce((SELECT claim FROM delivery WHERE path = ?7 AND painting = ?1), 0)),
+        ?7, ?8, ?9)"""
 _FORGET = "DELETE FROM delivery WHERE path = ? AND sha256 != ?"
 _OTHER_TAKES = """SELECT path, sha256 FROM take AS own JOIN take USING (picture)
     JOIN delivery ON delivery.painting = take.painting

@@ -62,6 +62,7 @@ def _choose_another(tx: Transaction, painting: int, leaving: set[int], going_on:
             key=lambda take: (
                 take.painting in going_on,
                 take.painting in usable,
+                take.verdict == "kept",
                 take.verdict != "rejected",
                 take.number,
             ),
