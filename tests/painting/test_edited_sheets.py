@@ -1,8 +1,16 @@
 """Each row keeps its own picture and verdict while the sheet is sorted, edited, sampled and renamed."""
 
+import pytest
+
 from tests.painting.conftest import picture
 from tests.painting.test_batches import priced, snapshot
 from tests.painting.test_takes import redone, run
+
+
+def with_photos(shop):
+    for sku, colour in {"a": "red", "b": "blue"}.items():
+        (shop.folder / f"{sku}.png").write_bytes(picture(colour=colour))
+    return {"out": shop.out / "{sku}.png", "images": [f"{shop.folder}/{{sku}}.png"]}
 
 
 def same(skus, prompt="mug"):
@@ -90,9 +98,7 @@ def test_a_row_skipped_for_a_failed_formula_stays_in_the_batch(direct):
 
 
 def test_a_skipped_row_whose_photo_is_gone_stays_when_its_stock_changes(direct):
-    for sku, colour in {"a": "red", "b": "blue"}.items():
-        (direct.folder / f"{sku}.png").write_bytes(picture(colour=colour))
-    options = {"out": direct.out / "{sku}.png", "images": [f"{direct.folder}/{{sku}}.png"]}
+    options = with_photos(direct)
     plan, _ = direct.run_batch([r | {"stock": "5"} for r in catalogue("ab")], **options)
     (direct.folder / "a.png").unlink()
     direct.run_batch([r | {"stock": "4"} for r in catalogue("ab")], skip_faults=True, **options)
@@ -182,3 +188,110 @@ def test_a_sample_with_repeats_and_a_new_prompt_keeps_left_out_rows(direct):
     plan, _ = direct.run_batch(catalogue("abc"))
     direct.run_batch(catalogue("abc"), prompt="{prompt} on white", repeat=2, sample=1)
     assert sorted(exported(direct, plan.name)) == ["a", "b", "c"]
+
+
+def sheet(**prompts):
+    return [{"sku": sku, "prompt": prompt, "image": ""} for sku, prompt in prompts.items()]
+
+
+def filled(shop, name):
+    return {r["sku"]: r["image"] for r in shop.client.export(name, fill="image", url_prefix="/x/").records}
+
+
+def verdicts(shop, name):
+    return [(r["sku"], r["verdict"]) for r in shop.client.export(name).records if r["verdict"]]
+
+
+def test_a_kept_fix_stays_when_its_sheet_uses_the_old_prompt_for_another_row(direct):
+    out = direct.out / "{sku}.png"
+    main, _ = direct.run_batch(sheet(a="red mug"), out=out)
+    direct.run_batch(sheet(a="blue mug", b="red mug"), out=out, name=f"{direct.name}-fix")
+    direct.client.keep(direct.out / "a.png")
+    kept = snapshot(direct)
+    direct.settle(direct.client.rerun(main.name))
+    assert snapshot(direct) == kept
+
+
+def test_a_fix_stays_when_its_sheet_also_has_the_old_picture_under_another_name(direct):
+    out = direct.out / "{sku}.png"
+    main, _ = direct.run_batch(sheet(a="mug"), out=out)
+    direct.run_batch(sheet(a="jug", a_old="mug"), out=out, name=f"{direct.name}-fix")
+    fixed = snapshot(direct)
+    direct.settle(direct.client.rerun(main.name))
+    assert snapshot(direct) == fixed
+
+
+def test_trying_a_fit_on_one_row_leaves_the_others_their_files(direct):
+    out, rows = direct.out / "{sku}.png", sheet(a="mug", b="jug")
+    plan, _ = direct.run_batch(rows, out=out)
+    direct.run_batch(rows, out=direct.folder / "web/{sku}.png", name=f"{direct.name}-web")
+    direct.run_batch(rows, out=out, fit="100x100", limit=1)
+    assert direct.client.export(plan.name).records[1]["file"] == str(direct.out / "b.png")
+    direct.run_batch(
+        rows, out=direct.folder / "web/{sku}.png", name=f"{direct.name}-web", fit="50x50", limit=1
+    )
+    assert direct.client.export(f"{direct.name}-web").records[1]["file"] == str(direct.folder / "web/b.png")
+    assert filled(direct, plan.name) == {"a": "/x/a.png", "b": "/x/b.png"}
+
+
+def test_a_skipped_row_whose_prompt_changed_does_not_buy_its_old_prompt(direct):
+    priced(direct, "1 USD")
+    options = with_photos(direct)
+    direct.run_batch(sheet(a="mug", b="wrong"), budget=["1 USD"], **options)
+    assert direct.prompts == ["mug"]
+    (direct.folder / "b.png").unlink()
+    direct.run_batch(sheet(a="mug", b="right"), budget=["9 USD"], skip_faults=True, **options)
+    assert direct.prompts == ["mug"]
+
+
+@pytest.mark.parametrize("stock", ["4", "5"])
+def test_a_queued_row_whose_photo_is_gone_can_be_skipped(direct, stock):
+    priced(direct, "1 USD")
+    options = with_photos(direct)
+    rows = sheet(a="mug", b="jug")
+    direct.run_batch([r | {"stock": "5"} for r in rows], budget=["1 USD"], **options)
+    (direct.folder / "b.png").unlink()
+    direct.run_batch([r | {"stock": stock} for r in rows], budget=["9 USD"], skip_faults=True, **options)
+    assert direct.prompts == ["mug", "jug"]
+
+
+def test_a_row_whose_prompt_was_emptied_and_left_out_is_not_bought(direct):
+    priced(direct, "1 USD")
+    out = direct.out / "{sku}.png"
+    direct.run_batch(sheet(a="mug", b="wrong"), out=out, budget=["1 USD"])
+    assert direct.prompts == ["mug"]
+    direct.run_batch(sheet(a="mug", b=""), out=out, budget=["9 USD"], where=["prompt!="])
+    assert direct.prompts == ["mug"]
+
+
+def test_an_edited_row_outside_the_sample_stays_with_row_numbers(direct):
+    out = direct.out / "{row}.png"
+    plan, _ = direct.run_batch(sheet(a="mug", b="jug"), out=out)
+    direct.client.keep(direct.out / "2.png")
+    direct.run_batch(sheet(a="red mug", b="red jug"), out=out, limit=1)
+    assert verdicts(direct, plan.name) == [("b", "kept")]
+
+
+def test_a_new_prompt_column_tried_on_one_row_leaves_the_others_with_row_numbers(direct):
+    out, rows = direct.out / "{row}-{sku}.png", sheet(a="mug", b="jug")
+    plan, _ = direct.run_batch(rows, out=out)
+    direct.run_batch([r | {"colour": "red"} for r in rows], out=out, prompt="{colour} {prompt}", limit=1)
+    assert filled(direct, plan.name)["b"] == "/x/2-b.png"
+
+
+def test_a_left_out_row_keeps_the_picture_of_the_seed_that_stays(tasks):
+    out, rows = tasks.out / "{sku}-{seed}.png", sheet(a="mug", b="jug")
+    plan, _ = tasks.run_batch(rows, out=out, seeds=["1", "2"])
+    tasks.client.keep(tasks.out / "b-2.png")
+    tasks.run_batch(rows, out=out, seeds=["2"], prompt="{prompt} on white", limit=1)
+    assert filled(tasks, plan.name)["b"] == "/x/b-2.png"
+
+
+def test_a_plain_rerun_does_not_swap_two_like_pictures_of_one_row(direct):
+    rows = [{"sku": "a", "prompt": "mug", "model": direct.model}]
+    plan, _ = direct.run_batch(rows, models=[direct.model, "{model}"])
+    before = snapshot(direct)
+    assert len(set(before.values())) == 2
+    again = direct.client.rerun(plan.name)
+    direct.settle(again)
+    assert (again.redeliver, snapshot(direct) == before) == (0, True)

@@ -165,3 +165,15 @@ def test_a_redelivery_and_an_arriving_redo_do_not_wait_for_each_other(inside, ho
     gate.opened.set()
     quiet(inside)
     assert snapshot(inside).keys() == first.keys() and snapshot(inside) != first
+
+
+def test_an_old_prompt_outside_the_sample_is_sent_again_for_another_batch(inside, hold):
+    out, gate = inside.out / "{sku}.png", hold(PurchaseStore, "withdraw")
+    run(inside, skus="a")
+    inside.vendor.inject("submit", Refuse(inside.vendor.refusal("busy")))
+    inside.batch(rows("mug", "ab"), out=out)
+    assert gate.reached.wait(30)
+    other = inside.batch(rows("mug", "ab"), out=inside.out / "web/{sku}.png", name="web")
+    inside.batch(rows("jug", "ab"), out=out, limit=1)
+    gate.opened.set()
+    assert inside.settle(other).states == {"completed": 2}

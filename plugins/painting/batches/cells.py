@@ -10,7 +10,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from paintonce.ipc.batches import MAX_PAINTINGS, Batch
-from paintonce.ipc.tables import column_key
 from paintonce.plugins import BadInput, Caller, Reader
 from paintonce.plugins.painting.batches import lookup, markup
 from paintonce.plugins.painting.batches.default_models import BatchModels
@@ -83,8 +82,8 @@ class Expander:
         self._db = db
         self._batch = batch
         self._caller = caller
-        self._form = RowTemplates(batch, default_out)
-        self._namer = Namer(batch, self._form)
+        self.form = RowTemplates(batch, default_out)
+        self.namer = Namer(batch, self.form)
         if batch.repeat > 1 and batch.templates.seeds:
             raise BadInput(
                 "--repeat chooses the seeds itself, so it cannot go with --seeds.", "Give one of them."
@@ -98,7 +97,7 @@ class Expander:
         self._checked: dict[object, _Options] = {}
 
     def expand(self, rows: Sequence[int], faults: Faults, on_row: Callable[[int], None]) -> list[PlannedCell]:
-        table, form = self._batch.table, self._form
+        table, form = self._batch.table, self.form
         _check_count(len(rows) * len(self._variants))
         form.check_size([table.rows[number] for number in rows] * self._batch.repeat)
         # A model that no row can use is the command's fault, and is said once.
@@ -127,12 +126,9 @@ class Expander:
 
     def alike(self, rows: Iterable[int], chosen: Iterable[int]) -> list[int]:
         """Those of the rows that ask for the same as a chosen one, and so count in its numbering."""
-        table, used = self._batch.table, self._form.used_columns
+        table, used = self._batch.table, self.form.used_columns
         asked = {tuple(table.rows[number][index] for index in used) for number in chosen}
         return [number for number in rows if tuple(table.rows[number][index] for index in used) in asked]
-
-    def key_columns(self) -> list[str]:
-        return [column_key(self._batch.table.columns[index]) for index in self._namer.key_columns()]
 
     def html_column(self, cell: PlannedCell) -> str | None:
         """The column whose HTML the cell's prompt would carry, unless the user has said what to do about that."""
@@ -140,7 +136,7 @@ class Expander:
             return None
         table = self._batch.table
         return next(
-            (table.columns[i] for i in self._form.prompt.indexes if markup.has_html(table.rows[cell.row][i])),
+            (table.columns[i] for i in self.form.prompt.indexes if markup.has_html(table.rows[cell.row][i])),
             None,
         )
 
@@ -160,20 +156,20 @@ class Expander:
 
     def resolved(self, model: str | None) -> str:
         """A model as it was named, in its one true spelling. One that names a column stays as it is."""
-        if model and self._form.columns_in([model]):
+        if model and self.form.columns_in([model]):
             return model
-        provider, chosen, _ = self._choose(self._form.fill(model, ()))
+        provider, chosen, _ = self._choose(self.form.fill(model, ()))
         return f"{provider.name}/{chosen.name}"
 
     def _has_its_cells(self, row: Sequence[str], line: int, faults: Faults) -> bool:
         columns, is_whole = self._batch.table.columns, True
-        for index in self._form.read_columns:
+        for index in self.form.read_columns:
             name, cell = columns[index], row[index]
             if cell in _FORMULA_ERRORS:
                 said = f"The {name!r} cell holds {cell}, from a failed formula."
                 faults.add(line, said, "Correct the formula, and save the file again.")
                 is_whole = False
-            elif not cell.strip() and index in self._form.required_columns:
+            elif not cell.strip() and index in self.form.required_columns:
                 faults.add(line, f"The {name!r} cell is empty.", _ways_past_empty(name))
                 is_whole = False
         return is_whole
@@ -196,11 +192,11 @@ class Expander:
             if not lookup.is_known(self._db, kept_as):
                 raise
             self.outdated[position], quote = fault, Quote()
-        destination = self._namer.name(number, row, provider.name, spec, kept_as, repeat)
+        destination = self.namer.name(number, row, provider.name, spec, kept_as, repeat)
         return PlannedCell(position, number, provider.name, spec, quote, destination, kept_as)
 
     def _prompt(self, row: Sequence[str]) -> str:
-        return self._form.prompt.fill(row, markup.without_html if self._batch.html == "strip" else str)
+        return self.form.prompt.fill(row, markup.without_html if self._batch.html == "strip" else str)
 
     def _identity(self, prompt: str, options: _Options, repeat: int) -> str:
         provider, take = options.choice.provider.name, self._batch.take
@@ -225,10 +221,10 @@ class Expander:
         return today
 
     def _options(self, row: Sequence[str], variant: int) -> _Options:
-        key = variant, *[row[index] for index in self._form.option_columns]
+        key = variant, *[row[index] for index in self.form.option_columns]
         if key not in self._checked:
             model, seed, _ = self._variants[variant]
-            choice, request = self._choose(self._form.fill(model, row)), self._form.options(row, seed)
+            choice, request = self._choose(self.form.fill(model, row)), self.form.options(row, seed)
             checked = fault = None
             try:
                 if self._batch.economy:

@@ -42,12 +42,13 @@ class Namer:
         alike = self._repeats[path, identity] = self._repeats.get((path, identity), 0) + 1
         return _with_suffix(path, f"_{alike}") if alike > 1 else path
 
-    def key_columns(self) -> list[int]:
-        """Those whose cells make one row's file name differ from another's."""
-        form = self._form
-        in_out = [index for index in form.out.indexes if index < len(self._batch.table.columns)]
-        by_place_or_prompt = self._into_folder or {"row", "prompt"} & set(map(column_key, form.out.names))
-        return form.read_columns if by_place_or_prompt else in_out
+    def key(self) -> tuple[list[int], bool] | None:
+        """The columns that name a row's file, and whether its number does. None if its request names it."""
+        out = self._form.out
+        names = set(map(column_key, out.names))
+        if self._into_folder or "prompt" in names:
+            return None
+        return [index for index in out.indexes if index < len(self._batch.table.columns)], "row" in names
 
     def _own_name(self, row: Sequence[str], prompt: str, model: str, seed: str) -> str:
         # From the row's own cells, so that sorting the sheet or changing an option keeps the name.

@@ -1,7 +1,7 @@
 """Which row of a batch's last run each row of today's sheet is, after sorting, editing and inserting."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 
 from paintonce.ipc.batches import Batch, Layout
@@ -19,52 +19,67 @@ _CELLS = """SELECT position, row, provider, spec, approved, destination, identit
 
 class LastRun:
     def __init__(self, host: Host, db: Reader, name: str, request: Batch, expander: Expander) -> None:
-        self._host, self._db, self._name, self._request = host, db, name, request
-        self._width, self._keys = len(expander.labels()), expander.key_columns()
+        self._host, self._db, self._name, self._request, self._expander = host, db, name, request, expander
 
-    def cells(self, rows: Collection[int]) -> Iterator[PlannedCell]:
-        """Those that these rows had, at today's positions. If a row now has fewer, some share its last."""
+    def cells(self, rows: Collection[int], *, edited: bool) -> list[PlannedCell]:
+        """Those that these rows had, at today's positions. Without `edited`, only rows that ask for the same."""
         if not rows:
-            return
-        for position, old, provider, spec, approved, destination, identity in self._db.execute(
-            _CELLS, (self._name,)
-        ):
-            if (row := self._today.get(old)) is not None and row in rows:
-                place = row * self._width + min(position % len(self._layout.variants), self._width - 1)
+            return []
+        today = self._unedited | self._edited if edited else self._unedited
+        before, now = self._layout.variants, self._expander.labels()
+        # A model or seed that has gone takes the nearest place, but comes after any that has that place by name.
+        places = _pair(dict(enumerate(before)), dict(enumerate(now)))
+        found = []
+        for position, old, provider, spec, approved, *rest in self._db.execute(_CELLS, (self._name,)):
+            if (row := today.get(old)) is not None and row in rows:
+                variant = position % len(before)
+                place = places.get(variant, min(variant, len(now) - 1))
                 request = provider, decode_spec(spec), decode_quote(approved)
-                yield PlannedCell(place, row, *request, destination, identity)
+                found.append(
+                    (variant not in places, PlannedCell(row * len(now) + place, row, *request, *rest))
+                )
+        return [cell for _, cell in sorted(found, key=lambda each: each[0])]
 
     @cached_property
     def _layout(self) -> Layout:
         return recipes.layout(self._host, self._db, self._name)
 
     @cached_property
-    def _today(self) -> dict[int, int]:
-        """By its whole text or, failing that, by the cells that name its file. Equal rows keep their order."""
-        tables = old, new = self._layout.table, self._request.table
-        found = _pair(enumerate(map(tuple, old.rows)), enumerate(map(tuple, new.rows)))
-        if len(found) < min(len(old.rows), len(new.rows)):
-            before, now = map(self._key_cells, tables)
-            for was, is_now in found.items():
-                before.pop(was, None)
-                now.pop(is_now, None)
-            found |= _pair(before.items(), now.items())
-        return found
+    def _unedited(self) -> dict[int, int]:
+        """By their whole text, and then by the cells that the templates read."""
+        old, new = self._layout.table.rows, self._request.table.rows
+        found = _pair(dict(enumerate(map(tuple, old))), dict(enumerate(map(tuple, new))))
+        return found | self._pair_the_rest(found, self._expander.form.read_columns)
 
-    def _key_cells(self, table: Table) -> dict[int, tuple[str, ...]]:
-        places = {column_key(name): index for index, name in enumerate(table.columns)}
-        if not self._keys or not places.keys() >= set(self._keys):
-            return {}
-        filling = [places[key] for key in map(column_key, self._request.fill_down) if key in places]
-        indexes = [places[key] for key in self._keys]
-        rows = filled_down(table, filling).rows
-        return {number: tuple(row[index] for index in indexes) for number, row in enumerate(rows)}
+    @cached_property
+    def _edited(self) -> dict[int, int]:
+        """By what names their files."""
+        key = self._expander.namer.key()
+        return self._pair_the_rest(self._unedited, *key) if key else {}
+
+    def _pair_the_rest(
+        self, found: Mapping[int, int], columns: Sequence[int], by_number: bool = False
+    ) -> dict[int, int]:
+        old, new = self._layout.table, self._request.table
+        names = [column_key(new.columns[index]) for index in columns]
+
+        def keys(table: Table, paired: Collection[int]) -> dict[int, Hashable]:
+            places = {column_key(name): index for index, name in enumerate(table.columns)}
+            if len(paired) == len(table.rows) or not places.keys() >= set(names):
+                return {}
+            filling = [places[name] for name in map(column_key, self._request.fill_down) if name in places]
+            return {
+                number: (by_number and number, *(row[places[name]] for name in names))
+                for number, row in enumerate(filled_down(table, filling).rows)
+                if number not in paired
+            }
+
+        return _pair(keys(old, found.keys()), keys(new, set(found.values())))
 
 
-def _pair(
-    old: Iterable[tuple[int, Sequence[str]]], new: Iterable[tuple[int, Sequence[str]]]
-) -> dict[int, int]:
+def _pair(old: Mapping[int, Hashable], new: Mapping[int, Hashable]) -> dict[int, int]:
+    """Old row numbers to new. Rows with equal keys keep their order."""
     unpaired = defaultdict(list)
-    for number, key in reversed(list(new)):
+    for number, key in reversed([*new.items()]):
         unpaired[key].append(number)
-    return {number: unpaired[key].pop() for number, key in old if unpaired.get(key)}
+    return {number: unpaired[key].pop() for number, key in old.items() if unpaired.get(key)}

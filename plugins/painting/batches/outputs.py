@@ -47,8 +47,10 @@ class Outputs:
         asked = Counter(cell.identity for cell in cells)
         asked.update(each.partition(".")[0] for each in self._earlier if not each.endswith(".0"))
         alike = {cell.row for cell in cells if asked[cell.identity] > 1} if self._earlier else set()
-        had = {(cell.row, cell.identity.partition(".")[0]): cell.identity for cell in last_run.cells(alike)}
-        owned = {cell.position: had.pop(key) for cell in cells if (key := (cell.row, cell.identity)) in had}
+        had = defaultdict(list)
+        for old in last_run.cells(alike, edited=True):
+            had[old.row, old.identity.partition(".")[0]].append(old.identity)
+        owned = {cell.position: own.pop(0) for cell in cells if (own := had.get((cell.row, cell.identity)))}
         taken = set(owned.values())
         fresh = []
         for cell in cells:

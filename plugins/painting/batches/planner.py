@@ -89,7 +89,7 @@ class Planner:
             unsent = self._unsent(chosen)
 
         self.outdated: set[int] = set()  # left out, and with the picture of an earlier request
-        self._keep_changed_rows_left_out(every)
+        self._keep_changed_rows_left_out(every, set(range(len(rows.table.rows))) - chosen)
         cells = [cell for cell in self.cells if cell.row in chosen]
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
@@ -154,32 +154,33 @@ class Planner:
         return cells
 
     def _cells_of_faulty_rows(self, every: list[PlannedCell], rows: int) -> list[PlannedCell]:
-        """A row that cannot be checked now, as its photo has gone, keeps what it had."""
+        """A row that cannot be checked now, as its photo has gone, keeps what it had if it asks for the same."""
         unchecked = set(range(rows)).difference(cell.row for cell in every) if self._earlier else set()
         if not unchecked or self._earlier <= (placed := {cell.identity for cell in every}):
             return []
         kept: dict[int, PlannedCell] = {}
-        for cell in self._last_run.cells(unchecked):
+        for cell in self._last_run.cells(unchecked, edited=False):
             if cell.identity not in placed and cell.provider in self.expander.providers:
                 kept.setdefault(cell.position, cell)
         return list(kept.values())
 
-    def _keep_changed_rows_left_out(self, every: list[PlannedCell]) -> None:
+    def _keep_changed_rows_left_out(self, every: list[PlannedCell], left_out: set[int]) -> None:
         """A row that now asks for something else, but is left out, keeps what it has bought until its turn."""
-        if len(every) == len(self.cells) or not (gone := self._earlier - {c.identity for c in self.cells}):
+        if not left_out or not (gone := self._earlier - {cell.identity for cell in self.cells}):
             return
         positions, files = {cell.position for cell in self.cells}, {cell.destination for cell in self.cells}
-        changed = {cell.position: cell for cell in every if cell.position not in positions}
+        today = {cell.position: cell for cell in every}
         known = look_up(self._services.host, self._db, list(gone))
         unpainted = at_vendor.paintings(self._db)
-        for cell in self._last_run.cells({cell.row for cell in changed.values()}):
-            found, today = known.get(cell.identity), changed.get(cell.position)
-            if not (found and today) or found.progress in _UNSENT:
+        for cell in self._last_run.cells(left_out, edited=True):
+            found = known.get(cell.identity)
+            if not found or found.progress in _UNSENT or cell.position in positions:
                 continue
             # Its file's name can have gone to another row, if it is made from the row's number.
-            free = [name for name in (cell.destination, today.destination) if name not in files]
+            names = cell.destination, today.get(cell.position, cell).destination
+            free = [name for name in names if name not in files]
             if free and (found.stored or found.painting not in unpainted):
-                del changed[cell.position]
+                positions.add(cell.position)
                 files.add(free[0])
                 self._known[cell.identity] = found
                 self.outdated.add(cell.position)

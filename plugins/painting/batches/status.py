@@ -38,9 +38,9 @@ _CELLS = "cell CROSS JOIN painting ON number = painting WHERE batch = ?"
 _PAGE_OF_CELLS = (
     f"SELECT position, job, number, destination FROM {_CELLS} AND position >= ? ORDER BY position LIMIT ?"
 )
-_DELIVERIES = f"""SELECT painting, destination, path FROM delivery WHERE painting {AMONG} AND fit IN (
-    SELECT fit FROM cell INDEXED BY cell_painting
-    WHERE painting = delivery.painting AND destination = delivery.destination) ORDER BY position"""
+_DELIVERIES = f"""SELECT painting, destination, path, fit IN (SELECT fit FROM cell INDEXED BY cell_painting
+        WHERE painting = delivery.painting AND destination = delivery.destination)
+    FROM delivery WHERE painting {AMONG} ORDER BY position"""
 _TAKES = f"""SELECT chosen.painting, job FROM take AS chosen JOIN take USING (picture)
     JOIN painting ON painting.number = take.painting WHERE chosen.painting {AMONG}
     AND EXISTS (SELECT 1 FROM take WHERE picture = chosen.picture AND painting != chosen.painting)
@@ -97,9 +97,9 @@ class BatchReports:
         jobs = self._host.jobs.view_page(db, [job for _, job, _, _ in rows])
         rows = rows[: len(jobs)]
         paintings = as_json(painting for _, _, painting, _ in rows)
-        delivered: dict[tuple[int, str], list[str]] = defaultdict(list)
-        for painting, destination, path in db.execute(_DELIVERIES, (paintings,)):
-            delivered[painting, destination].append(path)
+        delivered: dict[tuple[int, str, bool], list[str]] = defaultdict(list)
+        for painting, destination, path, fits in db.execute(_DELIVERIES, (paintings,)):
+            delivered[painting, destination, fits].append(path)
         takes = defaultdict(list)
         of_several = list(db.execute(_TAKES, (paintings,)))
         for (chosen, _), take in zip(
@@ -108,8 +108,8 @@ class BatchReports:
             takes[chosen].append(take)
         cells = []
         for (position, _, painting, destination), job in zip(rows, jobs, strict=True):
-            # A painting can be in several batches. Each shows its own copy.
-            own = delivered[painting, destination]
+            # A painting can be in several batches. Each shows its own copy, in today's size if there is one.
+            own = delivered[painting, destination, True] or delivered[painting, destination, False]
             if len(own) == len(job.files):
                 job.files = [replace(file, path=path) for file, path in zip(job.files, own, strict=True)]
             cells.append(

@@ -14,6 +14,7 @@ from paintonce.plugins import (
     StoredFile,
     Transaction,
 )
+from paintonce.plugins.painting.batches import sharing
 from paintonce.plugins.painting.batches.cells import PlannedCell
 from paintonce.plugins.painting.batches.funding import Terms
 from paintonce.plugins.painting.batches.lookup import Known, Progress, look_up
@@ -111,7 +112,10 @@ def _take_over(
             awaited[cell.identity] = job
             buying = found.progress is Progress.QUEUED and cell.position in staged.priced
             # What it has bought is delivered. If the vendor refuses it as busy, it is not sent again.
-            if found.is_stopping or cell.position in staged.outdated:
+            if found.is_stopping or (
+                cell.position in staged.outdated
+                and not sharing.wanted_elsewhere(host, tx, staged.name, [job])
+            ):
                 host.jobs.amend(tx, job, paintings.Work(painting, buy=False))
         elif found.progress is Progress.ABANDONED or (
             found.progress is Progress.STORED and _needs_delivery(tx, staged, painting, cell)

@@ -15,13 +15,14 @@ _CLAIM = """SELECT coalesce(
     (SELECT iif(batch = ?2, claim, picture) FROM take WHERE painting = ?1 AND claim IS NOT NULL),
     (SELECT max(job) FROM purchase WHERE painting = ?1))"""
 # Its occupant is another picture, which another batch or a `paint` wants there, or has left there.
-# A batch that has both pictures is this one under another name, with its rows in another order.
+# An older batch that has both pictures is this one under its former name, with its rows in another order.
 _NEWER = """SELECT 1 FROM (
         SELECT painting, claim, coalesce(cell.batch, (SELECT name FROM batch WHERE name = delivery.batch)) AS other
         FROM delivery LEFT JOIN cell INDEXED BY cell_painting USING (painting, destination) WHERE path = ?1)
     WHERE coalesce(claim, painting) >= ?2 AND other != ?3 AND painting != ?4
         AND painting NOT IN (SELECT take.painting FROM take AS own JOIN take USING (picture) WHERE own.painting = ?4)
-        AND other NOT IN (SELECT batch FROM cell INDEXED BY cell_painting WHERE painting = ?4 AND batch != '')"""
+        AND other NOT IN (SELECT name FROM cell INDEXED BY cell_painting JOIN batch ON name = cell.batch
+            WHERE painting = ?4 AND number < coalesce((SELECT number FROM batch WHERE name = ?3), number + 1))"""
 _LATEST = (
     """SELECT max((SELECT coalesce(max(job), 0) FROM purchase), (SELECT coalesce(max(claim), 0) FROM take))"""
 )

@@ -8,7 +8,7 @@ from paintonce.ipc.repeats import Rejoin, Rejoined, came_to_nothing, is_fetchabl
 from paintonce.plugins import Caller, Host, Job, PaintonceError, Reader, Selection, Transaction
 from paintonce.plugins.painting.purchases.recover import recover
 from paintonce.plugins.painting.requests.destinations import content_of
-from paintonce.plugins.painting.requests.paintings import SOURCE
+from paintonce.plugins.painting.requests.ownership import makers
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import first
 
@@ -51,12 +51,7 @@ async def _forget_replaced_files(host: Host, job: Job) -> Job:
 
     for path in [file.path for file in job.files if file.delivered]:
         sha = await asyncio.to_thread(content_of, path)
-        if sha and first(host.db, f"SELECT 1 {_REPLACED}", (path, sha)) and _is_our_picture(host, sha):
+        if sha and first(host.db, f"SELECT 1 {_REPLACED}", (path, sha)) and makers(host, host.db, sha):
             await host.db.write(partial(forget, path, sha))
             (job,) = host.jobs.view(host.db, host.jobs.resolve(host.db, [job.id]))
     return job
-
-
-def _is_our_picture(host: Host, sha: str) -> bool:
-    converted = first(host.db, "SELECT 1 FROM conversion WHERE sha256 = ?", (sha,))
-    return bool(converted or host.files.sources(host.db, sha, SOURCE, "result"))

@@ -41,6 +41,8 @@ class Inputs:
 
     def changes(self, spec: Spec, model: Model) -> Iterator[tuple[str, str]]:
         """For a checked request: the path of each image that the model cannot take as it is, and what is done."""
+        if any(image.name not in self._paths for image in spec.images):
+            return  # it was queued earlier, and its file has gone since
         paths = [self._paths[image.name] for image in spec.images]
         for path, fit in zip(paths, outgoing.fit([*map(self.photo, paths)], model), strict=True):
             if fit.changes:

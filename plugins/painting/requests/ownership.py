@@ -88,7 +88,7 @@ def _writer(host: Host, db: Reader, path: str, sha: str) -> Painting | None:
     for _, number in _deliveries(host, db, path, sha):
         return Painting.load(db, number)
     # A file is written before its delivery is recorded, and a crash can come in between.
-    for number in _makers(host, db, sha):
+    for number in makers(host, db, sha):
         if (painting := Painting.load(db, number)) and _was_bound_for(host, db, painting, path):
             return painting
     return None
@@ -98,12 +98,12 @@ def _deliveries(host: Host, db: Reader, path: str, sha: str) -> Iterator[tuple[s
     """The recorded path and the painting of each delivery of this very file, under whichever name."""
     yield from db.execute(_AT_PATH, (sha, path))
     real = _real(path)
-    for name, painting in db.execute(_OF_PAINTINGS, (sha, real, as_json(_makers(host, db, sha)))):
+    for name, painting in db.execute(_OF_PAINTINGS, (sha, real, as_json(makers(host, db, sha)))):
         if name != path and os.path.basename(name) == os.path.basename(path) and _real(name) == real:
             yield name, painting
 
 
-def _makers(host: Host, db: Reader, sha: str) -> list[int]:
+def makers(host: Host, db: Reader, sha: str) -> list[int]:
     stored = host.jobs.resolve(db, host.files.sources(db, sha, SOURCE, "result"))
     return stored + column(db, "SELECT painting FROM conversion WHERE sha256 = ?", (sha,))
 
