@@ -6,15 +6,16 @@ from functools import cached_property
 
 from paintonce.ipc.batches import Batch, Layout
 from paintonce.ipc.tables import Table, column_key
-from paintonce.plugins import Host, Reader
+from paintonce.plugins import Host, Reader, as_json
 from paintonce.plugins.painting.batches import recipes
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.rows import filled_down
 from paintonce.plugins.painting.requests.paintings import decode_quote
 from paintonce.plugins.painting.requests.spec import decode_spec
+from paintonce.plugins.painting.sql import AMONG
 
-_CELLS = """SELECT position, row, provider, spec, approved, destination, identity
-    FROM cell JOIN painting ON number = painting WHERE batch = ? ORDER BY position"""
+_CELLS = f"""SELECT position, row, provider, spec, approved, destination, identity
+    FROM cell JOIN painting ON number = painting WHERE batch = ? AND +row {AMONG} ORDER BY position"""
 
 
 class LastRun:
@@ -29,15 +30,12 @@ class LastRun:
         before, now = self._layout.variants, self._expander.labels()
         # A model or seed that has gone takes the nearest place, but comes after any that has that place by name.
         places = _pair(dict(enumerate(before)), dict(enumerate(now)))
-        found = []
-        for position, old, provider, spec, approved, *rest in self._db.execute(_CELLS, (self._name,)):
-            if (row := today.get(old)) is not None and row in rows:
-                variant = position % len(before)
-                place = places.get(variant, min(variant, len(now) - 1))
-                request = provider, decode_spec(spec), decode_quote(approved)
-                found.append(
-                    (variant not in places, PlannedCell(row * len(now) + place, row, *request, *rest))
-                )
+        wanted, found = as_json(old for old, row in today.items() if row in rows), []
+        for position, old, provider, spec, approved, *rest in self._db.execute(_CELLS, (self._name, wanted)):
+            variant, row = position % len(before), today[old]
+            place = row * len(now) + places.get(variant, min(variant, len(now) - 1))
+            request = provider, decode_spec(spec), decode_quote(approved)
+            found.append((variant not in places, PlannedCell(place, row, *request, *rest)))
         return [cell for _, cell in sorted(found, key=lambda each: each[0])]
 
     @cached_property
@@ -48,6 +46,8 @@ class LastRun:
     def _unedited(self) -> dict[int, int]:
         """By their whole text, and then by the cells that the templates read."""
         old, new = self._layout.table.rows, self._request.table.rows
+        if old == new:
+            return {number: number for number in range(len(new))}
         found = _pair(dict(enumerate(map(tuple, old))), dict(enumerate(map(tuple, new))))
         return found | self._pair_the_rest(found, self._expander.form.read_columns)
 
@@ -61,11 +61,13 @@ class LastRun:
         self, found: Mapping[int, int], columns: Sequence[int], by_number: bool = False
     ) -> dict[int, int]:
         old, new = self._layout.table, self._request.table
+        if len(found) in (len(old.rows), len(new.rows)):
+            return {}
         names = [column_key(new.columns[index]) for index in columns]
 
         def keys(table: Table, paired: Collection[int]) -> dict[int, Hashable]:
             places = {column_key(name): index for index, name in enumerate(table.columns)}
-            if len(paired) == len(table.rows) or not places.keys() >= set(names):
+            if not places.keys() >= set(names):
                 return {}
             filling = [places[name] for name in map(column_key, self._request.fill_down) if name in places]
             return {
