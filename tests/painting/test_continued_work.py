@@ -83,7 +83,7 @@ def test_a_row_that_is_put_back_while_its_request_is_out_is_delivered(direct):
     out, held = direct.out / "{sku}.png", direct.vendor.hold("submit")
     direct.batch(rows("mug", "a"), out=out)
     assert held.reached.wait(20)
-    run(direct, skus="b")
+    direct.batch(rows("mug", "b"), out=out)
     plan = direct.batch(rows("mug", "ab"), out=out)
     held.release()
     assert (direct.settle(plan).states, sorted(snapshot(direct))) == ({"completed": 2}, ["a.png", "b.png"])
