@@ -13,10 +13,10 @@ from paintonce.plugins.painting.economy import cancels, tracker
 from paintonce.plugins.painting.purchases import replies
 from paintonce.testing import Drop, Refuse, Reply, until
 from tests.daemon.harness import PAINTING, Embedded
-from tests.painting.conftest import Shop
+from tests.painting.conftest import Shop, linking
 from tests.painting.test_continued_work import rows
 from tests.painting.test_economy import NEVER, ROWS, at_vendor, jobs, sizes, status
-from tests.simulators import openai
+from tests.simulators import openai, openai_batches
 from tests.simulators.openai_batches import OpenAIBatchSimulator
 
 ENDS = {"made": None, "blocked": "CONTENT_BLOCKED", "unrun": "NOT_RUN", "refused": "NOT_RUN"}
@@ -155,13 +155,16 @@ def test_a_lost_batch_whose_rows_have_all_been_edited_is_stopped_when_it_is_foun
     assert (len(vendor.seen("cancel")), vendor.charges) == (1, 0)
 
 
-def test_a_lost_batch_is_delivered_though_its_resubmit_is_paused(shop, vendor):
+@pytest.mark.parametrize("as_link", [False, True])
+def test_a_lost_batch_is_delivered_though_its_resubmit_is_paused(shop, vendor, monkeypatch, as_link):
+    if as_link:
+        monkeypatch.setattr(openai_batches, "answer", lambda vendor, sale: linking(*vendor.links(sale)))
     vendor.seconds = 0
     plan = lose(shop, ["fox"])
     shop.client.pause(plan.name)
     shop.client.resubmit(shop.client.quote_resubmit(batch=plan.name).ids)
     vendor.list_lag = 0
-    until(lambda: is_read(shop))
+    until(lambda: shop.files)
     assert ending(shop, plan) == (None, 1, [1])
 
 

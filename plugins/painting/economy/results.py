@@ -13,7 +13,14 @@ from paintonce.plugins.painting.providers import spool
 from paintonce.plugins.painting.providers.accounts import Vendor
 from paintonce.plugins.painting.providers.endpoint import MAX_REPLY_BYTES
 from paintonce.plugins.painting.providers.network import CUT_SHORT, NetworkError
-from paintonce.plugins.painting.purchases import circuit_breaker, failures, pictures, records, replies
+from paintonce.plugins.painting.purchases import (
+    circuit_breaker,
+    collect,
+    failures,
+    pictures,
+    records,
+    replies,
+)
 from paintonce.plugins.painting.purchases.pictures import Found
 from paintonce.plugins.painting.purchases.records import Purchase, Submission
 from paintonce.plugins.painting.purchases.stages import Stage
@@ -56,6 +63,9 @@ async def take_in(
     if not await reader.read_files():
         await reader.read_files()  # for lines that are missing, as a cut download can look like a whole one
     lines = await services.host.db.write(reader.end_the_rest, patient=True)
+    for line in lines:
+        if line.stage is Stage.READY:  # it came as a link, which a resubmit's job would not fetch
+            await collect.start(services.host, line.painting)
     if reader.account_fault:
         pauses = services.setup_pauses
         await pauses.add(vendor.painting, pauses.explain(vendor, reader.account_fault))
