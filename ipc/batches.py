@@ -253,12 +253,15 @@ class Cells(Params, kw_only=True):
     name: str
     # A position. A page holds up to 2,000 cells, and fewer if they are large.
     start: Annotated[int, Meta(ge=0)] = 0
+    # Where another batch or a `paint` has put a newer picture in a cell's file, give that picture.
+    with_fixes: bool = False
 
 
 class Cell(Struct):
     position: int  # row * len(variants) + variant
     job: Job  # of the chosen take
     takes: list[Job] = []  # all of them, the first first, if there are several
+    is_fix: bool = False
 
 
 def split_template(template: str) -> list[str]:

@@ -1,5 +1,7 @@
 """Operations on batches."""
 
+from msgspec.structs import replace
+
 from paintonce.ipc import batches
 from paintonce.ipc.batches import BatchStatus, Cell, Layout
 from paintonce.ipc.operations import Operation
@@ -20,12 +22,12 @@ class BatchOperations:
         )
 
     @Operation
-    def batch_results(self, name: str) -> Steps[tuple[Layout, list[Cell]]]:
+    def batch_results(self, name: str, *, with_fixes: bool = False) -> Steps[tuple[Layout, list[Cell]]]:
         """A batch's rows, and each cell's painting."""
         layout = yield from ask(batches.BATCH_LAYOUT, batches.BatchRef(name))
         cells: list[Cell] = []
-        start = 0
-        while page := (yield from ask(batches.BATCH_CELLS, batches.Cells(name=name, start=start))):
+        wanted = batches.Cells(name=name, with_fixes=with_fixes)
+        while page := (yield from ask(batches.BATCH_CELLS, wanted)):
             cells += page
-            start = page[-1].position + 1
+            wanted = replace(wanted, start=page[-1].position + 1)
         return layout, cells

@@ -97,7 +97,7 @@ def gather(name: str, takes: str, column: str | None, url_prefix: str | None) ->
     if column is not None and takes == "all":
         raise BadInput("--fill has room for one take a row.", "Leave out --takes all.")
     prefix = "" if url_prefix is None else fill.checked_prefix(url_prefix)
-    layout, cells = yield from BatchOperations.batch_results(None, name)
+    layout, cells = yield from BatchOperations.batch_results(None, name, with_fixes=column is not None)
     status = yield from BatchOperations.batch_status(None, name, brief=True)
     if column is None:
         export = _with_results(layout, cells, takes)

@@ -34,25 +34,31 @@ def addresses(
     layout: Layout, cells: Sequence[Cell], folder: str, prefix: str, only_kept: bool
 ) -> tuple[dict[int, str], list[str]]:
     """The address for each row that has a picture to hand over, and notes for the user."""
-    found: dict[int, list[tuple[bool, str]]] = defaultdict(list)
+    found: dict[int, list[tuple[Cell, str]]] = defaultdict(list)
     inside = os.path.join(folder, "")
     for cell in cells:
-        is_kept = cell.job.verdict == "kept"
-        if is_kept or not (only_kept or cell.job.verdict == "rejected"):
+        if cell.job.verdict == "kept" or not (only_kept or cell.job.verdict == "rejected"):
             for file in cell.job.files:
                 if file.delivered and file.path.startswith(inside) and os.path.exists(file.path):
-                    found[cell.position // len(layout.variants)].append((is_kept, file.path[len(inside) :]))
-    filled, undecided = {}, []
+                    found[cell.position // len(layout.variants)].append((cell, file.path[len(inside) :]))
+    filled, undecided, fixed = {}, [], []
     for row, files in found.items():
-        names = [name for is_kept, name in files if is_kept] or [name for _, name in files]
-        filled[row] = prefix + quote(os.fsencode(names[0]))
-        if len(names) > 1:
+        (cell, name), *others = [each for each in files if each[0].job.verdict == "kept"] or files
+        filled[row] = prefix + quote(os.fsencode(name))
+        if others:
             undecided.append(layout.table.lines[row])
+        if cell.is_fix:
+            fixed.append(layout.table.lines[row])
     rows = len(layout.table.rows)
     notes = [f"Filled {len(filled):,} of {rows:,} rows. Upload what is in {folder} to {prefix}"]
     if len(filled) < rows:
         why = "no kept picture" if only_kept else "no picture, or a rejected one,"
         notes.append(f"Rows with {why} are left as they were: {rows - len(filled):,}.")
+    if fixed:
+        notes.append(
+            f"Rows that got a newer picture, which another batch or a `paint` put in their file: {len(fixed):,}, "
+            f"such as line {min(fixed)}."
+        )
     if undecided:
         notes.append(
             f"Rows with several pictures got the first: {len(undecided):,}, such as line {min(undecided)}. "

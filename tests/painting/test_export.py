@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from paintonce import BadInput
+from paintonce.testing import Refuse
 
 SHOPIFY = [
     ["Handle", "Title", "Type", "Variant SKU", "Variant Image", "Body", "body", ""],
@@ -99,3 +100,33 @@ def test_json_values_come_back_as_they_were_and_a_kept_picture_is_preferred(dire
         item | {"url": url} for item, url in zip(items, urls, strict=True)
     ]
     assert "several pictures got the first: 1" in notes[-1]
+
+
+@pytest.mark.parametrize("ending", [".png", ""])
+def test_a_row_is_filled_with_the_fix_that_is_in_its_file(direct, ending):
+    client, out = direct.client, f"{direct.out}/{{sku}}{ending}"
+    rows = [{"sku": sku, "prompt": f"mug {sku}", "image": "old"} for sku in "abcde"]
+    direct.vendor.inject("submit", Refuse(direct.vendor.refusal("blocked")))
+    direct.run_batch(rows, out=out, limit=1)
+    main, _ = direct.run_batch(rows, out=out, where=["sku!=a"])
+    client.reject(direct.out / "b.png")
+    direct.run_batch(
+        [{"sku": sku, "prompt": f"jug {sku}"} for sku in "abc"], out=out, name=f"{direct.name}-fix"
+    )
+    client.wait(client.paint("plate", model=direct.model, out=direct.out / "d.png").id)
+    client.reject(direct.out / "c.png")
+    client.keep(direct.out / "b.png")
+
+    def filled(takes):
+        export = client.export(main.name, takes=takes, fill="image", url_prefix="/x/")
+        return [each["image"] for each in export.records], " ".join(export.notes)
+
+    images, notes = filled("chosen")
+    assert images == ["/x/a.png", "/x/b.png", "old", "/x/d.png", "/x/e.png"]
+    assert "put in their file: 3, such as line 1" in notes
+    assert filled("kept")[0] == ["old", "/x/b.png", "old", "old", "old"]
+    own = client.export(main.name).records
+    assert [(each["state"], each["verdict"]) for each in own[:2]] == [
+        ("failed", None),
+        ("completed", "rejected"),
+    ]

@@ -24,8 +24,9 @@ from paintonce.plugins.painting.batches.stopping import CANCELLING
 from paintonce.plugins.painting.batches.timeline import timeline
 from paintonce.plugins.painting.economy.at_vendor import at_vendor
 from paintonce.plugins.painting.money import budgets, ledger
-from paintonce.plugins.painting.purchases import failures, shortfalls
+from paintonce.plugins.painting.purchases import claims, failures, shortfalls
 from paintonce.plugins.painting.requests.paintings import paintings_of
+from paintonce.plugins.painting.requests.spec import decode_spec
 from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import AMONG, column, first
 
@@ -38,6 +39,8 @@ _CELLS = "cell CROSS JOIN painting ON number = painting WHERE batch = ?"
 _PAGE_OF_CELLS = (
     f"SELECT position, job, number, destination FROM {_CELLS} AND position >= ? ORDER BY position LIMIT ?"
 )
+_WITHOUT_FILES = f"""SELECT position, number, destination, spec FROM {_CELLS} AND position {AMONG}
+    AND NOT EXISTS (SELECT 1 FROM delivery WHERE painting = number AND destination = cell.destination)"""
 _DELIVERIES = f"""SELECT painting, destination, path, fit IN (SELECT fit FROM cell INDEXED BY cell_painting
         WHERE painting = delivery.painting AND destination = delivery.destination)
     FROM delivery WHERE painting {AMONG} ORDER BY position"""
@@ -90,7 +93,12 @@ class BatchReports:
                 changed.cancel()
 
     def _read_cells(self, page: Cells, db: Reader) -> list[Cell]:
-        return self.cells_of(db, list(db.execute(_PAGE_OF_CELLS, (page.name, page.start, _PAGE))))
+        rows = list(db.execute(_PAGE_OF_CELLS, (page.name, page.start, _PAGE)))
+        fixes = _fixes(db, page.name, [position for position, *_ in rows]) if page.with_fixes else {}
+        cells = self.cells_of(db, [fixes.get(row[0], row) for row in rows])
+        for cell in cells:
+            cell.is_fix = cell.position in fixes
+        return cells
 
     def cells_of(self, db: Reader, rows: list[tuple[int, int, int, str]]) -> list[Cell]:
         """From rows of position, job, painting and destination: the first of them, as many as make a page."""
@@ -197,6 +205,17 @@ class BatchReports:
         step = step or "Run the batch again to paint them."
         problem = replace(job.error, next_step=f"{step} To list them: `paintonce ls --batch {alike}`.")
         return Cause(count, problem, [replace(each, target=name) for each in job.next_steps])
+
+
+def _fixes(db: Reader, batch: str, positions: list[int]) -> dict[int, tuple[int, int, int, str]]:
+    """For each cell whose file holds a newer picture, the row that shows that picture in its place."""
+    fixes = {}
+    for position, painting, destination, spec in db.execute(_WITHOUT_FILES, (batch, as_json(positions))):
+        place = claims.Place(batch, destination, "")
+        if newer := claims.newer_at(db, painting, place, decode_spec(spec).n):
+            (job,) = column(db, "SELECT job FROM painting WHERE number = ?", (newer.painting,))
+            fixes[position] = position, job, *newer
+    return fixes
 
 
 def _explained(reason: Problem, is_at_vendor: bool, spent: Sequence[Spent]) -> Problem:

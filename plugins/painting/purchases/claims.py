@@ -16,8 +16,9 @@ _CLAIM = """SELECT coalesce(
     (SELECT max(job) FROM purchase WHERE painting = ?1))"""
 # Its occupant is another picture, which another batch or a `paint` wants there, or has left there.
 # An older batch that has both pictures is this one under its former name, with its rows in another order.
-_NEWER = """SELECT 1 FROM (
-        SELECT painting, claim, coalesce(cell.batch, (SELECT name FROM batch WHERE name = delivery.batch)) AS other
+_NEWER = """SELECT painting, destination FROM (
+        SELECT painting, destination, claim,
+            coalesce(cell.batch, (SELECT name FROM batch WHERE name = delivery.batch)) AS other
         FROM delivery LEFT JOIN cell INDEXED BY cell_painting USING (painting, destination) WHERE path = ?1)
     WHERE coalesce(claim, painting) >= ?2 AND other != ?3 AND painting != ?4
         AND painting NOT IN (SELECT take.painting FROM take AS own JOIN take USING (picture) WHERE own.painting = ?4)
@@ -33,6 +34,11 @@ class Place(NamedTuple):
     batch: str
     destination: str
     fit: str
+
+
+class Occupant(NamedTuple):
+    painting: int
+    destination: str
 
 
 def places(db: Reader, painting: int, batch: str) -> list[Place]:
@@ -52,9 +58,14 @@ def latest(db: Reader) -> int:
     return int(next(db.execute(_LATEST))[0])
 
 
-def newer_at(db: Reader, painting: int, place: Place, count: int, other_names: Iterable[str] = ()) -> bool:
-    """Whether a batch's picture must leave its file to a newer one. `paint` always gets the file that it names."""
+def newer_at(
+    db: Reader, painting: int, place: Place, count: int, other_names: Iterable[str] = ()
+) -> Occupant | None:
+    """The newer picture to which a batch's own must leave its file. `paint` always gets the file that it names."""
     if not place.batch:
-        return False
+        return None
     taken = [*filter(os.path.lexists, destinations.possible_paths(place.destination, count)), *other_names]
-    return any(first(db, _NEWER, (path, claim(db, painting, place), place.batch, painting)) for path in taken)
+    for path in taken:
+        if row := first(db, _NEWER, (path, claim(db, painting, place), place.batch, painting)):
+            return Occupant(*row)
+    return None
