@@ -151,6 +151,7 @@ class Plan(Struct):
     faults: list[str] = []  # why rows were skipped
     replaces_kept: int = 0  # pictures marked as kept, whose rows have changed
     yielded: int = 0  # bought, and not delivered because another batch has put a newer picture in their file
+    cancels: int = 0  # in economy batches at the vendor, for rows that have changed or gone
     economy: bool = False
     routes: Routes | None = None  # if all that it would buy can go by either route
     refusal: Problem | None = None  # why buying would be refused, such as a missing key
@@ -262,6 +263,7 @@ class Cell(Struct):
     job: Job  # of the chosen take
     takes: list[Job] = []  # all of them, the first first, if there are several
     is_fix: bool = False
+    is_outdated: bool = False  # its row has changed since it was painted, and the last run left the row out
 
 
 def split_template(template: str) -> list[str]:

@@ -19,9 +19,11 @@ Pictures = AnyPath | Iterable[AnyPath]  # files or job ids
 
 class TakeOperations:
     @Operation
-    def keep(self, pictures: Pictures, *, take: int | None = None) -> Steps[list[Job]]:
+    def keep(
+        self, pictures: Pictures, *, take: int | None = None, batch: str | None = None
+    ) -> Steps[list[Job]]:
         """Mark pictures as kept, and choose that take. It returns once their files are in place. Free."""
-        kept = yield from ask(takes.KEEP, Judge(pictures=_named(pictures), take=take))
+        kept = yield from ask(takes.KEEP, Judge(pictures=_named(pictures), take=take, batch=batch))
         return (yield from JobOperations.wait_many(self, kept.ids))
 
     @Operation

@@ -172,6 +172,11 @@ def _plan_and_buy(
     json = output.wants_json()
     _describe(plan, output.say if dry_run and not json else output.note)
     if not dry_run and not plan.admitted:
+        if plan.cancels:
+            options.confirm(
+                "Cancel the pictures at the vendor?",
+                "This run would cancel pictures at the vendor, so it did not start.",
+            )
         if plan.price.paid:
             options.confirm("Buy them?", "This batch costs money, and nothing was sent.")
         plan = admitting.run_batch(client, partial(run, approved=plan.price.paid, approved_price=plan.price))
@@ -201,13 +206,18 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
         ),
         (
             plan.replaces_kept,
-            "that you kept will be replaced, as their rows have changed; they stay in the store",
+            "that you kept will be replaced in their files; they stay in the store",
         ),
         (
             plan.yielded,
-            "not delivered, as another batch has put a newer picture in their file; `keep JOB` puts one back",
+            "not delivered, as another batch or a `paint` has put a newer picture in their file",
         ),
         (plan.dropped, "queued for rows that have changed or gone, to be dropped before they cost anything"),
+        (
+            plan.cancels,
+            "at the vendor for rows that have changed or gone, to be cancelled. It may bill those that it has painted, "
+            f"and not every vendor hands them over. To get them, first run `paintonce wait {shlex.quote(plan.name)}`",
+        ),
         (plan.repeated, "repeated from an earlier row: each gets a picture of its own"),
     ):
         if number:

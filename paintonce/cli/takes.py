@@ -14,8 +14,9 @@ _take = click.option(
 @click.command()
 @_pictures
 @_take
+@click.option("--batch", metavar="BATCH", help="Whose file is meant, if several batches have the picture.")
 @options.json_option
-def keep(pictures: tuple[str, ...], take: int | None) -> None:
+def keep(pictures: tuple[str, ...], take: int | None, batch: str | None) -> None:
     """Mark pictures as good, or go back to an earlier take. It is free.
 
     Each `redo` makes a new take of a picture. The take that you keep is put in the picture's file.
@@ -25,7 +26,7 @@ def keep(pictures: tuple[str, ...], take: int | None) -> None:
       paintonce keep shots/00010.jpg shots/00011.jpg
       paintonce keep shots/00010.jpg --take 1
     """
-    jobs = options.connect().keep(pictures, take=take)
+    jobs = options.connect().keep(pictures, take=take, batch=batch)
     if failed := [job for job in jobs if job.error and job.error.code == "DELIVERY_FAILED"]:
         click.get_current_context().exit(waiting.report_jobs(failed))
     _report("Kept", jobs)
@@ -80,9 +81,7 @@ def redo(
                 "First mark the pictures to redo, with `paintonce reject FILE` or `paintonce review`."
             )
         click.get_current_context().exit(int(bool(quote.skipped)))
-    output.note(
-        f"A new take of {output.count(len(quote.takes), 'picture')} costs {output.price(quote.price)}."
-    )
+    output.note(f"Redoing {output.count(len(quote.takes), 'picture')} costs {output.price(quote.price)}.")
     if quote.routes and quote.price.paid:
         output.note(output.routes(quote.routes, quote.price))
     for balance in quote.balances:

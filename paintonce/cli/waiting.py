@@ -123,7 +123,7 @@ def wait_for_batch(client: Client, name: str, deadline: float = math.inf, run: P
     write = output.note if output.wants_json() else output.say
     if run and (status.paintings > run.paintings or run.bought or run.changed):
         covered = f"This run covered {run.paintings:,} of the batch's {status.paintings:,} pictures. "
-        write(f"\n{covered * (status.paintings > run.paintings)}With its earlier runs:")
+        write(f"\n{covered * (status.paintings > run.paintings)}Including earlier runs:")
     describe_batch(client.batch_status(name), write)
     if not status.finished:
         return Paused.exit_code if status.stalled else WaitTimeout.exit_code

@@ -6,7 +6,9 @@ import io
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -97,15 +99,15 @@ def gather(name: str, takes: str, column: str | None, url_prefix: str | None) ->
     if column is not None and takes == "all":
         raise BadInput("--fill has room for one take a row.", "Leave out --takes all.")
     prefix = "" if url_prefix is None else fill.checked_prefix(url_prefix)
-    layout, cells = yield from BatchOperations.batch_results(None, name, with_fixes=column is not None)
+    recipe = None
+    if column is not None:
+        with suppress(BadInput):  # 0.1.0 made the batch
+            recipe = yield from ask(batches.BATCH_RECIPE, BatchRef(name))
+    layout, cells = yield from BatchOperations.batch_results(None, name, with_fixes=fill.takes_fixes(recipe))
     status = yield from BatchOperations.batch_status(None, name, brief=True)
     if column is None:
         export = _with_results(layout, cells, takes)
     else:
-        try:
-            recipe = yield from ask(batches.BATCH_RECIPE, BatchRef(name))
-        except BadInput:  # 0.1.0 made the batch
-            recipe = None
         folder = fill.picture_folder(recipe, status.folder)
         table, index = layout.table, find_column(layout.table, column, "--fill")
         addresses, notes = fill.addresses(layout, cells, folder, prefix, only_kept=takes == "kept")
@@ -113,6 +115,11 @@ def gather(name: str, takes: str, column: str | None, url_prefix: str | None) ->
         for row, address in addresses.items():
             rows[row][index] = address
         export = Export(table.columns, rows, notes, own_headings=table.headings or table.columns)
+    if outdated := sorted({cell.position // len(layout.variants) for cell in cells if cell.is_outdated}):
+        export.notes.append(
+            f"Rows that have changed since they were painted: {len(outdated):,}, such as line "
+            f"{layout.table.lines[outdated[0]]}. For their new pictures: `paintonce rerun {shlex.quote(name)}`."
+        )
     export.notes += map(str, status.shortfalls)
     return export
 

@@ -95,7 +95,7 @@ def test_rows_outside_a_sample_keep_their_verdicts_with_the_default_file_names(d
     direct.client.reject(direct.files[0])
     direct.run_batch(skus, prompt="jug {sku}", sample=1)
     cells = direct.client.batch_results(plan.name)[1]
-    assert (len(cells), len(direct.client.quote_redo(plan.name).takes)) == (3, 1)
+    assert (len(cells), [cell.job.verdict for cell in cells].count("rejected")) == (3, 1)
 
 
 def test_rows_outside_a_sample_get_the_pictures_that_were_paid_for(tasks):

@@ -280,8 +280,8 @@ def test_the_way_from_a_tight_budget_at_gemini_to_the_direct_route_is_told_truly
         assert "more may be sent when they arrive" in reason.next_step
         on_page = summaries.progress(status(shop), shop.client.status().pauses)["pauses"]
         assert [pause.reason for pause in on_page] == [reason]
-        notes = " ".join(shop.batch(["owl", *ROWS[1:]], economy=False, dry_run=True).notes)
-        assert "has 1 of these pictures" in notes and "may bill, 1 of" in notes
+        edited = shop.batch(["owl", *ROWS[1:]], economy=False, dry_run=True)
+        assert "has 1 of these pictures" in " ".join(edited.notes) and edited.cancels == 1
 
         shop.client.cancel_many(batch=plan.name)
         until(lambda: not status(shop).at_vendor and status(shop).finished)

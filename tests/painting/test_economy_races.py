@@ -288,7 +288,7 @@ def test_resubmitted_rows_outside_a_sample_keep_their_pictures(shop, vendor):
     shop.client.reject([shop.out / "c.png"])
     shop.run_batch(rows("jug", "abc"), out=out, limit=1)
     cells = shop.client.batch_results(plan.name)[1]
-    assert (len(cells), len(shop.client.quote_redo(plan.name).takes)) == (3, 1)
+    assert [cell.job.verdict for cell in cells] == [None, None, "rejected"]
 
 
 def test_editing_one_batch_does_not_stop_a_lost_submission_that_another_wants(shop, vendor):

@@ -295,3 +295,11 @@ def test_a_plain_rerun_does_not_swap_two_like_pictures_of_one_row(direct):
     again = direct.client.rerun(plan.name)
     direct.settle(again)
     assert (again.redeliver, snapshot(direct) == before) == (0, True)
+
+
+def test_a_variant_keeps_its_own_picture_when_its_twin_goes_and_its_stock_changes(direct):
+    plan, _ = direct.run_batch([{"stock": "5", "sku": sku, "prompt": "mug"} for sku in "ab"])
+    own = exported(direct, plan.name)["b"]["job"]
+    direct.client.reject(own)
+    direct.run_batch([{"stock": "4", "sku": "b", "prompt": "mug"}])
+    assert (verdicts(direct, plan.name), direct.vendor.charges) == ([("b", "rejected")], 2)

@@ -97,7 +97,10 @@ def test_a_plan_says_that_another_batch_will_buy_other_pictures_for_its_files(di
     direct.client.pause(direct.name)
     old = direct.batch("abc", out=direct.out / "{row}.png")
     plan = direct.batch("aby", name=f"{direct.name}-new", out=direct.out / "{row}.png", dry_run=True)
-    assert f"The batch {old.name} has other pictures queued for 1 of these files" in " ".join(plan.notes)
+    assert (
+        f"The batch {old.name} has other pictures queued or at the vendor for 1 of these files"
+        in " ".join(plan.notes)
+    )
 
 
 def test_a_paused_batch_holds_the_rows_that_it_shares(direct):

@@ -70,8 +70,13 @@ def test_rows_outside_a_sample_of_a_new_prompt_keep_their_pictures_and_verdicts(
     direct.client.reject(direct.out / "a.png")
     plan = run(direct, "jug", "abc", sample=1)
     assert takes_of(direct, plan) == [(1, []), (1, []), (1, [])]
+    quote = direct.client.quote_redo(plan.name)
+    assert not quote.takes and "a.png has changed since it was painted" in quote.skipped[0].message
+    assert "changed since they were painted: 2, such as line 1" in direct.client.export(plan.name).notes[0]
+    assert (run(direct, "jug", "abc").changed, direct.vendor.charges) == (2, 6)
+    assert not direct.client.export(plan.name).notes
+    run(direct, skus="abc")
     assert [job.prompt for job in redone(direct, plan.name)] == ["mug a"]
-    assert (run(direct, "jug", "abc").changed, direct.vendor.charges) == (2, 7)
 
 
 def test_a_renamed_batch_takes_over_a_redo_that_waits(direct):

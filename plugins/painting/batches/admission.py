@@ -29,8 +29,15 @@ from paintonce.plugins.painting.batches import funding, sharing
 from paintonce.plugins.painting.batches.cells import PlannedCell
 from paintonce.plugins.painting.batches.planner import Planner
 from paintonce.plugins.painting.batches.tickets import Ticket
-from paintonce.plugins.painting.batches.writing import Staged, is_abandoned, take_over_redos, write_cells
+from paintonce.plugins.painting.batches.writing import (
+    Staged,
+    is_abandoned,
+    reroute_ended_redos,
+    take_over_redos,
+    write_cells,
+)
 from paintonce.plugins.painting.economy import cancels
+from paintonce.plugins.painting.purchases import claims
 from paintonce.plugins.painting.requests import paintings
 from paintonce.plugins.painting.requests.paintings import BATCH_SOURCE
 from paintonce.plugins.painting.services import Services
@@ -102,6 +109,7 @@ async def _stage(host: Host, planner: Planner, credentials: dict[str, str], tick
         terms=planner.funding.terms,
         yielded=planner.yielded,
         outdated=planner.outdated,
+        displaced=planner.displaced,
         fit=planner.fit,
         economy=planner.plan.economy,
         redos=[
@@ -121,6 +129,8 @@ async def _write(
 ) -> None:
     host, name = services.host, staged.name
     (start,) = next(host.db.execute("SELECT written FROM batch WHERE name = ?", (name,)))
+    for files in steps(staged.displaced):
+        await host.db.write(partial(claims.displace, files), patient=True)
     for done, cells in enumerate(in_steps):
         ticket.report("writing rows", done, len(staged.steps))
         if cells[0].position >= start:
@@ -138,6 +148,7 @@ async def _write(
     def release(tx: Transaction) -> bool:
         if is_abandoned(tx, name, ticket):
             return False
+        reroute_ended_redos(host, staged, tx)
         funding.apply(tx, name, staged.terms)
         services.limits.changed(tx)
         host.jobs.resume(tx, [pause for pause in staged.lifting if pause in host.jobs.pauses])

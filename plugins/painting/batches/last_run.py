@@ -44,12 +44,14 @@ class LastRun:
 
     @cached_property
     def _unedited(self) -> dict[int, int]:
-        """By their whole text, and then by the cells that the templates read."""
+        """By their whole text, and then by the cells that the templates read, first with the row's id."""
         old, new = self._layout.table.rows, self._request.table.rows
         if old == new:
             return {number: number for number in range(len(new))}
         found = _pair(dict(enumerate(map(tuple, old))), dict(enumerate(map(tuple, new))))
-        return found | self._pair_the_rest(found, self._expander.form.read_columns)
+        read = self._expander.form.read_columns
+        found |= self._pair_the_rest(found, [*read, *_id_column(self._request.table, self._layout.table)])
+        return found | self._pair_the_rest(found, read)
 
     @cached_property
     def _edited(self) -> dict[int, int]:
@@ -77,6 +79,16 @@ class LastRun:
             }
 
         return _pair(keys(old, found.keys()), keys(new, set(found.values())))
+
+
+def _id_column(new: Table, old: Table) -> list[int]:
+    """Where `new` has the first column that tells the old rows apart, such as a SKU. It may have blanks."""
+    places = {column_key(name): index for index, name in enumerate(new.columns)}
+    for index, name in enumerate(map(column_key, old.columns)):
+        values = [row[index] for row in old.rows if row[index]]
+        if name in places and 1 < len(values) == len(set(values)):
+            return [places[name]]
+    return []
 
 
 def _pair(old: Mapping[int, Hashable], new: Mapping[int, Hashable]) -> dict[int, int]:

@@ -1,22 +1,24 @@
 """What a run would buy: the sheet's cells, less what any batch has bought. It changes nothing."""
 
 import os
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
 from paintonce.ipc.batches import Batch, Plan, Sample
 from paintonce.ipc.paintings import Price
-from paintonce.plugins import BadInput, Reader
+from paintonce.plugins import BadInput, Reader, job_id
 from paintonce.plugins.painting.batches import (
     cut_pictures,
     default_models,
     plan_notes,
     recipes,
     redo,
+    reordering,
     sharing,
     takes,
 )
@@ -99,6 +101,7 @@ class Planner:
         self._cut = cut_pictures.among(db, services.host.files, stored)
         counts = Counter(self._classify(cell) for cell in cells)
         self._require_writable(cells)
+        self.displaced = self._displaced()
         self.priced = {cell.position for cell in unsent}
         # Redos that wait go on with the batch too, so they are priced and approved with it.
         chosen_takes = [each.painting for each in self._known.values()]
@@ -136,6 +139,7 @@ class Planner:
             faults=faults.in_words(),
             replaces_kept=takes.count_kept(db, filter(None, displaced)),
             yielded=len(self.yielded),
+            cancels=at_vendor.count_unwanted(services.host, db, self.name, chosen_takes),
             economy=bool(request.economy),
             routes=routes.compare(services, self.caller, wanted),
             refusal=services.accounts.refusal(paid_to, self.caller),
@@ -159,8 +163,12 @@ class Planner:
         if not unchecked or self._earlier <= (placed := {cell.identity for cell in every}):
             return []
         kept: dict[int, PlannedCell] = {}
+        # A name that is made from the row's number can have gone to another row.
+        _, by_number = self.expander.namer.key() or ([], False)
+        renumbered = {cell.destination for cell in every if by_number}
         for cell in self._last_run.cells(unchecked, edited=False):
-            if cell.identity not in placed and cell.provider in self.expander.providers:
+            is_free = cell.identity not in placed and cell.destination not in renumbered
+            if is_free and cell.provider in self.expander.providers:
                 kept.setdefault(cell.position, cell)
         return list(kept.values())
 
@@ -228,6 +236,13 @@ class Planner:
                     (self.yielded if yields else self.missing).add(cell.position)
         return "bought"
 
+    def _displaced(self) -> list[tuple[int, str]]:
+        cells = [cell for cell in self.cells if cell.position not in self.yielded] if self._known else []
+        numbers = {identity: found.painting for identity, found in self._known.items()}
+        wanted = {cell.destination: numbers.get(cell.identity) for cell in cells}
+        restored = {cell.destination for cell in cells if cell.position in self.missing}
+        return reordering.displaced(self._db, self.name, wanted, restored)
+
     def _count_dropped(self) -> int:
         """The queued paintings whose rows have left the sheet."""
         left = self._earlier - {cell.identity for cell in self.cells}
@@ -278,9 +293,16 @@ class Planner:
         yield from expander.models.notes
         yield from plan_notes.price_notes(self.request.price, unsent)
         yield from plan_notes.vendor_notes(services, self.caller, providers, unsent)
-        files, own = {cell.destination for cell in unsent}, {each.painting for each in self._known.values()}
-        yield from sharing.rival_notes(services.host, self._db, self.name, files, own)
-        yield from at_vendor.vendor_wait_notes(self._db, self.name, own, bool(self.request.economy))
+        for cell in islice((cell for cell in self.cells if cell.position in self.yielded), _SAMPLES):
+            keep = f"paintonce keep {job_id(self._known[cell.identity].job)} --batch {shlex.quote(self.name)}"
+            yield f"{cell.destination} has another picture. To put this batch's there: `{keep}`."
+        due = self.priced | self.missing
+        files = {cell.destination for cell in self.cells if cell.position in due}
+        own = {each.painting for each in self._known.values()}
+        yield from sharing.rival_notes(
+            services.host, self._db, self.name, files, own, at_vendor.paintings(self._db)
+        )
+        yield from at_vendor.vendor_wait_notes(self._db, own, bool(self.request.economy))
         yield from self.funding.notes()
         yield from plan_notes.budget_notes(self.funding.balances, price, bool(self.request.economy))
         today = budgets.balances(self._db, services.limits.daily())

@@ -1,5 +1,6 @@
 """`redo`: a new take of a picture. It is quoted first, and a quote buys once however often it is confirmed."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from paintonce.plugins import (
     BadInput,
     Caller,
     Host,
-    NotFound,
     Options,
     Problem,
     Reader,
@@ -35,6 +35,7 @@ from paintonce.plugins.transport import Quote
 
 _REJECTED = """SELECT painting, cell.batch, destination FROM cell JOIN take USING (painting)
     WHERE cell.batch = ? AND verdict = 'rejected' ORDER BY position"""
+_OUTDATED = "SELECT 1 FROM cell INDEXED BY cell_painting WHERE painting = ? AND batch = ? AND outdated"
 
 
 class _Planned(NamedTuple):
@@ -48,8 +49,6 @@ class _Planned(NamedTuple):
 async def quote_redo(services: Services, request: QuoteRedo, caller: Caller) -> Redo:
     if not (request.batch or request.pictures):
         raise BadInput("Nothing was named.", "Give a batch, for its rejected pictures, or files or jobs.")
-    if request.batch and request.batch not in (names := services.tickets.batch_names()):
-        raise NotFound.among(request.batch, names, "batch")
     named = await verdicts.find(services, request.pictures, request.batch)
 
     def quote(db: Reader) -> Redo:
@@ -169,6 +168,12 @@ def _plan_one(
     if not named.destination:
         said = f"Job {after.id} has no file: it was given none, or its batch has since been run without it."
         return Problem("SKIPPED", said)
+    if column(db, _OUTDATED, (chosen.painting, named.batch)):
+        return Problem(
+            "SKIPPED",
+            f"The row of {named.destination} has changed since it was painted.",
+            f"To paint it as it is now: `paintonce rerun {shlex.quote(named.batch)}`.",
+        )
     if objection := off_sale(services.providers, after):
         return objection
     coming = Selected.load(host, db, chosen.redo or 0)

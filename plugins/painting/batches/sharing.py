@@ -71,16 +71,26 @@ def _move(host: Host, jobs: Sequence[int], batch: str, tx: Transaction) -> None:
 
 
 def rival_notes(
-    host: Host, db: Reader, batch: str, files: Collection[str], own: Collection[int]
+    host: Host, db: Reader, batch: str, files: Collection[str], own: Collection[int], away: Collection[int]
 ) -> Iterator[str]:
-    """A sheet that was edited and saved under a new name leaves its earlier wording queued under the old one."""
+    """A sheet that was edited and saved under a new name leaves its earlier wording queued under the old one.
+
+    `away` are the paintings in economy batches at the vendor, which can still be stopped.
+    """
     query = """SELECT awaited, batch, destination, painting FROM cell
         WHERE batch != ?2 AND awaited IS NOT NULL AND substr(destination, 1, length(?1)) = ?1"""
     rows = db.execute(query, (destinations.common_start(files), batch)) if files else ()
-    rivals = {job: other for job, other, file, painting in rows if file in files and painting not in own}
-    waiting = Counter(rivals[number] for number, job in host.jobs.rows(db, rivals).items() if job.is_waiting)
+    rivals = [
+        (job, other, painting) for job, other, file, painting in rows if file in files and painting not in own
+    ]
+    jobs = host.jobs.rows(db, [job for job, *_ in rivals])
+    waiting = Counter(
+        other
+        for job, other, painting in rivals
+        if job in jobs and (jobs[job].is_waiting or (painting in away and not jobs[job].finished))
+    )
     for other, count in waiting.items():
         yield (
-            f"The batch {other} has other pictures queued for {count:,} of these files, and will buy them too. "
-            f"If this run replaces it, first run `paintonce cancel {shlex.quote(other)}`."
+            f"The batch {other} has other pictures queued or at the vendor for {count:,} of these files, and will "
+            f"buy them too. If this run replaces it, first run `paintonce cancel {shlex.quote(other)}`."
         )

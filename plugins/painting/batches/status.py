@@ -39,8 +39,9 @@ _CELLS = "cell CROSS JOIN painting ON number = painting WHERE batch = ?"
 _PAGE_OF_CELLS = (
     f"SELECT position, job, number, destination FROM {_CELLS} AND position >= ? ORDER BY position LIMIT ?"
 )
-_WITHOUT_FILES = f"""SELECT position, number, destination, spec FROM {_CELLS} AND position {AMONG}
+_WITHOUT_FILES = f"""SELECT position, number, destination, spec FROM {_CELLS} AND position BETWEEN ? AND ?
     AND NOT EXISTS (SELECT 1 FROM delivery WHERE painting = number AND destination = cell.destination)"""
+_OUTDATED = "SELECT position FROM cell WHERE batch = ? AND position BETWEEN ? AND ? AND outdated"
 _DELIVERIES = f"""SELECT painting, destination, path, fit IN (SELECT fit FROM cell INDEXED BY cell_painting
         WHERE painting = delivery.painting AND destination = delivery.destination)
     FROM delivery WHERE painting {AMONG} ORDER BY position"""
@@ -94,10 +95,11 @@ class BatchReports:
 
     def _read_cells(self, page: Cells, db: Reader) -> list[Cell]:
         rows = list(db.execute(_PAGE_OF_CELLS, (page.name, page.start, _PAGE)))
-        fixes = _fixes(db, page.name, [position for position, *_ in rows]) if page.with_fixes else {}
+        span = page.name, page.start, rows[-1][0] if rows else page.start
+        fixes, outdated = _fixes(db, span) if page.with_fixes else {}, set(column(db, _OUTDATED, span))
         cells = self.cells_of(db, [fixes.get(row[0], row) for row in rows])
         for cell in cells:
-            cell.is_fix = cell.position in fixes
+            cell.is_fix, cell.is_outdated = cell.position in fixes, cell.position in outdated
         return cells
 
     def cells_of(self, db: Reader, rows: list[tuple[int, int, int, str]]) -> list[Cell]:
@@ -200,18 +202,19 @@ class BatchReports:
         alike = f"{shlex.quote(name)} --code {job.error.code}"
         remedy = job.error.next_step.removesuffix(failures.in_words(job.next_steps))
         step = remedy + failures.in_words(job.next_steps, alike)
-        if takes.is_awaited(db, paintings_of(self._host, db, [example])[example]):
+        # `redo` skips a picture whose last redo may have been paid for.
+        if job.billed != "maybe" and takes.is_awaited(db, paintings_of(self._host, db, [example])[example]):
             step = f"{step} {_AFTER_REDO}".lstrip()
         step = step or "Run the batch again to paint them."
         problem = replace(job.error, next_step=f"{step} To list them: `paintonce ls --batch {alike}`.")
         return Cause(count, problem, [replace(each, target=name) for each in job.next_steps])
 
 
-def _fixes(db: Reader, batch: str, positions: list[int]) -> dict[int, tuple[int, int, int, str]]:
+def _fixes(db: Reader, span: tuple[str, int, int]) -> dict[int, tuple[int, int, int, str]]:
     """For each cell whose file holds a newer picture, the row that shows that picture in its place."""
     fixes = {}
-    for position, painting, destination, spec in db.execute(_WITHOUT_FILES, (batch, as_json(positions))):
-        place = claims.Place(batch, destination, "")
+    for position, painting, destination, spec in db.execute(_WITHOUT_FILES, span):
+        place = claims.Place(span[0], destination, "")
         if newer := claims.newer_at(db, painting, place, decode_spec(spec).n):
             (job,) = column(db, "SELECT job FROM painting WHERE number = ?", (newer.painting,))
             fixes[position] = position, job, *newer

@@ -38,6 +38,8 @@ class Named(NamedTuple):
 
 async def find(services: Services, names: Sequence[str], batch: str | None = None) -> list[Named]:
     """All of them or, if any is unknown, an error before anything is done."""
+    if batch and batch not in (known := services.tickets.batch_names()):
+        raise NotFound.among(batch, known, "batch")
     found: list[Named] = []
     for some in steps(names, _STEP):
         found += _in_context(services.host.db, await _paintings_named(services, some), batch)
@@ -144,7 +146,13 @@ def _keep(host: Host, tx: Transaction, named: Named, job: int) -> int:
     every = takes.of_picture(tx, named.painting)
     before, files = takes.chosen(every), tx.execute(_FILES, (named.painting, named.destination))
     present = {position for position, path in files if os.path.lexists(path)}
-    in_place = before.painting == named.painting and len(present) >= column(tx, _STORED, (named.painting,))[0]
+    (stored,) = column(tx, _STORED, (named.painting,))
+    in_place = before.painting == named.painting and len(present) >= stored
+    if named.destination:
+        place = claims.Place(named.batch, named.destination, "")
+        if not in_place and (occupant := claims.newer_at(tx, named.painting, place, stored)):
+            claims.displace([occupant], tx)
+        claims.reinstate(tx, named.painting, named.destination)
     if named.destination and not in_place and host.jobs.rows(tx, [job])[job].finished:
         job = paintings.follow_up(host, tx, named.painting, job, buy=False, batch=named.batch)
         takes.mark(tx, named.painting, batch=named.batch, claim=job)

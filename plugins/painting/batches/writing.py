@@ -19,16 +19,19 @@ from paintonce.plugins.painting.batches.cells import PlannedCell
 from paintonce.plugins.painting.batches.funding import Terms
 from paintonce.plugins.painting.batches.lookup import Known, Progress, look_up
 from paintonce.plugins.painting.batches.tickets import Ticket
+from paintonce.plugins.painting.purchases import claims
 from paintonce.plugins.painting.purchases.selection import Selected
 from paintonce.plugins.painting.requests import paintings
-from paintonce.plugins.painting.sql import first, update
+from paintonce.plugins.painting.sql import column, first, update
 
-_CELL_COLUMNS = "batch, position, row, painting, destination, awaited, fit"
+_CELL_COLUMNS = "batch, position, row, painting, destination, awaited, fit, outdated"
 _IN_STEP = "FROM cell WHERE batch = ? AND position BETWEEN ? AND ?"
 _RENEW = """UPDATE painting SET (credentials_id, spec, approved) = (?1, ?2, ?3)
     WHERE number = ?4 AND (credentials_id, spec, approved) IS NOT (?1, ?2, ?3)"""
 # Another batch's cell with the same file is this same work under an earlier name.
 _SUPERSEDE = "UPDATE cell INDEXED BY cell_painting SET awaited = NULL WHERE painting = ? AND destination = ?"
+_REDOS = """SELECT redo FROM take CROSS JOIN cell INDEXED BY cell_painting USING (painting)
+    WHERE redo IS NOT NULL AND cell.batch = ?"""
 _REDO_OF_SAME_FILE = """SELECT job FROM take AS new JOIN take AS chosen ON chosen.redo = new.painting
     JOIN painting ON painting.number = new.painting
     CROSS JOIN cell AS own INDEXED BY cell_painting ON own.painting = chosen.painting AND own.batch = ?2
@@ -54,6 +57,7 @@ class Staged(Struct, kw_only=True):
     lifting: list[Pause] = []
     yielded: set[int] = set()
     outdated: set[int] = set()  # rows that are left out, and now ask for something else
+    displaced: list[tuple[int, str]] = []  # other batches' paintings, and the files that they lose
     fit: str = ""
     redos: list[tuple[str, bytes, int]] = []  # those that wait: credentials, approved price and painting
     economy: bool = False
@@ -84,14 +88,23 @@ def write_cells(
             awaited |= added
 
     rows = [
-        (name, cell.position, cell.row, painting, cell.destination, awaited.get(cell.identity), staged.fit)
+        (
+            name,
+            cell.position,
+            cell.row,
+            painting,
+            cell.destination,
+            awaited.get(cell.identity),
+            staged.fit,
+            cell.position in staged.outdated,
+        )
         for cell in cells
         if (painting := numbers.get(cell.identity))
     ]
     # Running a batch again changes few of its cells, and reading them is cheaper than writing them.
     if rows != list(tx.execute(f"SELECT {_CELL_COLUMNS} {_IN_STEP}", (name, start, end))):
         tx.execute(f"DELETE {_IN_STEP}", (name, start, end))
-        tx.executemany(f"INSERT INTO cell ({_CELL_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        tx.executemany(f"INSERT INTO cell ({_CELL_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
     tx.execute("UPDATE batch SET written = ? WHERE name = ?", (end + 1, name))
 
 
@@ -120,13 +133,12 @@ def _take_over(
         elif found.progress is Progress.ABANDONED or (
             found.progress is Progress.STORED and _needs_delivery(tx, staged, painting, cell)
         ):
+            claims.reinstate(tx, painting, cell.destination)
             paintings.follow_up(host, tx, painting, job, buy=False, batch=staged.name)
         elif found.progress is Progress.UNRESOLVED and (lost := Selected.load(host, tx, painting)):
             if any(purchase.is_at_vendor for purchase in lost.purchases):  # its submission may yet turn up
                 awaited[cell.identity] = job
-            # So that `resubmit`, which states its price, need not wait for the vendor's batches again.
-            if lost.painting.spec.economy and not staged.economy:
-                paintings.change_spec(host, tx, lost.painting, replace(lost.painting.spec, economy=False))
+            _leave_economy(host, tx, staged, lost)
         # One in flight may yet be refused as busy and queue again, and must then be this batch's to stop.
         if awaited.get(cell.identity) == job and found.batch != staged.name:
             adopted.append(job)
@@ -156,6 +168,18 @@ def take_over_redos(
         if row := first(tx, _REDO_OF_SAME_FILE, (painting, name)):
             host.jobs.move(tx, [row[0]], name)
             update(tx, "take", {"painting": painting}, batch=name)
+
+
+def reroute_ended_redos(host: Host, staged: Staged, tx: Transaction) -> None:
+    for painting in column(tx, _REDOS, (staged.name,)):
+        if (one := Selected.load(host, tx, painting)) and one.job.finished:
+            _leave_economy(host, tx, staged, one)
+
+
+def _leave_economy(host: Host, tx: Transaction, staged: Staged, lost: Selected) -> None:
+    """After a run at the full price, `resubmit`, which states its price, need not wait for the vendor's batches."""
+    if lost.painting.spec.economy and not staged.economy:
+        paintings.change_spec(host, tx, lost.painting, replace(lost.painting.spec, economy=False))
 
 
 def _add(

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator
 
 from paintonce.ipc.batches import AtVendor
-from paintonce.plugins import Host, Reader
+from paintonce.plugins import Host, Reader, as_json
+from paintonce.plugins.painting.batches import sharing
 from paintonce.plugins.painting.purchases import records
-from paintonce.plugins.painting.sql import column
+from paintonce.plugins.painting.sql import AMONG, column
 
 TRACKED_LINES = """submission INDEXED BY submission_tracked
     CROSS JOIN purchase ON purchase.submission = submission.number
@@ -34,10 +35,9 @@ def paintings(db: Reader) -> set[int]:
     return set(column(db, _PAINTINGS))
 
 
-def vendor_wait_notes(db: Reader, batch: str, wanted: Collection[int], economy: bool) -> Iterator[str]:
-    """A plan counts these paintings as bought, or not at all, though no picture has come yet."""
-    away = paintings(db)
-    if count := len(away.intersection(wanted)):
+def vendor_wait_notes(db: Reader, wanted: Collection[int], economy: bool) -> Iterator[str]:
+    """A plan counts these paintings as bought, though no picture has come yet."""
+    if count := len(paintings(db).intersection(wanted)):
         said = (
             f"The vendor has {count:,} of these pictures in an economy batch, so this run does not buy them."
         )
@@ -46,6 +46,13 @@ def vendor_wait_notes(db: Reader, batch: str, wanted: Collection[int], economy: 
             "that it has painted, and not every vendor hands them over after a cancel."
         )
         yield said if economy else f"{said} {other_way}"
-    earlier = column(db, "SELECT painting FROM cell WHERE batch = ?", (batch,)) if away else ()
-    if count := len(away.intersection(earlier).difference(wanted)):
-        yield f"The vendor already has, and may bill, {count:,} of the pictures whose rows have changed or gone."
+
+
+def count_unwanted(host: Host, db: Reader, batch: str, wanted: Collection[int]) -> int:
+    """The batch's pictures at the vendor that a run cancels if it wants only these paintings, and their redos."""
+    if not (away := paintings(db)):
+        return 0
+    away -= {*wanted, *column(db, f"SELECT redo FROM take WHERE painting {AMONG}", (as_json(wanted),))}
+    jobs = host.jobs.rows(db, column(db, f"SELECT job FROM painting WHERE number {AMONG}", (as_json(away),)))
+    own = [number for number, job in jobs.items() if job.batch == batch and not job.finished]
+    return len(own) - len(sharing.wanted_elsewhere(host, db, batch, own))

@@ -45,11 +45,14 @@ def pause(host: Host, vendor: Vendor, refusal: VendorError, tx: Transaction) -> 
     painting = vendor.painting
     job = host.jobs.rows(tx, [painting.job]).get(painting.job)
     batch, said = job.batch if job else "", vendor.account.scrub(refusal).rstrip(".")
-    ways = (
-        _known_to_work(vendor.provider, vendor.order.model),
-        f"For the full price: `paintonce rerun {shlex.quote(batch)} --no-economy`." if batch else "",
-        f"To try again: `paintonce resume {shlex.quote(batch or vendor.name)}`.",
-    )
+    resume = f"`paintonce resume {shlex.quote(batch or vendor.name)}`"
+    ways = [f"For the full price, give your `redo` again with --no-economy, and then run {resume}."]
+    if batch:
+        ways = [
+            _known_to_work(vendor.provider, vendor.order.model),
+            f"For the full price: `paintonce rerun {shlex.quote(batch)} --no-economy`.",
+            f"To try again: {resume}.",
+        ]
     message = f"{vendor.name} refused an economy batch of {painting.spec.model}, and charged nothing: {said}."
     host.jobs.pause(tx, Pause(vendor.name, batch, Problem(NO_ECONOMY, message, " ".join(filter(None, ways)))))
 

@@ -113,4 +113,5 @@ MIGRATIONS = (
     _script("011.sql"),
     _script("012.sql"),
     _script("013.sql"),
+    _script("014.sql"),
 )

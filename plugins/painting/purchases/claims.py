@@ -1,19 +1,24 @@
 """Which of two pictures gets a file that both want: the newer, or the one that was last redone or kept there.
 
 A claim is a job's number, so a later one is larger. Of two that are equal, the picture in the file stays.
+A picture that a reordered sheet or a `keep` has displaced from a file has a claim of 0 there.
 """
 
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from paintonce.plugins import Reader
+from paintonce.plugins import Reader, Transaction
 from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.sql import first
 
-_CLAIM = """SELECT coalesce(
-    (SELECT iif(batch = ?2, claim, picture) FROM take WHERE painting = ?1 AND claim IS NOT NULL),
-    (SELECT max(job) FROM purchase WHERE painting = ?1))"""
+_PICTURE = "coalesce((SELECT picture FROM take WHERE painting = ?1), ?1)"
+_DISPLACED = f"FROM displaced WHERE picture = {_PICTURE} AND destination = ?2"
+_CLAIM = f"""SELECT coalesce(
+    (SELECT 0 {_DISPLACED}),
+    (SELECT iif(batch = ?3, claim, picture) FROM take WHERE painting = ?1 AND claim IS NOT NULL),
+    (SELECT max(job) FROM purchase WHERE painting = ?1),
+    ?1)"""
 # Its occupant is another picture, which another batch or a `paint` wants there, or has left there.
 # An older batch that has both pictures is this one under its former name, with its rows in another order.
 _NEWER = """SELECT painting, destination FROM (
@@ -43,14 +48,23 @@ class Occupant(NamedTuple):
 
 def places(db: Reader, painting: int, batch: str) -> list[Place]:
     """Where the painting is wanted. Of batches that name one file, the one that the job is in has its way."""
-    wanted = sorted(
-        (Place(*row) for row in db.execute(_PLACES, (painting,))), key=lambda place: place.batch == batch
-    )
+    every = (Place(*row) for row in db.execute(_PLACES, (painting,)))
+    wanted = [place for place in every if place.batch == batch or claim(db, painting, place)]
+    wanted.sort(key=lambda place: place.batch == batch)
     return list({place.destination: place for place in wanted}.values())
 
 
 def claim(db: Reader, painting: int, place: Place) -> int:
-    return int(next(db.execute(_CLAIM, (painting, place.batch)))[0] or painting)
+    return int(next(db.execute(_CLAIM, (painting, place.destination, place.batch)))[0])
+
+
+def displace(files: Iterable[tuple[int, str]], tx: Transaction) -> None:
+    """Each is a painting and the destination that it loses."""
+    tx.executemany(f"INSERT OR IGNORE INTO displaced VALUES ({_PICTURE}, ?2)", files)
+
+
+def reinstate(tx: Transaction, painting: int, destination: str) -> None:
+    tx.execute(f"DELETE {_DISPLACED}", (painting, destination))
 
 
 def latest(db: Reader) -> int:

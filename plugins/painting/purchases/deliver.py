@@ -39,7 +39,7 @@ _RIVALS = """SELECT painting.job FROM take AS own JOIN take USING (picture)
     JOIN painting ON painting.number = take.painting
     WHERE own.painting = ?1 AND take.painting != ?1 AND EXISTS (SELECT 1 FROM cell WHERE painting = ?1)
         AND EXISTS (SELECT 1 FROM purchase WHERE painting = take.painting AND stored AND stage != 'ready')"""
-_SUCCESSORS = "SELECT painting FROM cell WHERE batch = ? AND destination = ?"
+_SUCCESSORS = "SELECT painting FROM cell WHERE destination = ?"
 
 
 class _Content(NamedTuple):
@@ -101,7 +101,7 @@ async def deliver(
             news.take_up_again(host, tx, number, *TERMINAL)
         # Or a rerun or `keep` can give its place to another painting, whose file this one may have replaced.
         for place in set(wanted) - set(now) if written else ():
-            for other in set(column(tx, _SUCCESSORS, place[:2])) - {number}:
+            for other in set(column(tx, _SUCCESSORS, (place.destination,))) - {number}:
                 news.take_up_again(host, tx, other, State.COMPLETED)
 
     context.on_finish(finish)

@@ -77,6 +77,7 @@ def _remove_paintings(host: Host, tx: Transaction, paintings: Sequence[int]) -> 
     running = [tracker.orphan(tx, job) for job in column(tx, _ONE_LINE_OF_EACH, listed)]
     tx.execute(f"DELETE FROM painting WHERE number {AMONG}", listed)
     tx.execute(f"DELETE FROM delivery WHERE painting {AMONG}", listed)
+    tx.execute(f"DELETE FROM displaced WHERE picture {AMONG}", listed)
     emptied = "stage = ?, stored = 0, submission = NULL, collector = NULL, details = NULL"
     tx.execute(f"UPDATE purchase SET {emptied} WHERE painting {AMONG}", (Stage.REMOVED, *listed))
     submissions = as_json(submission for submission, _ in purchases)
