@@ -1,6 +1,7 @@
 """The calls for batches: a table and templates go in, and each cell becomes a painting."""
 
 import re
+import shlex
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -10,7 +11,7 @@ from paintonce.ipc.errors import BadInput, Problem
 from paintonce.ipc.jobs import Interruption, Job, Key, Name, NextStep, Priority, Seconds, State
 from paintonce.ipc.money import Money
 from paintonce.ipc.paintings import Price, Routes, Spent
-from paintonce.ipc.tables import Table
+from paintonce.ipc.tables import Table, column_key
 from paintonce.ipc.wire import Method, Nothing, Params
 
 MAX_PAINTINGS = 200_000
@@ -88,6 +89,11 @@ class Recipe(Params, kw_only=True):
         """The columns that the table must have, by which a reader finds its header."""
         tested = (condition.partition("=")[0].removesuffix("!") for condition in self.where)
         return self.templates.columns(self.out).union(self.fill_down, tested)
+
+    def names_files_by_row(self) -> bool:
+        """Then the same file can be another row's in another sheet."""
+        fields = split_template(self.out or "")[1::2]
+        return any(column_key(split_padding(field)[0]) == "row" for field in fields)
 
 
 class Batch(Recipe, kw_only=True):
@@ -264,6 +270,14 @@ class Cell(Struct):
     takes: list[Job] = []  # all of them, the first first, if there are several
     is_fix: bool = False
     is_outdated: bool = False  # its row has changed since it was painted, and the last run left the row out
+
+
+def how_to_update(batch: str) -> str:
+    """The next step for a cell that is outdated. A rerun remembers `--where`, and would leave its row out again."""
+    return (
+        f"To paint such rows as they are now, run `paintonce rerun {shlex.quote(batch)}` or, if --where leaves them "
+        "out, the `batch` command without it."
+    )
 
 
 def split_template(template: str) -> list[str]:

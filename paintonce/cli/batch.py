@@ -196,6 +196,7 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
     rows = output.count(plan.rows, "row") + (f" ({plan.left_out:,} left out)" if plan.left_out else "")
     write(f"Batch {plan.name}: {rows}, {output.count(plan.paintings, 'picture')}.")
     write(f"  {plan.new:,} new, {plan.changed:,} changed, {plan.bought:,} already bought")
+    wait_first = f". To get them, first run `paintonce wait {shlex.quote(plan.name)}`"
     for number, what in (
         (plan.queued, "queued earlier, and not sent yet"),
         (plan.redeliver, "already bought and missing from the folder, to be put back for free"),
@@ -215,8 +216,8 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
         (plan.dropped, "queued for rows that have changed or gone, to be dropped before they cost anything"),
         (
             plan.cancels,
-            "at the vendor for rows that have changed or gone, to be cancelled. It may bill those that it has painted, "
-            f"and not every vendor hands them over. To get them, first run `paintonce wait {shlex.quote(plan.name)}`",
+            "at the vendor for rows that have changed or gone, which this run cancels. The vendor may bill those "
+            f"that it has painted, and may not hand them over{wait_first * (not plan.admitted)}",
         ),
         (plan.repeated, "repeated from an earlier row: each gets a picture of its own"),
     ):

@@ -14,7 +14,7 @@ _take = click.option(
 @click.command()
 @_pictures
 @_take
-@click.option("--batch", metavar="BATCH", help="Whose file is meant, if several batches have the picture.")
+@click.option("--batch", metavar="BATCH", help="The batch whose file gets the picture, if several have it.")
 @options.json_option
 def keep(pictures: tuple[str, ...], take: int | None, batch: str | None) -> None:
     """Mark pictures as good, or go back to an earlier take. It is free.

@@ -6,7 +6,6 @@ import io
 import json
 import os
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -103,7 +102,8 @@ def gather(name: str, takes: str, column: str | None, url_prefix: str | None) ->
     if column is not None:
         with suppress(BadInput):  # 0.1.0 made the batch
             recipe = yield from ask(batches.BATCH_RECIPE, BatchRef(name))
-    layout, cells = yield from BatchOperations.batch_results(None, name, with_fixes=fill.takes_fixes(recipe))
+    with_fixes = recipe is not None and not recipe.names_files_by_row()
+    layout, cells = yield from BatchOperations.batch_results(None, name, with_fixes=with_fixes)
     status = yield from BatchOperations.batch_status(None, name, brief=True)
     if column is None:
         export = _with_results(layout, cells, takes)
@@ -118,7 +118,7 @@ def gather(name: str, takes: str, column: str | None, url_prefix: str | None) ->
     if outdated := sorted({cell.position // len(layout.variants) for cell in cells if cell.is_outdated}):
         export.notes.append(
             f"Rows that have changed since they were painted: {len(outdated):,}, such as line "
-            f"{layout.table.lines[outdated[0]]}. For their new pictures: `paintonce rerun {shlex.quote(name)}`."
+            f"{layout.table.lines[outdated[0]]}. {batches.how_to_update(name)}"
         )
     export.notes += map(str, status.shortfalls)
     return export

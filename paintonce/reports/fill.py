@@ -8,7 +8,6 @@ from urllib.parse import quote
 
 from paintonce.ipc.batches import Cell, Layout, Recipe, split_template
 from paintonce.ipc.errors import BadInput
-from paintonce.ipc.tables import column_key
 
 _PREFIX = re.compile(r"([a-z][a-z0-9+.-]*://[^/\s]|/)[^#]*", re.IGNORECASE)
 
@@ -29,15 +28,6 @@ def picture_folder(recipe: Recipe | None, common_folder: str) -> str:
     if recipe and len(parts := split_template(recipe.out or "")) > 1:
         return os.path.normpath(os.path.join(recipe.folder, os.path.dirname(parts[0])))
     return common_folder
-
-
-def takes_fixes(recipe: Recipe | None) -> bool:
-    """Whether another sheet's picture in a row's file is meant for that row. A row's number differs between sheets."""
-    return recipe is not None and "row" not in map(_field, split_template(recipe.out or "")[1::2])
-
-
-def _field(placeholder: str) -> str:
-    return column_key(placeholder.partition(":")[0])
 
 
 def addresses(

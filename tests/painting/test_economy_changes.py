@@ -35,7 +35,9 @@ def test_a_free_run_asks_before_it_cancels_pictures_at_the_vendor(shop):
     refused = shop.cli(*sample)
     assert "6 at the vendor for rows that have changed" in refused.stderr
     assert (refused.returncode, shop.vendor.seen("cancel")) == (2, [])
-    assert shop.cli(*sample, "--yes").returncode == 0
+    assert "first run `paintonce wait" in " ".join(refused.stderr.split())
+    started = shop.cli(*sample, "--yes")
+    assert started.returncode == 0 and "paintonce wait" not in " ".join(started.stderr.split())
     until(lambda: shop.vendor.seen("cancel"))
 
 
@@ -51,6 +53,8 @@ def test_a_plan_counts_only_what_it_would_cancel(shop):
 def test_a_redo_at_the_vendor_is_cancelled_only_with_its_row(shop):
     with_redo_at_vendor(shop)
     assert [shop.batch(rows, dry_run=True).cancels for rows in (ROWS, ["owl"])] == [0, 1]
+    shop.client.keep(shop.files)
+    assert shop.batch(ROWS, dry_run=True).cancels == 0
 
 
 def test_a_sheet_under_a_new_name_is_told_of_the_old_one_at_the_vendor(shop):

@@ -1,11 +1,14 @@
 """A sheet is saved under a new name with its rows in another order, so two batches disagree about the files."""
 
+import os
+import random
 import re
 import shlex
 import shutil
 
 import pytest
 
+from paintonce import BadInput
 from paintonce.testing import until
 from tests.painting.test_takes import redone
 
@@ -86,3 +89,102 @@ def test_a_skipped_row_gives_up_a_numbered_file_to_the_row_that_moves_there(dire
     records = direct.client.export(plan.name).records
     assert [each["prompt"] for each in records] == ["owl", "cat", "fox"]
     assert [direct.client.trace(each["file"]).prompt for each in records] == ["owl", "cat", "fox"]
+
+
+@pytest.mark.parametrize(
+    "weeks",
+    [
+        ("cat dog", "owl cat", "cat dog"),
+        ("cat dog fox", "cat fox", "cat dog fox"),
+        ("cat dog fox", "cat fox owl", "cat dog"),
+    ],
+)
+def test_a_row_that_comes_back_gets_its_own_picture(direct, weeks):
+    for number, prompts in enumerate(weeks):
+        week(direct, number, prompts)
+        assert shown(direct).startswith(prompts)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SHEETS", 3))))
+def test_numbered_files_always_follow_the_latest_sheet(direct, seed):
+    chance, names = random.Random(seed), []
+    for number in range(4):
+        prompts = " ".join(chance.sample(["cat", "dog", "fox", "owl", "emu"], 3))
+        names.append(week(direct, number, prompts).name)
+        for _ in range(3):
+            assert shown(direct) == prompts
+            file = chance.choice(direct.files)
+            match chance.choice(["redo", "redo and rm", "rerun", "fit", "restore"]):
+                case "redo":
+                    redone(direct, [file])
+                case "redo and rm":
+                    old = direct.client.trace(file).id
+                    redone(direct, [file])
+                    direct.client.remove([old])
+                case "rerun":
+                    direct.client.rerun(chance.choice(names))
+                case "fit":
+                    week(direct, number, prompts, fit=f"{chance.randint(40, 60)}x50")
+                case "restore":
+                    shutil.rmtree(direct.out)
+                    direct.client.rerun(names[-1])
+        assert shown(direct) == prompts
+
+
+def test_a_fix_of_the_same_numbered_row_outlives_next_weeks_sheet(direct):
+    direct.settle(week(direct, 1, "cat dog"))
+    direct.settle(week(direct, "fix", "cat dog", prompt="red-{prompt}", where=["sku=2"]))
+    assert (week(direct, 2, "cat dog").yielded, shown(direct)) == (1, "cat red-dog")
+
+
+def test_a_row_that_had_failed_is_bought_only_for_the_later_sheets_file(direct):
+    direct.client.pause(direct.name)
+    first = week(direct, 1, "cat dog")
+    direct.client.cancel_many(batch=first.name)
+    direct.client.resume(direct.name)
+    week(direct, 2, "dog cat")
+    assert shown(direct) == "dog cat"
+    redone(direct, direct.files[:1])
+    assert shown(direct) == "dog cat"
+
+
+def test_the_earlier_sheet_is_delivered_once_the_later_one_goes_elsewhere(tasks):
+    tasks.vendor.seconds, tasks.vendor.waiting = 3600, "RUNNING"
+    week(tasks, 1, "cat dog")
+    until(lambda: tasks.vendor.charges == 2)
+    week(tasks, 2, "dog cat")
+    week(tasks, 2, "dog cat", out="../other/{row}.png")
+    tasks.vendor.finish()
+    assert shown(tasks) == "cat dog"
+
+
+def test_a_skipped_redo_names_the_keep_that_puts_its_picture_back(direct):
+    direct.settle(first := week(direct, 1, "cat dog"))
+    direct.client.reject(direct.files[0])
+    direct.settle(week(direct, 2, "dog cat"))
+    (skipped,) = direct.client.quote_redo(first.name).skipped
+    direct.cli(*shlex.split(re.search("`paintonce (.*)`", skipped.next_step)[1]))
+    assert shown(direct) == "cat cat"
+
+
+def test_keep_refuses_a_picture_that_is_not_the_named_batchs(direct):
+    direct.settle(first := week(direct, 1, "cat dog"))
+    week(direct, 2, "dog owl")
+    assert shown(direct) == "dog owl"
+    for picture in direct.files[0], direct.client.trace(direct.files[1]).id:
+        with pytest.raises(BadInput, match="is not one of the pictures of"):
+            direct.client.keep(picture, batch=first.name)
+
+
+@pytest.mark.parametrize("fixed", [["b"], ["b", "c"]])
+def test_a_fix_that_reuses_another_rows_picture_stays_and_is_exported(direct, fixed):
+    options = {"out": direct.out / "{sku}.png"}
+    prompts = {"a": "cat", "b": "dog", "c": "fox"}
+    rows = [{"sku": sku, "prompt": prompt, "image": ""} for sku, prompt in prompts.items()]
+    main, _ = direct.run_batch(rows, **options)
+    fixes = [{"sku": sku, "prompt": {"b": "cat", "c": "fox"}[sku]} for sku in fixed]
+    direct.run_batch(fixes, name=f"{direct.name}-fixes", **options)
+    assert shown(direct) == "cat cat fox"
+    assert (direct.client.rerun(main.name).yielded, shown(direct)) == (1, "cat cat fox")
+    records = direct.client.export(main.name, fill="image", url_prefix="/").records
+    assert [each["image"] for each in records] == ["/a.png", "/b.png", "/c.png"]

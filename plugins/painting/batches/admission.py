@@ -109,7 +109,7 @@ async def _stage(host: Host, planner: Planner, credentials: dict[str, str], tick
         terms=planner.funding.terms,
         yielded=planner.yielded,
         outdated=planner.outdated,
-        displaced=planner.displaced,
+        held=planner.held,
         fit=planner.fit,
         economy=planner.plan.economy,
         redos=[
@@ -129,8 +129,8 @@ async def _write(
 ) -> None:
     host, name = services.host, staged.name
     (start,) = next(host.db.execute("SELECT written FROM batch WHERE name = ?", (name,)))
-    for files in steps(staged.displaced):
-        await host.db.write(partial(claims.displace, files), patient=True)
+    for files in steps(staged.held):
+        await host.db.write(partial(claims.hold, name, files), patient=True)
     for done, cells in enumerate(in_steps):
         ticket.report("writing rows", done, len(staged.steps))
         if cells[0].position >= start:
@@ -141,6 +141,7 @@ async def _write(
         await host.db.write(partial(_make_known, identities), patient=True)
     beyond = "DELETE FROM cell WHERE batch = ? AND position >= ?"
     await host.db.write(lambda tx: tx.execute(beyond, (name, start)), patient=True)
+    await host.db.write(lambda tx: claims.release_unused(tx, name), patient=True)
     await _drop(host, name, everything=False)
     for redos in steps(staged.redos):
         await host.db.write(partial(take_over_redos, host, staged, ticket, redos), patient=True)

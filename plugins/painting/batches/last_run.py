@@ -19,7 +19,7 @@ _CELLS = f"""SELECT position, row, provider, spec, approved, destination, identi
 
 
 class LastRun:
-    def __init__(self, host: Host, db: Reader, name: str, request: Batch, expander: Expander) -> None:
+    def __init__(self, host: Host, db: Reader, request: Batch, expander: Expander, name: str) -> None:
         self._host, self._db, self._name, self._request, self._expander = host, db, name, request, expander
 
     def cells(self, rows: Collection[int], *, edited: bool) -> list[PlannedCell]:
@@ -37,6 +37,9 @@ class LastRun:
             request = provider, decode_spec(spec), decode_quote(approved)
             found.append((variant not in places, PlannedCell(place, row, *request, *rest)))
         return [cell for _, cell in sorted(found, key=lambda each: each[0])]
+
+    def has_same_row(self, number: int) -> bool:
+        return self._unedited.get(number) == number
 
     @cached_property
     def _layout(self) -> Layout:

@@ -1,10 +1,9 @@
 """What a run would buy: the sheet's cells, less what any batch has bought. It changes nothing."""
 
 import os
-import shlex
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
 
 from msgspec.structs import replace
@@ -18,9 +17,9 @@ from paintonce.plugins.painting.batches import (
     plan_notes,
     recipes,
     redo,
-    reordering,
     sharing,
     takes,
+    verdicts,
 )
 from paintonce.plugins.painting.batches.cells import Expander, PlannedCell
 from paintonce.plugins.painting.batches.faults import Faults
@@ -30,6 +29,7 @@ from paintonce.plugins.painting.batches.lookup import Progress, look_up
 from paintonce.plugins.painting.batches.outputs import Outputs
 from paintonce.plugins.painting.batches.picture_notes import picture_notes
 from paintonce.plugins.painting.batches.reboot_note import reboot_note
+from paintonce.plugins.painting.batches.reordering import Reordering
 from paintonce.plugins.painting.batches.rows import Rows
 from paintonce.plugins.painting.batches.tickets import Ticket
 from paintonce.plugins.painting.economy import at_vendor, routes
@@ -69,7 +69,8 @@ class Planner:
         every, chosen = self._expand(rows, faults, ticket), set(rows.chosen)
         repeated = _count_repeated([cell for cell in every if cell.row in chosen])
         self._outputs = Outputs(services.host, db, every, earlier)
-        self._last_run = LastRun(services.host, db, self.name, request, self.expander)
+        last_run = partial(LastRun, services.host, db, request, self.expander)
+        self._last_run = last_run(self.name)
         self._outputs.number_repeats(every, self._last_run)
         every += self._cells_of_faulty_rows(every, len(rows.table.rows))
         every.sort(key=lambda cell: cell.position)
@@ -96,12 +97,15 @@ class Planner:
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
         self.yielded: set[int] = set()  # bought, and their place has a newer picture
+        self.held: list[str] = []  # the files that it takes from other batches
+        self._reordering = Reordering(db, self.name, request, earlier, self._known, last_run)
         found = (self._known.get(cell.identity) for cell in cells)
         stored = (each.painting for each in found if each and each.progress is Progress.STORED)
         self._cut = cut_pictures.among(db, services.host.files, stored)
         counts = Counter(self._classify(cell) for cell in cells)
         self._require_writable(cells)
-        self.displaced = self._displaced()
+        claiming = [cell for cell in self.cells if cell.position not in self.yielded]
+        self.held += self._reordering.files(claiming, self.buying | self.missing)
         self.priced = {cell.position for cell in unsent}
         # Redos that wait go on with the batch too, so they are priced and approved with it.
         chosen_takes = [each.painting for each in self._known.values()]
@@ -229,19 +233,19 @@ class Planner:
                 found = self._known[cell.identity]
                 painting, stored = found.painting, found.stored
                 if self._outputs.count_present(cell, painting, self.fit) < stored or painting in self._cut:
-                    place = claims.Place(self.name, cell.destination, self.fit)
-                    yields = self._outputs.has_picture_at(cell) and claims.newer_at(
-                        self._db, painting, place, cell.spec.n
-                    )
-                    (self.yielded if yields else self.missing).add(cell.position)
+                    self._put_back(cell, painting)
         return "bought"
 
-    def _displaced(self) -> list[tuple[int, str]]:
-        cells = [cell for cell in self.cells if cell.position not in self.yielded] if self._known else []
-        numbers = {identity: found.painting for identity, found in self._known.items()}
-        wanted = {cell.destination: numbers.get(cell.identity) for cell in cells}
-        restored = {cell.destination for cell in cells if cell.position in self.missing}
-        return reordering.displaced(self._db, self.name, wanted, restored)
+    def _put_back(self, cell: PlannedCell, painting: int) -> None:
+        place = claims.Place(self.name, cell.destination, self.fit)
+        if self._outputs.has_picture_at(cell) and (
+            newer := claims.newer_at(self._db, painting, place, cell.spec.n)
+        ):
+            if not self._reordering.overrules(cell, newer.batch):
+                self.yielded.add(cell.position)
+                return
+            self.held.append(cell.destination)
+        self.missing.add(cell.position)
 
     def _count_dropped(self) -> int:
         """The queued paintings whose rows have left the sheet."""
@@ -294,8 +298,8 @@ class Planner:
         yield from plan_notes.price_notes(self.request.price, unsent)
         yield from plan_notes.vendor_notes(services, self.caller, providers, unsent)
         for cell in islice((cell for cell in self.cells if cell.position in self.yielded), _SAMPLES):
-            keep = f"paintonce keep {job_id(self._known[cell.identity].job)} --batch {shlex.quote(self.name)}"
-            yield f"{cell.destination} has another picture. To put this batch's there: `{keep}`."
+            keep = verdicts.keep_command(job_id(self._known[cell.identity].job), self.name)
+            yield f"{cell.destination} has another picture. To put this batch's there: {keep}."
         due = self.priced | self.missing
         files = {cell.destination for cell in self.cells if cell.position in due}
         own = {each.painting for each in self._known.values()}

@@ -1,12 +1,12 @@
 """`redo`: a new take of a picture. It is quoted first, and a quote buys once however often it is confirmed."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from paintonce.ipc.batches import how_to_update
 from paintonce.ipc.jobs import Affected
 from paintonce.ipc.takes import NewTake, QuoteRedo, Redo
 from paintonce.plugins import (
@@ -172,7 +172,7 @@ def _plan_one(
         return Problem(
             "SKIPPED",
             f"The row of {named.destination} has changed since it was painted.",
-            f"To paint it as it is now: `paintonce rerun {shlex.quote(named.batch)}`.",
+            how_to_update(named.batch),
         )
     if objection := off_sale(services.providers, after):
         return objection
@@ -184,7 +184,7 @@ def _plan_one(
         return Problem(
             "SKIPPED",
             f"{named.destination} has a newer picture from another batch or a `paint`.",
-            f"To redo this batch's own, first put it back: `paintonce keep {after.id}`.",
+            f"To redo this batch's own, first put it back: {verdicts.keep_command(after.id, named.batch)}.",
         )
     for path in destinations.possible_paths(named.destination, after.painting.spec.n):
         if (sha := destinations.content_of(path)) and (fault := ownership.objection(host, db, path, sha)):

@@ -1,35 +1,70 @@
-"""Two batches that have the same pictures in different files, as a sheet and its sorted copy do with `{row}`.
+"""The files that a run takes from other batches, as a sorted copy of a sheet does when they are named by `{row}`.
 
-Every job delivers for both batches, so one of them has to give up each file that they disagree about.
+Such a run puts older pictures in the place of newer ones. And since every job delivers for all the batches that
+have its picture, one of them has to give up each file that they disagree about.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache
 
+from paintonce.ipc.batches import Recipe
 from paintonce.plugins import Reader
+from paintonce.plugins.painting.batches import recipes
+from paintonce.plugins.painting.batches.cells import PlannedCell
+from paintonce.plugins.painting.batches.last_run import LastRun
+from paintonce.plugins.painting.batches.lookup import Known
+from paintonce.plugins.painting.purchases import claims
 from paintonce.plugins.painting.requests import destinations
+from paintonce.plugins.painting.sql import first
 
-_OTHERS = """SELECT batch, number < coalesce((SELECT number FROM batch WHERE name = ?2), number + 1),
-        painting, destination
-    FROM batch CROSS JOIN cell ON batch = name WHERE name != ?2 AND substr(destination, 1, length(?1)) = ?1"""
+_OTHERS = """SELECT batch, painting, destination FROM batch CROSS JOIN cell ON batch = name
+    WHERE name != ?2 AND substr(destination, 1, length(?1)) = ?1"""
+_HAS = "SELECT 1 FROM cell INDEXED BY cell_painting WHERE painting = ? AND batch = ?"
 
 
-def displaced(
-    db: Reader, batch: str, wanted: Mapping[str, int | None], restored: Collection[str]
-) -> list[tuple[int, str]]:
-    """The other batches' paintings that lose a file to this run, each with that file.
+class Reordering:
+    def __init__(
+        self,
+        db: Reader,
+        batch: str,
+        recipe: Recipe,
+        earlier: Mapping[str, str],
+        known: Mapping[str, Known],
+        last_run: Callable[[str], LastRun],
+    ) -> None:
+        """`earlier` gives the identity that each destination had in the batch's last run."""
+        self._db, self._batch, self._earlier, self._known = db, batch, earlier, known
+        self._last_run = cache(last_run)
 
-    `wanted` gives this run's painting for each file, if it exists yet. The later batch has its way, and an earlier one
-    only in the files that it has `restored`.
-    """
-    if not (own := set(filter(None, wanted.values()))):
-        return []
-    others = list(db.execute(_OTHERS, (destinations.common_start(wanted), batch)))
-    theirs = {(other, painting) for other, _, painting, _ in others}
-    lost = []
-    for other, is_earlier, painting, file in others:
-        if wanted.get(file, painting) == painting:
-            continue
-        moved_away, moved_here = painting in own, (other, wanted[file]) in theirs
-        if (moved_away or moved_here) if is_earlier else (moved_away and file in restored):
-            lost.append((painting, file))
-    return lost
+        @cache
+        def both_by_row(other: str) -> bool:
+            theirs = recipes.load(db, other)
+            return bool(theirs and theirs.names_files_by_row() and recipe.names_files_by_row())
+
+        self._both_by_row = both_by_row
+
+    def overrules(self, cell: PlannedCell, other: str) -> bool:
+        """Whether the cell is new to its file, and the other batch has another row there rather than a fix."""
+        if self._earlier.get(cell.destination) == cell.identity or not other:
+            return False
+        found = self._known.get(cell.identity)
+        if found and first(self._db, _HAS, (found.painting, other)):
+            return True
+        return self._both_by_row(other) and not self._last_run(other).has_same_row(cell.row)
+
+    def files(self, cells: Sequence[PlannedCell], due: Collection[int]) -> Iterator[str]:
+        """Those of the cells' files that the run must hold. `due` has the positions that it buys or puts back."""
+        if not cells:
+            return
+        wanted = {cell.destination: cell for cell in cells}
+        prefix, own = destinations.common_start(wanted), {each.painting for each in self._known.values()}
+        for file in claims.held_by_others(self._db, self._batch, prefix):
+            if file in wanted and wanted[file].position in due:
+                yield wanted.pop(file).destination
+        for other, painting, file in self._db.execute(_OTHERS, (prefix, self._batch)) if own else ():
+            if not (cell := wanted.get(file)):
+                continue
+            if (found := self._known.get(cell.identity)) and found.painting == painting:
+                continue
+            if (painting in own and cell.position in due) or self.overrules(cell, other):
+                yield wanted.pop(file).destination

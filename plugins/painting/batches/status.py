@@ -121,7 +121,8 @@ class BatchReports:
             # A painting can be in several batches. Each shows its own copy, in today's size if there is one.
             own = delivered[painting, destination, True] or delivered[painting, destination, False]
             if len(own) == len(job.files):
-                job.files = [replace(file, path=path) for file, path in zip(job.files, own, strict=True)]
+                files = [replace(file, path=path) for file, path in zip(job.files, own, strict=True)]
+                job = job if files == job.files else replace(job, files=files)  # two cells can share a job
             cells.append(
                 Cell(position, job, [job if each.id == job.id else each for each in takes.get(painting, ())])
             )
@@ -217,7 +218,7 @@ def _fixes(db: Reader, span: tuple[str, int, int]) -> dict[int, tuple[int, int, 
         place = claims.Place(span[0], destination, "")
         if newer := claims.newer_at(db, painting, place, decode_spec(spec).n):
             (job,) = column(db, "SELECT job FROM painting WHERE number = ?", (newer.painting,))
-            fixes[position] = position, job, *newer
+            fixes[position] = position, job, newer.painting, newer.destination
     return fixes
 
 

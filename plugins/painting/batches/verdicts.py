@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -52,11 +53,27 @@ async def judge(services: Services, verdict: Verdict | None, request: Judge, cal
     if not request.pictures:
         raise BadInput("No pictures were named.", "Give their files or their jobs.")
     named = await find(services, request.pictures, request.batch)
+    if request.batch and verdict == "kept":
+        _require_in(request.batch, request.pictures, named)
     named = await host.db.scan(partial(_with_pictures, host, named, request.take))
     jobs = []
     for some in steps(list(dict.fromkeys(named)), _STEP):
         jobs += await host.db.write(partial(_mark, host, some, verdict))
     return affected(host, jobs)
+
+
+def keep_command(job: str, batch: str) -> str:
+    return f"`paintonce keep {job} --batch {shlex.quote(batch)}`"
+
+
+def _require_in(batch: str, names: Sequence[str], named: Sequence[Named]) -> None:
+    """Or else `keep` would write a file that the user did not mean."""
+    for name, each in zip(names, named, strict=True):
+        if each.batch != batch or (os.path.isabs(name) and not _shared_stem(name, each.destination or "")):
+            raise BadInput(
+                f"{name} is not one of the pictures of {batch}, so nothing was done.",
+                f"`paintonce export {shlex.quote(batch)}` lists them with their jobs.",
+            )
 
 
 async def _paintings_named(services: Services, names: Sequence[str]) -> list[tuple[str, int]]:
@@ -146,13 +163,9 @@ def _keep(host: Host, tx: Transaction, named: Named, job: int) -> int:
     every = takes.of_picture(tx, named.painting)
     before, files = takes.chosen(every), tx.execute(_FILES, (named.painting, named.destination))
     present = {position for position, path in files if os.path.lexists(path)}
-    (stored,) = column(tx, _STORED, (named.painting,))
-    in_place = before.painting == named.painting and len(present) >= stored
+    in_place = before.painting == named.painting and len(present) >= column(tx, _STORED, (named.painting,))[0]
     if named.destination:
-        place = claims.Place(named.batch, named.destination, "")
-        if not in_place and (occupant := claims.newer_at(tx, named.painting, place, stored)):
-            claims.displace([occupant], tx)
-        claims.reinstate(tx, named.painting, named.destination)
+        claims.release_others(tx, named.batch, named.destination)
     if named.destination and not in_place and host.jobs.rows(tx, [job])[job].finished:
         job = paintings.follow_up(host, tx, named.painting, job, buy=False, batch=named.batch)
         takes.mark(tx, named.painting, batch=named.batch, claim=job)

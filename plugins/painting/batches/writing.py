@@ -19,7 +19,6 @@ from paintonce.plugins.painting.batches.cells import PlannedCell
 from paintonce.plugins.painting.batches.funding import Terms
 from paintonce.plugins.painting.batches.lookup import Known, Progress, look_up
 from paintonce.plugins.painting.batches.tickets import Ticket
-from paintonce.plugins.painting.purchases import claims
 from paintonce.plugins.painting.purchases.selection import Selected
 from paintonce.plugins.painting.requests import paintings
 from paintonce.plugins.painting.sql import column, first, update
@@ -57,7 +56,7 @@ class Staged(Struct, kw_only=True):
     lifting: list[Pause] = []
     yielded: set[int] = set()
     outdated: set[int] = set()  # rows that are left out, and now ask for something else
-    displaced: list[tuple[int, str]] = []  # other batches' paintings, and the files that they lose
+    held: list[str] = []  # the files that it takes from other batches
     fit: str = ""
     redos: list[tuple[str, bytes, int]] = []  # those that wait: credentials, approved price and painting
     economy: bool = False
@@ -133,7 +132,6 @@ def _take_over(
         elif found.progress is Progress.ABANDONED or (
             found.progress is Progress.STORED and _needs_delivery(tx, staged, painting, cell)
         ):
-            claims.reinstate(tx, painting, cell.destination)
             paintings.follow_up(host, tx, painting, job, buy=False, batch=staged.name)
         elif found.progress is Progress.UNRESOLVED and (lost := Selected.load(host, tx, painting)):
             if any(purchase.is_at_vendor for purchase in lost.purchases):  # its submission may yet turn up

@@ -8,6 +8,7 @@ from paintonce.plugins.painting.batches import sharing
 from paintonce.plugins.painting.purchases import records
 from paintonce.plugins.painting.sql import AMONG, column
 
+_TAKES = f"SELECT take.painting FROM take AS own JOIN take USING (picture) WHERE own.painting {AMONG}"
 TRACKED_LINES = """submission INDEXED BY submission_tracked
     CROSS JOIN purchase ON purchase.submission = submission.number
     WHERE tracker IS NOT NULL AND stage IN ('intended', 'accepted')"""
@@ -49,10 +50,10 @@ def vendor_wait_notes(db: Reader, wanted: Collection[int], economy: bool) -> Ite
 
 
 def count_unwanted(host: Host, db: Reader, batch: str, wanted: Collection[int]) -> int:
-    """The batch's pictures at the vendor that a run cancels if it wants only these paintings, and their redos."""
+    """The batch's pictures at the vendor that a run cancels if it wants only these paintings' pictures."""
     if not (away := paintings(db)):
         return 0
-    away -= {*wanted, *column(db, f"SELECT redo FROM take WHERE painting {AMONG}", (as_json(wanted),))}
+    away -= {*wanted, *column(db, _TAKES, (as_json(wanted),))}
     jobs = host.jobs.rows(db, column(db, f"SELECT job FROM painting WHERE number {AMONG}", (as_json(away),)))
     own = [number for number, job in jobs.items() if job.batch == batch and not job.finished]
     return len(own) - len(sharing.wanted_elsewhere(host, db, batch, own))

@@ -1,8 +1,8 @@
--- A picture has no claim to a file that `keep`, or another sheet of the same pictures, has given to a different one.
-CREATE TABLE displaced (
-    picture INTEGER NOT NULL,  -- its first take
-    destination TEXT NOT NULL,
-    PRIMARY KEY (picture, destination)
+-- A batch that took a file from another batch holds it against every picture that had been asked for by then.
+CREATE TABLE hold (
+    destination TEXT PRIMARY KEY,
+    batch TEXT NOT NULL,
+    since INTEGER NOT NULL  -- a job's number
 ) STRICT, WITHOUT ROWID;
 -- Its row has changed since, and was left out of the last run.
 ALTER TABLE cell ADD COLUMN outdated INTEGER NOT NULL DEFAULT 0;

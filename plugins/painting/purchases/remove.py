@@ -6,6 +6,7 @@ from paintonce.plugins import Host, Transaction, as_json, job_id
 from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.economy import tracker
 from paintonce.plugins.painting.economy.at_vendor import TRACKED_LINES
+from paintonce.plugins.painting.purchases import claims
 from paintonce.plugins.painting.purchases.stages import Stage
 from paintonce.plugins.painting.purchases.store import UNUSED
 from paintonce.plugins.painting.requests.paintings import BATCH_SOURCE, SOURCE, paintings_of
@@ -77,7 +78,6 @@ def _remove_paintings(host: Host, tx: Transaction, paintings: Sequence[int]) -> 
     running = [tracker.orphan(tx, job) for job in column(tx, _ONE_LINE_OF_EACH, listed)]
     tx.execute(f"DELETE FROM painting WHERE number {AMONG}", listed)
     tx.execute(f"DELETE FROM delivery WHERE painting {AMONG}", listed)
-    tx.execute(f"DELETE FROM displaced WHERE picture {AMONG}", listed)
     emptied = "stage = ?, stored = 0, submission = NULL, collector = NULL, details = NULL"
     tx.execute(f"UPDATE purchase SET {emptied} WHERE painting {AMONG}", (Stage.REMOVED, *listed))
     submissions = as_json(submission for submission, _ in purchases)
@@ -93,5 +93,6 @@ def _remove_paintings(host: Host, tx: Transaction, paintings: Sequence[int]) -> 
 def _remove_batch(host: Host, tx: Transaction, batch: str) -> None:
     tx.execute("DELETE FROM batch WHERE name = ?", (batch,))
     tx.execute("DELETE FROM budget_member WHERE batch = ?", (batch,))
+    claims.release_unused(tx, batch)
     host.files.release(tx, BATCH_SOURCE, [batch])
     host.jobs.resume(tx, [pause for pause in host.jobs.pauses if pause.batch == batch])
