@@ -70,7 +70,7 @@ class Generate(Handler[Work, None]):
             purchase = await self._obtain(context, painting, earlier)
             if not purchase.has_picture:
                 raise _no_picture(painting, purchase)
-            await deliver(self.host, self._purchases, context, painting, purchase)
+            await deliver(self._services, context, painting, purchase)
         except Overdue as overdue:
             raise await self._after_overdue(context, overdue) from None
         except Fail as failure:
@@ -151,7 +151,7 @@ class Generate(Handler[Work, None]):
         # Three images of four are delivered, though the job fails for the fourth.
         best = records.best(records.of_painting(db, painting.number))
         if best and best.good and problem.code != "DELIVERY_FAILED":
-            await deliver(self.host, self._purchases, context, painting, best)
+            await deliver(self._services, context, painting, best)
 
     # After the job has ended, whatever the vendor may still have is left to `painting.collect`.
 

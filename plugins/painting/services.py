@@ -12,6 +12,7 @@ from paintonce.plugins.painting.providers.providers import Providers
 from paintonce.plugins.painting.providers.settings import Settings
 from paintonce.plugins.painting.providers.setup_pauses import SetupPauses
 from paintonce.plugins.painting.purchases.circuit_breaker import CircuitBreaker
+from paintonce.plugins.painting.purchases.file_locks import FileLocks
 from paintonce.plugins.painting.purchases.store import PurchaseStore
 from paintonce.plugins.painting.purchases.uncollected import uncollected
 
@@ -29,6 +30,7 @@ class Services(Extension):
         self.tickets = Tickets(host)
         self.circuit_breaker = CircuitBreaker(host)
         self.purchases = PurchaseStore(host, self.limits, self.circuit_breaker)
+        self.file_locks = FileLocks(host)
 
     async def start(self) -> None:
         self.providers.facts.load()

@@ -98,10 +98,10 @@ def test_a_batch_that_was_missing_and_comes_back_refused(shop, vendor):
 def test_a_cancel_between_the_reading_and_the_delivery(shop, vendor, monkeypatch):
     deliver = handler.deliver
 
-    async def stall(host, purchases, context, *args):
+    async def stall(services, context, *args):
         if context.input.buy:
             await asyncio.Event().wait()
-        await deliver(host, purchases, context, *args)
+        await deliver(services, context, *args)
 
     monkeypatch.setattr(handler, "deliver", stall)
     vendor.seconds = 0

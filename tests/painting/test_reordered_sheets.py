@@ -188,3 +188,18 @@ def test_a_fix_that_reuses_another_rows_picture_stays_and_is_exported(direct, fi
     assert (direct.client.rerun(main.name).yielded, shown(direct)) == (1, "cat cat fox")
     records = direct.client.export(main.name, fill="image", url_prefix="/").records
     assert [each["image"] for each in records] == ["/a.png", "/b.png", "/c.png"]
+
+
+def test_of_two_pictures_that_arrive_together_the_newer_gets_the_file(direct):
+    held = [direct.vendor.hold("submit") for _ in range(40)]
+    for sheet in "old", "new":
+        week(
+            direct,
+            sheet,
+            " ".join(f"{sheet}{row}" for row in range(20)),
+            fit="900x900" if sheet == "old" else None,
+        )
+    until(lambda: len(direct.vendor.seen("submit")) == 40)
+    for each in held:
+        each.release()
+    assert "old" not in shown(direct)

@@ -14,15 +14,15 @@ import anyio.lowlevel
 from msgspec.structs import replace
 
 from paintonce.ipc.jobs import TERMINAL
-from paintonce.plugins import Fail, Host, JobContext, Snooze, State, Transaction
+from paintonce.plugins import Fail, Host, JobContext, State, Transaction
 from paintonce.plugins.painting.batches import takes
 from paintonce.plugins.painting.purchases import claims, conversion, news, shortfalls
 from paintonce.plugins.painting.purchases.records import Purchase
 from paintonce.plugins.painting.purchases.stages import Stage
-from paintonce.plugins.painting.purchases.store import PurchaseStore
 from paintonce.plugins.painting.requests import destinations, images, ownership, sizes
 from paintonce.plugins.painting.requests.paintings import Painting, Work
 from paintonce.plugins.painting.requests.spec import Image
+from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import column
 from paintonce.plugins.transport import Size
 
@@ -35,10 +35,6 @@ _FORGET = "DELETE FROM delivery WHERE path = ? AND sha256 != ?"
 _OTHER_TAKES = """SELECT path, sha256 FROM take AS own JOIN take USING (picture)
     JOIN delivery ON delivery.painting = take.painting
     WHERE own.painting = ?1 AND take.painting != ?1 AND destination = ?2"""
-_RIVALS = """SELECT painting.job FROM take AS own JOIN take USING (picture)
-    JOIN painting ON painting.number = take.painting
-    WHERE own.painting = ?1 AND take.painting != ?1 AND EXISTS (SELECT 1 FROM cell WHERE painting = ?1)
-        AND EXISTS (SELECT 1 FROM purchase WHERE painting = take.painting AND stored AND stage != 'ready')"""
 _SUCCESSORS = "SELECT painting FROM cell WHERE destination = ?"
 
 
@@ -50,9 +46,10 @@ class _Content(NamedTuple):
 
 
 async def deliver(
-    host: Host, purchases: PurchaseStore, context: JobContext[Work], painting: Painting, purchase: Purchase
+    services: Services, context: JobContext[Work], painting: Painting, purchase: Purchase
 ) -> None:
     """Write the files. The transaction that ends the job records where they are, also if one of them fails."""
+    host = services.host
     await anyio.lowlevel.checkpoint_if_cancelled()
     db, number, batch = (
         host.db,
@@ -62,10 +59,8 @@ async def deliver(
     with anyio.CancelScope(shield=True):
         if takes.is_awaited(db, number):
             await db.write(partial(takes.choose_if_awaited, number), patient=True)
-    # A take that was chosen until a moment ago may still be writing the same files.
-    if any(job.state is State.RUNNING for job in host.jobs.rows(db, column(db, _RIVALS, (number,))).values()):
-        raise Snooze(0.1)
     wanted = claims.places(db, number, batch)
+    services.file_locks.acquire(context, [place.destination for place in wanted])
     count = max(painting.spec.n, len(purchase.results))
     written: list[tuple[object, ...]] = []
     outdated: list[tuple[str, str]] = []  # records of the same files under other names
@@ -94,7 +89,7 @@ async def deliver(
 
     def finish(tx: Transaction) -> None:
         if wanted and purchase.stage is Stage.STORED:
-            purchases.advance(tx, purchase, replace(purchase, stage=Stage.DELIVERED))
+            services.purchases.advance(tx, purchase, replace(purchase, stage=Stage.DELIVERED))
         # Between the delivery and this commit, a rerun can ask for the painting in a new place.
         now = claims.places(tx, number, batch)
         if {place[1:] for place in now} - {place[1:] for place in wanted}:
