@@ -126,7 +126,7 @@ class Balance(Struct):
 
     def __str__(self) -> str:
         shared = f", shared with {', '.join(self.shared_with[-3:])}" if self.shared_with else ""
-        return f"{self.limit} ({self.spent} spent, {self.left} left{shared})"
+        return f"{self.limit} ({self.spent} spent or reserved, {self.left} left{shared})"
 
 
 class Sample(Struct):

@@ -199,7 +199,7 @@ def _describe(plan: Plan, write: Callable[[str], None]) -> None:
     wait_first = f". To get them, first run `paintonce wait {shlex.quote(plan.name)}`"
     for number, what in (
         (plan.queued, "queued earlier, and not sent yet"),
-        (plan.redeliver, "already bought and missing from the folder, to be put back for free"),
+        (plan.redeliver, "already bought and not in their files, to be put there for free"),
         (
             plan.unresolved,
             "paid or perhaps paid, with no picture: a rerun never buys these again. "

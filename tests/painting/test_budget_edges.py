@@ -46,7 +46,7 @@ def test_a_pause_follows_what_cheaper_work_spends(direct, tasks):
     priced(tasks, "0.25 USD")
     run(direct, "b", "blue", [0, 1], models=[tasks.model])
     (pause,) = [each for each in direct.client.status().pauses if each.batch == first.name]
-    assert "(4.50 USD spent, 1.00 USD left" in pause.reason.message
+    assert "(4.50 USD spent or reserved, 1.00 USD left" in pause.reason.message
 
 
 def test_an_upgrade_keeps_the_sum_that_a_budget_carried(idle_daemon, task_vendor):

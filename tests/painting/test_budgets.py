@@ -54,7 +54,7 @@ def test_everything_shows_the_same_figures_and_resume_says_that_it_cannot_help(d
     again = direct.cli("batch", direct.folder / "a.txt", "--name", plan.name, "-m", direct.model, "--dry-run")
     status, resumed = direct.cli("status", plan.name), direct.cli("resume", plan.name)
     for shown in page.read_text(), again.stdout, status.stdout, resumed.stderr:
-        assert "2.50 USD (2.00 USD spent, 0.50 USD left)" in shown
+        assert "2.50 USD (2.00 USD spent or reserved, 0.50 USD left)" in shown
     assert (resumed.returncode, "cannot help" in resumed.stderr, direct.vendor.charges) == (3, True, 2)
 
 
