@@ -18,6 +18,13 @@ def week(shop, number, prompts, out="{row}.png", **options):
     return shop.batch(rows, out=shop.out / out, name=f"{shop.name}-{number}", **options)
 
 
+def listed(shop, name, items, **options):
+    """Each item is a row, as `sku=prompt` or, in a list that has no ids, as its prompt."""
+    columns = ("sku", "prompt") if "=" in items else ("prompt",)
+    rows = [dict(zip(columns, item.split("="), strict=True)) for item in items.split()]
+    return shop.batch(rows, name=f"{shop.name}-{name}", **{"out": shop.out / "{row}.png"} | options)
+
+
 def shown(shop):
     """The prompt of the picture in each file, once every job has ended."""
     until(lambda: all(job.finished for job in shop.client.jobs(queue=shop.name)))
@@ -97,12 +104,13 @@ def test_a_skipped_row_gives_up_a_numbered_file_to_the_row_that_moves_there(dire
         ("cat dog", "owl cat", "cat dog"),
         ("cat dog fox", "cat fox", "cat dog fox"),
         ("cat dog fox", "cat fox owl", "cat dog"),
+        ("a=cat b=dog", "c=owl d=emu", "a=cat b=dog"),
     ],
 )
 def test_a_row_that_comes_back_gets_its_own_picture(direct, weeks):
     for number, prompts in enumerate(weeks):
-        week(direct, number, prompts)
-        assert shown(direct).startswith(prompts)
+        listed(direct, number, prompts)
+        assert shown(direct).startswith(re.sub(".=", "", prompts))
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SHEETS", 3))))
@@ -110,7 +118,8 @@ def test_numbered_files_always_follow_the_latest_sheet(direct, seed):
     chance, names = random.Random(seed), []
     for number in range(4):
         prompts = " ".join(chance.sample(["cat", "dog", "fox", "owl", "emu"], 3))
-        names.append(week(direct, number, prompts).name)
+        items = " ".join(f"{prompt.upper()}={prompt}" for prompt in prompts.split())
+        names.append(listed(direct, number, items).name)
         for _ in range(3):
             assert shown(direct) == prompts
             file = chance.choice(direct.files)
@@ -124,7 +133,7 @@ def test_numbered_files_always_follow_the_latest_sheet(direct, seed):
                 case "rerun":
                     direct.client.rerun(chance.choice(names))
                 case "fit":
-                    week(direct, number, prompts, fit=f"{chance.randint(40, 60)}x50")
+                    listed(direct, number, items, fit=f"{chance.randint(40, 60)}x50")
                 case "restore":
                     shutil.rmtree(direct.out)
                     direct.client.rerun(names[-1])
@@ -135,6 +144,82 @@ def test_a_fix_of_the_same_numbered_row_outlives_next_weeks_sheet(direct):
     direct.settle(week(direct, 1, "cat dog"))
     direct.settle(week(direct, "fix", "cat dog", prompt="red-{prompt}", where=["sku=2"]))
     assert (week(direct, 2, "cat dog").yielded, shown(direct)) == (1, "cat red-dog")
+
+
+@pytest.mark.parametrize("arrived", [True, False])
+@pytest.mark.parametrize(
+    ("sheet", "out"),
+    [("cat dog", "{row}.png"), ("a=cat b=dog", "{row}.png"), ("a=cat b=dog", "{row}-{sku}.png")],
+)
+def test_a_fix_in_an_edited_copy_outlives_next_weeks_sheet(tasks, sheet, out, arrived):
+    tasks.settle(listed(tasks, 1, sheet, out=tasks.out / out))
+    tasks.vendor.seconds, tasks.vendor.waiting = 3600, "RUNNING"
+    fix = listed(tasks, "fix", sheet.replace("dog", "red-dog"), out=tasks.out / out)
+    until(lambda: tasks.vendor.charges == 3)
+    if arrived:
+        tasks.vendor.finish()
+        tasks.settle(fix)
+    listed(tasks, 2, sheet, out=tasks.out / out)
+    tasks.vendor.finish()
+    assert shown(tasks) == "cat red-dog"
+
+
+@pytest.mark.parametrize("then", ["restore", "fit", "next week"])
+def test_a_fix_of_a_sorted_sheet_gets_its_file_whatever_is_run_meanwhile(tasks, then):
+    tasks.settle(listed(tasks, 1, "cat dog"))
+    tasks.settle(listed(tasks, 2, "dog cat"))
+    tasks.vendor.seconds, tasks.vendor.waiting = 3600, "RUNNING"
+    fix = listed(tasks, "fix", "dog red-cat")
+    until(lambda: tasks.vendor.charges == 3)
+    if then == "restore":
+        shutil.rmtree(tasks.out)
+    tasks.settle(
+        listed(tasks, 3 if then == "next week" else 2, "dog cat", fit="50x50" if then == "fit" else None)
+    )
+    tasks.vendor.finish()
+    assert shown(tasks) == "dog red-cat"
+    shutil.rmtree(tasks.out)
+    tasks.settle(listed(tasks, 2, "dog cat"))
+    tasks.client.rerun(fix.name)
+    assert shown(tasks) == "dog red-cat"
+
+
+@pytest.mark.parametrize("how", ["removed", "sent elsewhere"])
+def test_a_sorted_sheet_keeps_its_files_when_a_later_copy_of_it_goes(direct, how):
+    for number, prompts in enumerate(["cat dog", "dog cat", "dog cat"]):
+        direct.settle(last := listed(direct, number, prompts))
+    if how == "removed":
+        direct.client.remove(batch=last.name)
+    else:
+        listed(direct, 2, "dog cat", out=direct.folder / "other" / "{row}.png")
+    direct.client.rerun(f"{direct.name}-0")
+    assert shown(direct) == "dog cat"
+    redone(direct, direct.files)
+    assert shown(direct) == "dog cat"
+
+
+def test_a_fix_that_reuses_a_picture_stays_when_the_sheet_of_fixes_moves_on(direct):
+    for name, items in ("main", "a=cat b=dog c=fox"), ("fixes", "b=cat"), ("fixes", "c=owl"):
+        direct.settle(listed(direct, name, items, out=direct.out / "{sku}.png"))
+    direct.client.rerun(f"{direct.name}-main")
+    assert shown(direct) == "cat cat owl"
+
+
+def test_keep_does_not_take_one_file_for_another_whose_name_it_begins_with(direct):
+    for name, items in (1, "1=cat 10=dog"), (2, "1=dog 10=cat"):
+        direct.settle(listed(direct, name, items, out=direct.out / "{sku}.png"))
+    with pytest.raises(BadInput, match="is not one of the pictures of"):
+        direct.client.keep(direct.out / "10.png", batch=f"{direct.name}-1")
+    assert shown(direct) == "dog cat"
+
+
+def test_keep_knows_a_batchs_file_through_a_link_and_after_a_move(direct):
+    direct.settle(plan := listed(direct, 1, "cat dog"))
+    direct.settle(listed(direct, 2, "cat dog", out=direct.folder / "web" / "{row}.png"))
+    (link := direct.folder / "link").symlink_to(direct.out)
+    moved = shutil.copy(direct.files[1], direct.folder / "best.png")
+    direct.client.keep([link / "1.png", moved], batch=plan.name)
+    assert [direct.client.trace(file).verdict for file in direct.files] == ["kept", "kept"]
 
 
 def test_a_row_that_had_failed_is_bought_only_for_the_later_sheets_file(direct):

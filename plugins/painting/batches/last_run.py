@@ -38,8 +38,22 @@ class LastRun:
             found.append((variant not in places, PlannedCell(place, row, *request, *rest)))
         return [cell for _, cell in sorted(found, key=lambda each: each[0])]
 
-    def has_same_row(self, number: int) -> bool:
-        return self._unedited.get(number) == number
+    def has_other_row(self, number: int) -> bool:
+        """Whether the row that had this number is known not to be today's, even in other words."""
+        old, new = self._layout.table, self._request.table
+        if number in self._unedited or number in self._found_again or number >= len(old.rows):
+            return self._unedited.get(number) != number
+        return any(old.rows[number][before] != new.rows[number][now] for now, before in self._unworded_ids)
+
+    @cached_property
+    def _found_again(self) -> set[int]:
+        return set(self._unedited.values())
+
+    @cached_property
+    def _unworded_ids(self) -> list[tuple[int, int]]:
+        """A fix can change what the prompt reads, so such a column does not say which row it is."""
+        ids = _id_column(self._request.table, self._layout.table).items()
+        return [(now, before) for now, before in ids if now not in self._expander.form.prompt_columns]
 
     @cached_property
     def _layout(self) -> Layout:
@@ -84,14 +98,14 @@ class LastRun:
         return _pair(keys(old, found.keys()), keys(new, set(found.values())))
 
 
-def _id_column(new: Table, old: Table) -> list[int]:
-    """Where `new` has the first column that tells the old rows apart, such as a SKU. It may have blanks."""
+def _id_column(new: Table, old: Table) -> dict[int, int]:
+    """The first column that tells the old rows apart, such as a SKU: its place in `new` to that in `old`."""
     places = {column_key(name): index for index, name in enumerate(new.columns)}
     for index, name in enumerate(map(column_key, old.columns)):
-        values = [row[index] for row in old.rows if row[index]]
+        values = [row[index] for row in old.rows if row[index]]  # it may have blanks
         if name in places and 1 < len(values) == len(set(values)):
-            return [places[name]]
-    return []
+            return {places[name]: index}
+    return {}
 
 
 def _pair(old: Mapping[int, Hashable], new: Mapping[int, Hashable]) -> dict[int, int]:

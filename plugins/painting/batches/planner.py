@@ -97,7 +97,9 @@ class Planner:
         self.buying: set[int] = set()  # positions
         self.missing: set[int] = set()  # bought, and not in their place
         self.yielded: set[int] = set()  # bought, and their place has a newer picture
-        self.held: list[str] = []  # the files that it takes from other batches
+        self.held: list[
+            tuple[str, int]
+        ] = []  # the files that it takes from other batches, and the claims to beat
         self._reordering = Reordering(db, self.name, request, earlier, self._known, last_run)
         found = (self._known.get(cell.identity) for cell in cells)
         stored = (each.painting for each in found if each and each.progress is Progress.STORED)
@@ -105,7 +107,7 @@ class Planner:
         counts = Counter(self._classify(cell) for cell in cells)
         self._require_writable(cells)
         claiming = [cell for cell in self.cells if cell.position not in self.yielded]
-        self.held += self._reordering.files(claiming, self.buying | self.missing)
+        self.held += self._reordering.holds(claiming, self.buying | self.missing).items()
         self.priced = {cell.position for cell in unsent}
         # Redos that wait go on with the batch too, so they are priced and approved with it.
         chosen_takes = [each.painting for each in self._known.values()]
@@ -241,10 +243,10 @@ class Planner:
         if self._outputs.has_picture_at(cell) and (
             newer := claims.newer_at(self._db, painting, place, cell.spec.n)
         ):
-            if not self._reordering.overrules(cell, newer.batch):
+            if not self._reordering.overrules(cell, newer):
                 self.yielded.add(cell.position)
                 return
-            self.held.append(cell.destination)
+            self.held.append((cell.destination, claims.strongest(self._db, newer)))
         self.missing.add(cell.position)
 
     def _count_dropped(self) -> int:

@@ -4,7 +4,8 @@ Such a run puts older pictures in the place of newer ones. And since every job d
 have its picture, one of them has to give up each file that they disagree about.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 
 from paintonce.ipc.batches import Recipe
@@ -14,12 +15,15 @@ from paintonce.plugins.painting.batches.cells import PlannedCell
 from paintonce.plugins.painting.batches.last_run import LastRun
 from paintonce.plugins.painting.batches.lookup import Known
 from paintonce.plugins.painting.purchases import claims
+from paintonce.plugins.painting.purchases.claims import Occupant
 from paintonce.plugins.painting.requests import destinations
 from paintonce.plugins.painting.sql import first
 
-_OTHERS = """SELECT batch, painting, destination FROM batch CROSS JOIN cell ON batch = name
+_OTHERS = """SELECT painting, destination, batch FROM batch CROSS JOIN cell ON batch = name
     WHERE name != ?2 AND substr(destination, 1, length(?1)) = ?1"""
 _HAS = "SELECT 1 FROM cell INDEXED BY cell_painting WHERE painting = ? AND batch = ?"
+_MOVED = """SELECT 1 FROM cell INDEXED BY cell_painting
+    WHERE painting = ?1 AND row != ?2 AND substr(destination, 1, length(?3) + 1) = ?3 || '/'"""
 
 
 class Reordering:
@@ -34,6 +38,7 @@ class Reordering:
     ) -> None:
         """`earlier` gives the identity that each destination had in the batch's last run."""
         self._db, self._batch, self._earlier, self._known = db, batch, earlier, known
+        self._own = {each.painting for each in known.values()}
         self._last_run = cache(last_run)
 
         @cache
@@ -43,28 +48,36 @@ class Reordering:
 
         self._both_by_row = both_by_row
 
-    def overrules(self, cell: PlannedCell, other: str) -> bool:
-        """Whether the cell is new to its file, and the other batch has another row there rather than a fix."""
-        if self._earlier.get(cell.destination) == cell.identity or not other:
+    def overrules(self, cell: PlannedCell, rival: Occupant, is_due: bool = False) -> bool:
+        """Whether the other batch has another row in the cell's file, and not a fix.
+
+        A mere rerun overrules nothing: the cell must be new to its file, or due to be written there.
+        """
+        if not rival.batch or (self._earlier.get(cell.destination) == cell.identity and not is_due):
             return False
         found = self._known.get(cell.identity)
-        if found and first(self._db, _HAS, (found.painting, other)):
+        if (is_due and rival.painting in self._own) or (
+            found and first(self._db, _HAS, (found.painting, rival.batch))
+        ):
             return True
-        return self._both_by_row(other) and not self._last_run(other).has_same_row(cell.row)
+        return self._both_by_row(rival.batch) and (
+            bool(first(self._db, _MOVED, (rival.painting, cell.row, os.path.dirname(cell.destination))))
+            or self._last_run(rival.batch).has_other_row(cell.row)
+        )
 
-    def files(self, cells: Sequence[PlannedCell], due: Collection[int]) -> Iterator[str]:
-        """Those of the cells' files that the run must hold. `due` has the positions that it buys or puts back."""
+    def holds(self, cells: Sequence[PlannedCell], due: Collection[int]) -> dict[str, int]:
+        """The files that the run must hold, each with the claim to beat. `due` is what it buys or puts back."""
         if not cells:
-            return
+            return {}
         wanted = {cell.destination: cell for cell in cells}
-        prefix, own = destinations.common_start(wanted), {each.painting for each in self._known.values()}
-        for file in claims.held_by_others(self._db, self._batch, prefix):
-            if file in wanted and wanted[file].position in due:
-                yield wanted.pop(file).destination
-        for other, painting, file in self._db.execute(_OTHERS, (prefix, self._batch)) if own else ():
+        prefix = destinations.common_start(wanted)
+        taken = claims.held_by_others(self._db, self._batch, prefix)
+        held = {file: 0 for file in taken if file in wanted and wanted[file].position in due}
+        for painting, file, batch in self._db.execute(_OTHERS, (prefix, self._batch)) if self._own else ():
             if not (cell := wanted.get(file)):
                 continue
             if (found := self._known.get(cell.identity)) and found.painting == painting:
                 continue
-            if (painting in own and cell.position in due) or self.overrules(cell, other):
-                yield wanted.pop(file).destination
+            if self.overrules(cell, rival := Occupant(painting, file, batch), cell.position in due):
+                held[file] = max(held.get(file, 0), claims.strongest(self._db, rival))
+        return held

@@ -70,7 +70,8 @@ class RowTemplates:
         self.out = Template(out, out_columns)
 
         self.used_columns = sorted(self.columns_in(texts))
-        self.option_columns = sorted(self.columns_in(texts[1:]))  # the first text is the prompt
+        self.prompt_columns = self.columns_in(texts[:1])
+        self.option_columns = sorted(self.columns_in(texts[1:]))
         # Only a negative prompt can sensibly be empty.
         required = [text for text in texts if text != templates.negative or text == templates.prompt]
         in_out = {index for index in self.out.indexes if index < len(table.columns)}

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ from paintonce.plugins.painting.services import Services
 from paintonce.plugins.painting.sql import AMONG, column
 
 _STEP = 200
+_AFTER_STEM = re.compile(r"(-\d+)?(~\d+)?\.\w+")  # as `deliver` names files
 _CELLS = f"""SELECT painting, batch, destination FROM cell INDEXED BY cell_painting LEFT JOIN batch ON name = batch
     WHERE painting {AMONG} ORDER BY batch.number DESC"""
 _JOBS = f"SELECT number, job FROM painting WHERE number {AMONG}"
@@ -69,7 +71,7 @@ def keep_command(job: str, batch: str) -> str:
 def _require_in(batch: str, names: Sequence[str], named: Sequence[Named]) -> None:
     """Or else `keep` would write a file that the user did not mean."""
     for name, each in zip(names, named, strict=True):
-        if each.batch != batch or (os.path.isabs(name) and not _shared_stem(name, each.destination or "")):
+        if each.batch != batch:
             raise BadInput(
                 f"{name} is not one of the pictures of {batch}, so nothing was done.",
                 f"`paintonce export {shlex.quote(batch)}` lists them with their jobs.",
@@ -107,16 +109,23 @@ def _in_context(db: Reader, named: Sequence[tuple[str, int]], batch: str | None)
     for name, painting in named:
         meant = min(
             cells[chosen[painting]],
-            key=lambda cell: (cell[0] != batch, -_shared_stem(name, cell[1])),
+            key=lambda cell: (-_shared_stem(name, cell[1]), cell[0] != batch),
             default=("", None),
         )
         yield Named(painting, *meant)
 
 
 def _shared_stem(file: str, destination: str) -> int:
-    """Its length, as `a-web.png` also begins as `a.png` does."""
-    stem = destinations.split(destination)[0]
-    return len(stem) if file.startswith(stem) else 0
+    """0 unless the file can be the destination's. It is a length, as `a-1.png` can also be one of `a.png`'s."""
+    (folder, name), (own_folder, stem) = (
+        os.path.split(file),
+        os.path.split(destinations.split(destination)[0]),
+    )
+    if not (name.startswith(stem) and _AFTER_STEM.fullmatch(name, len(stem))):
+        return 0
+    return (
+        len(stem) if folder == own_folder or os.path.realpath(folder) == os.path.realpath(own_folder) else 0
+    )
 
 
 def _with_pictures(host: Host, named: list[Named], number: int | None, db: Reader) -> list[Named]:

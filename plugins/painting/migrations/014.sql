@@ -1,8 +1,10 @@
--- A batch that took a file from another batch holds it against every picture that had been asked for by then.
+-- A batch that took a file from another batch's picture holds it against that picture, and against older ones.
 CREATE TABLE hold (
-    destination TEXT PRIMARY KEY,
+    number INTEGER PRIMARY KEY,  -- of a file's holds, the last is in force
+    destination TEXT NOT NULL,
     batch TEXT NOT NULL,
-    since INTEGER NOT NULL  -- a job's number
-) STRICT, WITHOUT ROWID;
+    beats INTEGER NOT NULL,  -- the strongest claim that it overrules
+    UNIQUE (destination, batch)
+) STRICT;
 -- Its row has changed since, and was left out of the last run.
 ALTER TABLE cell ADD COLUMN outdated INTEGER NOT NULL DEFAULT 0;

@@ -1,7 +1,8 @@
 """Which of two pictures gets a file that both want: the newer, or the one that was last redone or kept there.
 
 A claim is a job's number, so a later one is larger. Of two that are equal, the picture in the file stays.
-A batch that has taken a file from another one *holds* it, and older pictures have no claim to that file.
+A batch that takes a file from another batch's picture *holds* it. That picture and older ones then have no claim to
+the file, and a newer one, such as a fix, still has.
 """
 
 import os
@@ -15,9 +16,15 @@ from paintonce.plugins.painting.sql import column, first
 # When it was asked for in this place, and its claim, which is later if it was bought again.
 _CLAIM = """SELECT coalesce(own, ?1), coalesce(own, (SELECT max(job) FROM purchase WHERE painting = ?1), ?1) FROM (
     SELECT (SELECT iif(batch = ?2, claim, picture) FROM take WHERE painting = ?1 AND claim IS NOT NULL) AS own)"""
-_HOLD = """SELECT since, batch = ?2 OR EXISTS (SELECT 1 FROM cell INDEXED BY cell_painting
+_HOLD = """SELECT beats, batch = ?2 OR EXISTS (SELECT 1 FROM cell INDEXED BY cell_painting
         WHERE painting = ?1 AND cell.batch = hold.batch AND cell.destination = ?3)
-    FROM hold WHERE destination = ?3"""
+    FROM hold WHERE destination = ?3 ORDER BY number DESC LIMIT 1"""
+_ADD_HOLD = """REPLACE INTO hold (destination, batch, beats)
+    SELECT ?2, ?1, max(?3, coalesce(max(beats), 0)) FROM hold WHERE destination = ?2"""
+_STRONGEST = """SELECT max(claim) FROM (
+    SELECT coalesce((SELECT picture FROM take WHERE painting = ?1), ?1) AS claim
+    UNION ALL SELECT take.claim FROM take AS own JOIN take USING (picture) WHERE own.painting = ?1 AND take.batch = ?3
+    UNION ALL SELECT claim FROM delivery WHERE painting = ?1 AND destination = ?2)"""
 # Its occupant is another picture, which another batch or a `paint` wants there, or has left there.
 _NEWER = """SELECT painting, destination, other FROM (
         SELECT painting, destination, claim,
@@ -57,20 +64,25 @@ def places(db: Reader, painting: int, batch: str) -> list[Place]:
 
 def claim(db: Reader, painting: int, place: Place) -> int:
     """It is 0 if the file is held against this picture."""
-    since, is_own = _hold(db, painting, place)
+    beats, is_own = _hold(db, painting, place)
     asked, bought = next(db.execute(_CLAIM, (painting, place.batch)))
-    return int(bought) if is_own or asked > since else 0
+    return int(max(bought, beats)) if is_own or asked > beats else 0
 
 
 def _hold(db: Reader, painting: int, place: Place) -> tuple[int, bool]:
-    """Since when the file has been held, and whether it is held for this picture."""
-    since, is_own = first(db, _HOLD, (painting, place.batch, place.destination)) or (0, False)
-    return since, is_own
+    """The claim that the file is held against, and whether it is held for this picture."""
+    beats, is_own = first(db, _HOLD, (painting, place.batch, place.destination)) or (0, False)
+    return beats, is_own
 
 
-def hold(batch: str, files: Iterable[str], tx: Transaction) -> None:
-    since = max(latest(tx), *column(tx, "SELECT coalesce(max(number), 0) FROM painting"))
-    tx.executemany("REPLACE INTO hold VALUES (?, ?, ?)", [(file, batch, since) for file in files])
+def strongest(db: Reader, rival: Occupant) -> int:
+    """What a hold must beat to keep every take of this picture from the file, even a redo that is on its way."""
+    return int(column(db, _STRONGEST, rival)[0])
+
+
+def hold(batch: str, files: Iterable[tuple[str, int]], tx: Transaction) -> None:
+    """Each file comes with the claim to beat. What earlier holds have beaten stays beaten."""
+    tx.executemany(_ADD_HOLD, [(batch, *file) for file in files])
 
 
 def held_by_others(db: Reader, batch: str, prefix: str) -> list[str]:
@@ -98,8 +110,8 @@ def newer_at(
         return None
     taken = [*filter(os.path.lexists, destinations.possible_paths(place.destination, count)), *other_names]
     for path in taken:
-        since, is_own = _hold(db, painting, place)
-        least = max(claim(db, painting, place), since + 1 if is_own else 0)
+        beats, is_own = _hold(db, painting, place)
+        least = max(claim(db, painting, place), beats + 1 if is_own else 0)
         if row := first(db, _NEWER, (path, least, place.batch, painting)):
             return Occupant(*row)
     return None
