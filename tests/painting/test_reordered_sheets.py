@@ -103,7 +103,7 @@ def test_a_skipped_row_gives_up_a_numbered_file_to_the_row_that_moves_there(dire
     [
         ("cat dog", "owl cat", "cat dog"),
         ("cat dog fox", "cat fox", "cat dog fox"),
-        ("cat dog fox", "cat fox owl", "cat dog"),
+        ("a=cat b=dog c=fox", "a=cat c=fox d=owl", "a=cat b=dog"),
         ("a=cat b=dog", "c=owl d=emu", "a=cat b=dog"),
     ],
 )
@@ -164,6 +164,44 @@ def test_a_fix_in_an_edited_copy_outlives_next_weeks_sheet(tasks, sheet, out, ar
     assert shown(tasks) == "cat red-dog"
 
 
+@pytest.mark.parametrize("ids", [True, False])
+def test_a_fix_that_was_carried_to_a_new_row_number_stays(direct, ids):
+    weeks = "a=cat b=dog", "a=cat b=red", "c=owl a=cat b=dog", "c=owl a=cat b=red", "c=owl a=cat b=dog"
+    for number, items in enumerate(weeks):
+        direct.settle(listed(direct, number, items if ids else re.sub(".=", "", items)))
+    assert shown(direct) == "owl cat red"
+
+
+def test_a_fix_is_applied_again_after_a_sort_that_moved_a_kept_picture(direct):
+    for number, items in enumerate(["a=cat b=dog", "a=red b=dog", "b=dog a=cat", "b=dog a=red"]):
+        direct.settle(listed(direct, number, items))
+        if number == 1:
+            direct.client.keep(direct.files[1])
+    assert (shown(direct), direct.vendor.charges) == ("dog red", 3)
+
+
+@pytest.mark.parametrize(("sku", "expected"), [("b", "cat emu"), ("z", "cat dog")])
+def test_the_sku_tells_a_fix_from_another_product_wherever_its_column_is(direct, sku, expected):
+    columns = "prompt", "updated", "sku"
+    usual = [("cat", "monday", "a"), ("dog", "tuesday", "b")]
+    for number, rows in enumerate([usual, [usual[0], ("emu", "friday", sku)], usual]):
+        rows = [dict(zip(columns, row, strict=True)) for row in rows]
+        direct.run_batch(rows, out=direct.out / "{row}.png", name=f"{direct.name}-{number}")
+    assert shown(direct) == expected
+
+
+def test_a_redo_does_not_take_a_file_whose_new_picture_is_on_its_way(tasks):
+    tasks.settle(first := listed(tasks, 1, "cat dog"))
+    tasks.client.reject(tasks.files[0])
+    tasks.vendor.seconds, tasks.vendor.waiting = 3600, "RUNNING"
+    listed(tasks, 2, "owl cat dog")
+    until(lambda: tasks.vendor.charges == 3)
+    redo = tasks.cli("redo", first.name, "--yes", "--detach")
+    assert (redo.returncode, "has gone to a newer picture" in " ".join(redo.stderr.split())) == (1, True)
+    tasks.vendor.finish()
+    assert (shown(tasks), tasks.vendor.charges) == ("owl cat dog", 3)
+
+
 @pytest.mark.parametrize("then", ["restore", "fit", "next week"])
 def test_a_fix_of_a_sorted_sheet_gets_its_file_whatever_is_run_meanwhile(tasks, then):
     tasks.settle(listed(tasks, 1, "cat dog"))
@@ -203,6 +241,12 @@ def test_a_fix_that_reuses_a_picture_stays_when_the_sheet_of_fixes_moves_on(dire
         direct.settle(listed(direct, name, items, out=direct.out / "{sku}.png"))
     direct.client.rerun(f"{direct.name}-main")
     assert shown(direct) == "cat cat owl"
+
+
+def test_a_fix_that_swaps_two_products_pictures_outlives_next_weeks_sheet(direct):
+    for number, items in enumerate(["a=cat b=dog", "a=dog b=cat", "a=cat b=dog"]):
+        direct.settle(plan := listed(direct, number, items, out=direct.out / "{sku}.png"))
+    assert (plan.yielded, shown(direct)) == (2, "dog cat")
 
 
 def test_keep_does_not_take_one_file_for_another_whose_name_it_begins_with(direct):

@@ -1,8 +1,9 @@
 """Which row of a batch's last run each row of today's sheet is, after sorting, editing and inserting."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 
 from paintonce.ipc.batches import Batch, Layout
 from paintonce.ipc.tables import Table, column_key
@@ -43,17 +44,18 @@ class LastRun:
         old, new = self._layout.table, self._request.table
         if number in self._unedited or number in self._found_again or number >= len(old.rows):
             return self._unedited.get(number) != number
-        return any(old.rows[number][before] != new.rows[number][now] for now, before in self._unworded_ids)
+        ids = {now: (old.rows[number][before], new.rows[number][now]) for now, before in self._ids.items()}
+        differ = {now: was != value for now, (was, value) in ids.items() if was and value}
+        # A fix can change any column but the real id, and those that the prompt reads prove nothing.
+        return all(differ.values()) and bool(differ.keys() - self._expander.form.prompt_columns)
 
     @cached_property
     def _found_again(self) -> set[int]:
         return set(self._unedited.values())
 
     @cached_property
-    def _unworded_ids(self) -> list[tuple[int, int]]:
-        """A fix can change what the prompt reads, so such a column does not say which row it is."""
-        ids = _id_column(self._request.table, self._layout.table).items()
-        return [(now, before) for now, before in ids if now not in self._expander.form.prompt_columns]
+    def _ids(self) -> dict[int, int]:
+        return dict(_id_columns(self._request.table, self._layout.table))
 
     @cached_property
     def _layout(self) -> Layout:
@@ -67,7 +69,8 @@ class LastRun:
             return {number: number for number in range(len(new))}
         found = _pair(dict(enumerate(map(tuple, old))), dict(enumerate(map(tuple, new))))
         read = self._expander.form.read_columns
-        found |= self._pair_the_rest(found, [*read, *_id_column(self._request.table, self._layout.table)])
+        first_id = dict(islice(_id_columns(self._request.table, self._layout.table), 1))
+        found |= self._pair_the_rest(found, [*read, *first_id])
         return found | self._pair_the_rest(found, read)
 
     @cached_property
@@ -98,14 +101,13 @@ class LastRun:
         return _pair(keys(old, found.keys()), keys(new, set(found.values())))
 
 
-def _id_column(new: Table, old: Table) -> dict[int, int]:
-    """The first column that tells the old rows apart, such as a SKU: its place in `new` to that in `old`."""
+def _id_columns(new: Table, old: Table) -> Iterator[tuple[int, int]]:
+    """The places in `new` and in `old` of each column that tells the old rows apart, such as a SKU."""
     places = {column_key(name): index for index, name in enumerate(new.columns)}
     for index, name in enumerate(map(column_key, old.columns)):
         values = [row[index] for row in old.rows if row[index]]  # it may have blanks
         if name in places and 1 < len(values) == len(set(values)):
-            return {places[name]: index}
-    return {}
+            yield places[name], index
 
 
 def _pair(old: Mapping[int, Hashable], new: Mapping[int, Hashable]) -> dict[int, int]:

@@ -180,10 +180,13 @@ def _plan_one(
     is_rejected = any(take.painting == chosen.redo and take.verdict == "rejected" for take in every)
     if coming and not is_rejected and (objection := _already_redone(coming)):
         return objection
-    if claims.newer_at(db, chosen.painting, claims.Place(named.batch, named.destination, ""), first.spec.n):
+    place = claims.Place(named.batch, named.destination, "")
+    if claims.is_shut_out(db, chosen.painting, place) or claims.newer_at(
+        db, chosen.painting, place, first.spec.n
+    ):
         return Problem(
             "SKIPPED",
-            f"{named.destination} has a newer picture from another batch or a `paint`.",
+            f"{named.destination} has gone to a newer picture from another batch or a `paint`.",
             f"To redo this batch's own, first put it back: {verdicts.keep_command(after.id, named.batch)}.",
         )
     for path in destinations.possible_paths(named.destination, after.painting.spec.n):

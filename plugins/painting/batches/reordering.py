@@ -4,7 +4,6 @@ Such a run puts older pictures in the place of newer ones. And since every job d
 have its picture, one of them has to give up each file that they disagree about.
 """
 
-import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 
@@ -22,8 +21,7 @@ from paintonce.plugins.painting.sql import first
 _OTHERS = """SELECT painting, destination, batch FROM batch CROSS JOIN cell ON batch = name
     WHERE name != ?2 AND substr(destination, 1, length(?1)) = ?1"""
 _HAS = "SELECT 1 FROM cell INDEXED BY cell_painting WHERE painting = ? AND batch = ?"
-_MOVED = """SELECT 1 FROM cell INDEXED BY cell_painting
-    WHERE painting = ?1 AND row != ?2 AND substr(destination, 1, length(?3) + 1) = ?3 || '/'"""
+_WANTED_AT = "SELECT 1 FROM cell INDEXED BY cell_painting WHERE painting = ? AND destination = ?"
 
 
 class Reordering:
@@ -49,21 +47,23 @@ class Reordering:
         self._both_by_row = both_by_row
 
     def overrules(self, cell: PlannedCell, rival: Occupant, is_due: bool = False) -> bool:
-        """Whether the other batch has another row in the cell's file, and not a fix.
+        """Whether the other batch's picture in the cell's file is not a fix, but another row's or an older one.
 
         A mere rerun overrules nothing: the cell must be new to its file, or due to be written there.
         """
         if not rival.batch or (self._earlier.get(cell.destination) == cell.identity and not is_due):
             return False
-        found = self._known.get(cell.identity)
-        if (is_due and rival.painting in self._own) or (
-            found and first(self._db, _HAS, (found.painting, rival.batch))
-        ):
+        if is_due and rival.painting in self._own:
             return True
-        return self._both_by_row(rival.batch) and (
-            bool(first(self._db, _MOVED, (rival.painting, cell.row, os.path.dirname(cell.destination))))
-            or self._last_run(rival.batch).has_other_row(cell.row)
-        )
+        by_row = self._both_by_row(rival.batch)
+        if found := self._known.get(cell.identity):
+            is_new_there = not first(self._db, _WANTED_AT, (found.painting, cell.destination))
+            # It can itself be a fix, which was bought when its row had another file.
+            if is_new_there and found.painting > rival.painting:
+                return True
+            if (is_new_there or by_row) and first(self._db, _HAS, (found.painting, rival.batch)):
+                return True
+        return by_row and self._last_run(rival.batch).has_other_row(cell.row)
 
     def holds(self, cells: Sequence[PlannedCell], due: Collection[int]) -> dict[str, int]:
         """The files that the run must hold, each with the claim to beat. `due` is what it buys or puts back."""

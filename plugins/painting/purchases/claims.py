@@ -57,7 +57,7 @@ class Occupant(NamedTuple):
 def places(db: Reader, painting: int, batch: str) -> list[Place]:
     """Where the painting is wanted. Of batches that name one file, the one that the job is in has its way."""
     every = (Place(*row) for row in db.execute(_PLACES, (painting,)))
-    wanted = [place for place in every if not place.batch or claim(db, painting, place)]
+    wanted = [place for place in every if not is_shut_out(db, painting, place)]
     wanted.sort(key=lambda place: place.batch == batch)
     return list({place.destination: place for place in wanted}.values())
 
@@ -67,6 +67,11 @@ def claim(db: Reader, painting: int, place: Place) -> int:
     beats, is_own = _hold(db, painting, place)
     asked, bought = next(db.execute(_CLAIM, (painting, place.batch)))
     return int(max(bought, beats)) if is_own or asked > beats else 0
+
+
+def is_shut_out(db: Reader, painting: int, place: Place) -> bool:
+    """Whether the file is held against a batch's picture."""
+    return bool(place.batch) and not claim(db, painting, place)
 
 
 def _hold(db: Reader, painting: int, place: Place) -> tuple[int, bool]:
