@@ -70,7 +70,7 @@ def test_cancel_rm_gc_and_a_start_work_with_no_free_byte(small_disk):
         client.batch([{"prompt": "a hare"}], models=["sketch"], name="b", out=small_disk / "out")
         daemon.kill()
         fill(small_disk)
-        daemon.start()
+        daemon.start().client.status()  # it listens before it has taken its spare room back
         for step, result in [
             (lambda: client.pause("b").batch, "b"),
             (lambda: client.cancel_many(batch="b").count, 1),
